@@ -1,0 +1,1 @@
+"""Turn a table into a neural network that people can trust and use."""

@@ -1,0 +1,41 @@
+"""Array types, and the annotation that lets a dataclass's arrays go into a model file."""
+
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic_core import core_schema
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+# An array of NumPy, JAX or ndonnx, and its namespace. The array API has no static types yet.
+Array: TypeAlias = Any
+Namespace: TypeAlias = Any
+
+
+class _StoredBesideHeader:
+    """Makes pydantic write an array as a key into the dict that is passed as its context."""
+
+    @staticmethod
+    def __get_pydantic_core_schema__(_source: object, _handler: object) -> core_schema.CoreSchema:
+        def store(array: NDArray[Any], info: core_schema.SerializationInfo[Any]) -> str:
+            key = str(len(info.context))
+            # safetensors writes wrong values for an array that is not in C order.
+            info.context[key] = np.asarray(array, order="C")
+            return key
+
+        def fetch(key: str, info: core_schema.ValidationInfo[Any]) -> object:
+            if key not in info.context:
+                raise ValueError(f"array {key} is absent")
+            return info.context[key]
+
+        return core_schema.with_info_after_validator_function(
+            fetch,
+            core_schema.str_schema(),
+            serialization=core_schema.plain_serializer_function_ser_schema(store, info_arg=True),
+        )
+
+
+Tensor: TypeAlias = Annotated[NDArray[Any], _StoredBesideHeader]

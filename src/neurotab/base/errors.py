@@ -1,0 +1,49 @@
+"""The errors that a user can cause and mend. Each message names the cause and the fix."""
+
+import difflib
+from collections.abc import Iterable
+
+_CHOICES_SHOWN = 12
+
+
+class NeurotabError(Exception):
+    """A mistake in the input or the options. The command line prints it and exits 2."""
+
+
+class TableError(NeurotabError, ValueError):
+    """A table, or a cell in it, cannot be read or used."""
+
+
+class OptionError(NeurotabError, ValueError):
+    """An option has an impossible value, or contradicts another."""
+
+
+class RecipeError(NeurotabError, ValueError):
+    """A recipe is misspelt, impossible, or does not fit the table."""
+
+
+class TrainingError(NeurotabError):
+    """Training could not finish, such as when a network diverges."""
+
+
+class ModelFileError(NeurotabError):
+    """A model file is missing, damaged, foreign, or newer than this release."""
+
+
+class OutputError(NeurotabError):
+    """A result could not be written. Existing files are still whole."""
+
+
+class MissingExtraError(NeurotabError, ImportError):
+    """A feature needs an optional package that is not installed."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest of `choices` to `word`, or else lists them."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    names = [repr(choice) for choice in by_folded.values()]
+    more = len(names) - _CHOICES_SHOWN
+    listed = ", ".join(names[:_CHOICES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+    return f"The choices are {listed}."
