@@ -1,0 +1,33 @@
+# Every target sets up what it needs, given Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	"$(BIN)/neurotab" demo
+
+test: $(VENV)/.installed-dev
+	"$(BIN)/python" -m pytest -n 2
+
+lint: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy" --strict src
+	"$(BIN)/lint-imports"
+
+# The stamp, not the interpreter, marks success: a venv that failed half-way still has one.
+$(VENV)/.created:
+	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+	"neurotab needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.12")'
+	"$(PYTHON)" -m venv "$(VENV)"
+	@touch "$@"
+
+$(VENV)/.installed: pyproject.toml $(VENV)/.created
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --editable .
+	@touch "$@"
+
+$(VENV)/.installed-dev: pyproject.toml $(VENV)/.created
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	@touch "$(VENV)/.installed" "$@"
