@@ -1,0 +1,1 @@
+"""Benchmarks of neurotab beside its peers. Run each with `python -m benchmarks.NAME`."""

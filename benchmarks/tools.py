@@ -1,0 +1,218 @@
+"""How each tool is trained, asked and saved.
+
+Each is imported only in the process that measures it. Peers are handed inputs that are already in
+the form they want, outside their timings; neurotab's timings include all of its preparation.
+"""
+
+import importlib
+import pickle
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.tables import BenchmarkTable
+
+
+@dataclass(frozen=True)
+class Trial:
+    table: BenchmarkTable
+    seed: int
+    device: str
+
+    @property
+    def is_regression(self) -> bool:
+        return self.table.task == "regression"
+
+    def parts(self) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:
+        """Return the training inputs, their truth, and the test inputs."""
+        train, test = self.table.split(self.seed)
+        target = self.table.target
+        return train.drop(columns=target), self.table.truth(train), test.drop(columns=target)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A tool made ready for one trial. Each function after `fit` takes the model that it gave."""
+
+    fit: Callable[[], Any]
+    test: pd.DataFrame
+    predict: Callable[[Any, pd.DataFrame], np.ndarray]
+    predict_one: Callable[[Any], object]
+    save: Callable[[Any, Path], object]
+
+
+@dataclass(frozen=True)
+class Tool:
+    prepare: Callable[[Trial], Runner]
+    imports: tuple[str, ...]  # loaded before any timing; importing them must start no thread pool
+    one_row_input: str
+    uses_gpu: bool = False
+
+
+def _neurotab(trial: Trial, *, effort: str, compact: bool = False) -> Runner:
+    import neurotab
+
+    # neurotab imports these on first use, and imports are in no tool's time.
+    for layer in ("neurotab.engine", "neurotab.training"):
+        path = importlib.import_module(layer).__path__
+        for module in pkgutil.iter_modules(path, f"{layer}."):
+            importlib.import_module(module.name)
+
+    table = trial.table
+    train, test = table.split(trial.seed)
+    test = test.drop(columns=table.target)
+    row = {name: None if pd.isna(cell) else cell for name, cell in _first_row(test).items()}
+    return Runner(
+        fit=partial(
+            neurotab.train,
+            train,
+            target=table.target,
+            task=table.task,
+            effort=effort,
+            compact=compact,
+            seed=trial.seed,
+            device="cpu" if trial.device == "cpu" else "auto",
+        ),
+        test=test,
+        predict=lambda model, rows: table.predicted(model.predict(rows, scores_only=True)),
+        predict_one=lambda model: model.predict(row, scores_only=True),
+        save=lambda model, path: model.save(path),
+    )
+
+
+def _catboost(trial: Trial) -> Runner:
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    train, truth, test = trial.parts()
+    text = _text_columns(train)
+    train, test = (rows.fillna(dict.fromkeys(text, "missing")) for rows in (train, test))
+    estimator = (CatBoostRegressor if trial.is_regression else CatBoostClassifier)(
+        cat_features=text, random_seed=trial.seed, verbose=False, allow_writing_files=False
+    )
+    predict, row = _predictor(trial), list(_first_row(test).values())
+    return Runner(
+        fit=partial(estimator.fit, train, truth),
+        test=test,
+        predict=predict,
+        predict_one=lambda model: predict(model, row, thread_count=1),
+        save=lambda model, path: model.save_model(str(path)),
+    )
+
+
+def _lightgbm(trial: Trial) -> Runner:
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    train, truth, test = trial.parts()
+    text = _text_columns(train)
+    levels = {
+        name: pd.CategoricalDtype(sorted(trial.table.frame[name].dropna().unique()))
+        for name in text
+    }
+    train, test = train.astype(levels), test.astype(levels)
+    estimator = (LGBMRegressor if trial.is_regression else LGBMClassifier)(
+        random_state=trial.seed, verbose=-1
+    )
+    row = test.assign(**{name: test[name].cat.codes for name in text}).to_numpy(float)[:1].copy()
+    return Runner(
+        fit=partial(estimator.fit, train, truth),
+        test=test,
+        predict=_predictor(trial),
+        predict_one=lambda model: model.booster_.predict(row, num_threads=1),
+        save=lambda model, path: model.booster_.save_model(path),
+    )
+
+
+def _realmlp(trial: Trial) -> Runner:
+    from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
+
+    shared = {"device": trial.device, "random_state": trial.seed, "verbosity": 0}
+    if trial.is_regression:
+        return _estimator_runner(trial, RealMLP_TD_Regressor(**shared))
+    # Its defaults aim at accuracy, and would be unfair to it under log-loss.
+    estimator = RealMLP_TD_Classifier(val_metric_name="cross_entropy", use_ls=False, **shared)
+    return _estimator_runner(trial, estimator)
+
+
+def _tabm(trial: Trial) -> Runner:
+    from pytabkit import TabM_D_Classifier, TabM_D_Regressor
+
+    shared = {"device": trial.device, "random_state": trial.seed, "num_emb_type": "pwl"}
+    if trial.is_regression:
+        return _estimator_runner(trial, TabM_D_Regressor(**shared))
+    return _estimator_runner(trial, TabM_D_Classifier(val_metric_name="cross_entropy", **shared))
+
+
+def _sklearn_mlp(trial: Trial) -> Runner:
+    """Its defaults, but with early stopping and a scaled target, without which it does badly."""
+    from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+    from sklearn.neural_network import MLPClassifier, MLPRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    encoder = make_column_transformer(
+        (
+            OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+            _text_columns(trial.table.frame.drop(columns=trial.table.target)),
+        ),
+        remainder=StandardScaler(),
+    )
+    network = (MLPRegressor if trial.is_regression else MLPClassifier)(
+        early_stopping=True, random_state=trial.seed
+    )
+    if trial.is_regression:
+        network = TransformedTargetRegressor(network, transformer=StandardScaler())
+    return _estimator_runner(trial, make_pipeline(encoder, network))
+
+
+def _estimator_runner(trial: Trial, estimator: Any) -> Runner:
+    """Run a scikit-learn style network, which cannot take gaps."""
+    train, truth, test = trial.parts()
+    fills = dict.fromkeys(_text_columns(train), "missing") | dict(train.median(numeric_only=True))
+    train, test = train.fillna(fills), test.fillna(fills)
+    predict, row = _predictor(trial), test[:1]
+    return Runner(
+        fit=partial(estimator.fit, train, truth),
+        test=test,
+        predict=predict,
+        predict_one=lambda model: predict(model, row),
+        save=lambda model, path: path.write_bytes(pickle.dumps(model)),
+    )
+
+
+def _predictor(trial: Trial) -> Callable[..., np.ndarray]:
+    method = "predict" if trial.is_regression else "predict_proba"
+    return lambda model, rows, **options: getattr(model, method)(rows, **options)
+
+
+def _text_columns(rows: pd.DataFrame) -> list[str]:
+    return list(rows.select_dtypes(exclude="number").columns)
+
+
+def _first_row(rows: pd.DataFrame) -> dict[str, Any]:
+    return rows[:1].to_dict("records")[0]
+
+
+def _neurotab_tool(effort: str, *, compact: bool = False) -> Tool:
+    prepare = partial(_neurotab, effort=effort, compact=compact)
+    return Tool(prepare, ("jax", "optax"), "a dict of raw values", uses_gpu=True)
+
+
+_PYTABKIT = ("pytabkit", "pytabkit.models.alg_interfaces.nn_interfaces", "torch._dynamo")
+
+TOOLS = {
+    "neurotab-fast": _neurotab_tool("fast"),
+    "neurotab-normal": _neurotab_tool("normal"),
+    "neurotab-best": _neurotab_tool("best"),
+    "neurotab-compact": _neurotab_tool("normal", compact=True),
+    "catboost": Tool(_catboost, ("catboost",), "a list of raw values"),
+    "lightgbm": Tool(_lightgbm, ("lightgbm",), "an array, already encoded"),
+    "realmlp": Tool(_realmlp, _PYTABKIT, "a frame of one row", uses_gpu=True),
+    "sklearn-mlp": Tool(_sklearn_mlp, ("sklearn.neural_network",), "a frame of one row"),
+    "tabm": Tool(_tabm, _PYTABKIT, "a frame of one row", uses_gpu=True),
+}
