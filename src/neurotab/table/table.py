@@ -1,0 +1,167 @@
+"""A table's cells as they were found, and the errors that point into it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from neurotab.base.arrays import Bools, Ints
+from neurotab.base.errors import TableError, suggest
+from neurotab.base.limits import MAX_COLUMNS
+from neurotab.table.notation import Notation
+from neurotab.table.spelling import names_by_key, same_names
+
+_LETTERS_SHOWN = 60
+
+
+class CellError(TableError):
+    """A cell cannot be read, or a column is absent. `row` counts data rows from 1."""
+
+    def __init__(self, message: str, column: str | None = None, row: int | None = None) -> None:
+        super().__init__(message)
+        self.column = column
+        self.row = row
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Table:
+    """Rows of a file or frame, before any column has a meaning."""
+
+    name: str
+    cells: pl.DataFrame
+    headers: tuple[str, ...]  # as written: unlike the names in `cells`, they may repeat or be blank
+    notation: Notation
+    notes: tuple[str, ...] = ()
+    progress: float = 1.0
+    source_rows: range | Ints  # each row's place in the source, from 0
+
+    def __len__(self) -> int:
+        return self.cells.height
+
+    def take(self, rows: Ints | Bools | Sequence[int] | slice) -> Self:
+        """Return some rows, which keep the file's notation and their row numbers."""
+        places = np.arange(len(self))[rows if isinstance(rows, slice) else _as_index(rows)]
+        known = self.source_rows
+        source_rows = places + known.start if isinstance(known, range) else known[places]
+        return replace(self, cells=self.cells[places], source_rows=source_rows)
+
+    def has(self, name: str) -> bool:
+        """Say whether any column has this name, in any letter case."""
+        return bool(self.matches(name))
+
+    def matches(self, name: str) -> list[str]:
+        """Return every column that `name` may mean, repeats of a header included."""
+        found = [name] if name in self._places else same_names(name, self._by_key)
+        return [column for first in found for column in self._repeats.get(first, [first])]
+
+    def find(self, name: str) -> str:
+        """Return the name of the one column that `name` means."""
+        found = self.matches(name)
+        if not found:
+            hint = suggest(name, self._places) if self._places else "It has no columns."
+            raise CellError(f"{self.name} has no column {name!r}. {hint}", name)
+        if not all(self.column(found[0]).equals(self.column(other)) for other in found[1:]):
+            places = " and ".join(str(self._places[column] + 1) for column in found)
+            raise CellError(
+                f"{self.name}: columns {places} are each called {name!r}, and their cells differ. "
+                "Give them different names, or remove one.",
+                name,
+            )
+        return found[0]
+
+    def column(self, name: str) -> pl.Series:
+        """Return the cells under an exact name, renamed so that Polars sees no pattern in it."""
+        return self.cells.to_series(self._places[name]).alias("cell")
+
+    def row_number(self, row: int) -> int:
+        """Return the source's number for a row of this table, counting data rows from 1."""
+        return int(self.source_rows[row]) + 1
+
+    def cell_error(self, name: str, row: int, problem: str) -> CellError:
+        """Return an error that names a cell and its value, followed by `problem`."""
+        number = self.row_number(row)
+        where = f"{self.name}, column {name!r}, data row {number}"
+        return CellError(f"{where}: {quote(self.column(name)[row])} {problem}", name, number)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.cells.columns)}
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        return names_by_key(self._places)
+
+    @cached_property
+    def _repeats(self) -> dict[str, list[str]]:
+        repeats: dict[str, list[str]] = {}
+        for header, name in zip(self.headers, self._places, strict=True):
+            repeats.setdefault(header.strip(), []).append(name)
+        return repeats
+
+
+def _as_index(rows: Ints | Bools | Sequence[int]) -> Ints | Bools:
+    return np.asarray(rows) if len(rows) else np.zeros(0, dtype=np.int64)
+
+
+def quote(cell: object) -> str:
+    """Show a cell in a message: short, and with control characters made harmless."""
+    if cell is None:
+        return "a blank"
+    text = str(cell)
+    return repr(text if len(text) <= _LETTERS_SHOWN else text[:_LETTERS_SHOWN] + "...")
+
+
+def count(number: int, noun: str) -> str:
+    """Return words such as "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def check_width(source: str, columns: int) -> None:
+    """Refuse a table with more columns than the limit."""
+    if columns > MAX_COLUMNS:
+        raise TableError(
+            f"{source} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Keep the columns that matter, with one row for each case."
+        )
+
+
+def unique_names(headers: Sequence[str]) -> list[str]:
+    """Name each column by its header. A blank becomes `column 3`, and a repeat `Age (2)`."""
+    written = {header.strip() for header in headers}
+    seen: Counter[str] = Counter()
+    names = []
+    for place, header in enumerate(headers, 1):
+        name = stem = header.strip() or f"column {place}"
+        seen[stem] += 1
+        if seen[stem] > 1 or (name in written and not header.strip()):
+            while (name := f"{stem} ({seen[stem]})") in written:
+                seen[stem] += 1
+            written.add(name)
+        names.append(name)
+    return names
+
+
+def whole_table(
+    name: str,
+    headers: Sequence[str],
+    columns: Sequence[pl.Series],
+    *,
+    notes: Sequence[str] = (),
+    with_points: Sequence[int] = (),
+) -> Table:
+    """Make a table of a source that is all in memory. `with_points` is as in `Notation`."""
+    check_width(name, len(headers))
+    names = unique_names(headers)
+    cells = pl.DataFrame([column.alias(new) for column, new in zip(columns, names, strict=True)])
+    return Table(
+        name=name,
+        cells=cells,
+        headers=tuple(headers),
+        notation=Notation(cells, with_points=[names[place] for place in with_points]),
+        notes=tuple(notes),
+        source_rows=range(cells.height),
+    )
