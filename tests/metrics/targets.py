@@ -1,15 +1,13 @@
-"""The little that the metrics read of a target."""
+"""A target for each task."""
 
-from types import SimpleNamespace
+from neurotab.table import Target
 
-VALUES = SimpleNamespace(task="regression", classes=(), positive_index=None)
+VALUES = Target(name="y", task="regression")
 
 
 def two_classes(positive_index=1):
-    return SimpleNamespace(task="binary", classes=("a", "b"), positive_index=positive_index)
+    return Target(name="y", task="binary", classes=("a", "b"), positive="ab"[positive_index])
 
 
 def many_classes(count):
-    return SimpleNamespace(
-        task="multiclass", classes=tuple("abcdefghij"[:count]), positive_index=None
-    )
+    return Target(name="y", task="multiclass", classes=tuple("abcdefghij"[:count]))

@@ -51,7 +51,7 @@ def evaluate(
         return Evaluation(rows, _finite(scores), source=source)
 
     labels, decided = truth.astype(np.intp), decide(target, predicted, cutoff)
-    positive = target.positive_index if target.task == "binary" else None
+    positive = target.positive_index
     scores = class_scores(
         sample,
         labels,

@@ -10,9 +10,9 @@ SMALLEST_PROBABILITY = 1e-7
 
 def decide(target: Target, predicted: Floats, cutoff: float = 0.5) -> Ints:
     """Return each row's class: positive from the cut-off up, or the likeliest of many."""
-    if target.task != "binary":
+    positive = target.positive_index
+    if positive is None:
         return np.asarray(predicted.argmax(axis=1))
-    positive: int = target.positive_index
     # A bare Python float would be rounded to float32 to suit the array.
     return np.where(predicted[:, positive] >= np.float64(cutoff), positive, 1 - positive)
 
