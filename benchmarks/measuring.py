@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -42,6 +43,8 @@ def _measure(tool: str, trial: Trial) -> dict[str, float]:
         contextlib.redirect_stdout(sys.stderr),
     ):
         os.environ["XDG_CACHE_HOME"] = folder
+        # Lightning repeats one warning at every call, which would bury the progress.
+        warnings.filterwarnings("ignore", module="pytorch_lightning")
         runner = TOOLS[tool].prepare(trial)
         start = time.perf_counter()
         model = runner.fit()

@@ -14,7 +14,8 @@ COSTS = ["fit_s", "peak_mb", "rows_per_s", "one_row_ms", "model_kb"]
 
 def per_table(records: list[dict]) -> pd.DataFrame:
     """Return one row per table, and a column per (figure, tool), averaged over the seeds."""
-    fits = pd.DataFrame(records).drop_duplicates(["peer", "file", "seed"], keep="last")
+    fits = pd.DataFrame(sorted(records, key=lambda record: "reused" not in record))
+    fits = fits.drop_duplicates(["peer", "file", "seed"], keep="last")
     fits = fits.reindex(columns=["peer", "file", "seed", "reused", "loss", *COSTS])
     reused = fits["reused"].notna()
     # A time from another run, perhaps on another machine, supports no claim about speed.

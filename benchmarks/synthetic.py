@@ -82,10 +82,10 @@ def tariff_steps(rng: Generator, rows: int) -> Generated:
 
 
 def checklist(rng: Generator, rows: int) -> Generated:
-    """Three or more of five readings are out of range. The labels have no noise."""
+    """Three or more of five readings are out of range."""
     x = rng.normal(100, 15, size=(9, rows)).round()
     points = (x[:5] > rng.integers(92, 112, size=(5, 1))).sum(axis=0)
-    return _frame(x), (points >= 3).astype(int)
+    return _frame(x), _mislabel(rng, points >= 3, 0.01)
 
 
 def products(rng: Generator, rows: int) -> Generated:

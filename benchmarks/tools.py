@@ -8,7 +8,7 @@ import importlib
 import pickle
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,8 +30,11 @@ class Trial:
         return self.table.task == "regression"
 
     def parts(self) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:
-        """Return the training inputs, their truth, and the test inputs."""
-        train, test = self.table.split(self.seed)
+        """Return the training inputs, their truth, and the test inputs, as peers take them."""
+        frame = self.table.frame.copy()
+        for name in _text_columns(frame.drop(columns=self.table.target)):
+            frame[name] = _days_or_levels(frame[name])
+        train, test = replace(self.table, frame=frame).split(self.seed)
         target = self.table.target
         return train.drop(columns=target), self.table.truth(train), test.drop(columns=target)
 
@@ -91,9 +94,8 @@ def _catboost(trial: Trial) -> Runner:
 
     train, truth, test = trial.parts()
     text = _text_columns(train)
-    train, test = (rows.fillna(dict.fromkeys(text, "missing")) for rows in (train, test))
     estimator = (CatBoostRegressor if trial.is_regression else CatBoostClassifier)(
-        cat_features=text, random_seed=trial.seed, verbose=False, allow_writing_files=False
+        cat_features=text, verbose=False, allow_writing_files=False
     )
     predict, row = _predictor(trial), list(_first_row(test).values())
     return Runner(
@@ -110,14 +112,9 @@ def _lightgbm(trial: Trial) -> Runner:
 
     train, truth, test = trial.parts()
     text = _text_columns(train)
-    levels = {
-        name: pd.CategoricalDtype(sorted(trial.table.frame[name].dropna().unique()))
-        for name in text
-    }
+    levels = {name: pd.CategoricalDtype(sorted({*train[name], *test[name]})) for name in text}
     train, test = train.astype(levels), test.astype(levels)
-    estimator = (LGBMRegressor if trial.is_regression else LGBMClassifier)(
-        random_state=trial.seed, verbose=-1
-    )
+    estimator = (LGBMRegressor if trial.is_regression else LGBMClassifier)(verbose=-1)
     row = test.assign(**{name: test[name].cat.codes for name in text}).to_numpy(float)[:1].copy()
     return Runner(
         fit=partial(estimator.fit, train, truth),
@@ -131,7 +128,7 @@ def _lightgbm(trial: Trial) -> Runner:
 def _realmlp(trial: Trial) -> Runner:
     from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
 
-    shared = {"device": trial.device, "random_state": trial.seed, "verbosity": 0}
+    shared = {"device": trial.device, "random_state": 0, "verbosity": 0}
     if trial.is_regression:
         return _estimator_runner(trial, RealMLP_TD_Regressor(**shared))
     # Its defaults aim at accuracy, and would be unfair to it under log-loss.
@@ -142,7 +139,7 @@ def _realmlp(trial: Trial) -> Runner:
 def _tabm(trial: Trial) -> Runner:
     from pytabkit import TabM_D_Classifier, TabM_D_Regressor
 
-    shared = {"device": trial.device, "random_state": trial.seed, "num_emb_type": "pwl"}
+    shared = {"device": trial.device, "random_state": 0, "num_emb_type": "pwl"}
     if trial.is_regression:
         return _estimator_runner(trial, TabM_D_Regressor(**shared))
     return _estimator_runner(trial, TabM_D_Classifier(val_metric_name="cross_entropy", **shared))
@@ -150,7 +147,11 @@ def _tabm(trial: Trial) -> Runner:
 
 def _sklearn_mlp(trial: Trial) -> Runner:
     """Its defaults, but with early stopping and a scaled target, without which it does badly."""
-    from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+    from sklearn.compose import (
+        TransformedTargetRegressor,
+        make_column_selector,
+        make_column_transformer,
+    )
     from sklearn.neural_network import MLPClassifier, MLPRegressor
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -158,12 +159,12 @@ def _sklearn_mlp(trial: Trial) -> Runner:
     encoder = make_column_transformer(
         (
             OneHotEncoder(handle_unknown="ignore", sparse_output=False),
-            _text_columns(trial.table.frame.drop(columns=trial.table.target)),
+            make_column_selector(dtype_exclude="number"),
         ),
         remainder=StandardScaler(),
     )
     network = (MLPRegressor if trial.is_regression else MLPClassifier)(
-        early_stopping=True, random_state=trial.seed
+        early_stopping=True, random_state=0
     )
     if trial.is_regression:
         network = TransformedTargetRegressor(network, transformer=StandardScaler())
@@ -173,7 +174,7 @@ def _sklearn_mlp(trial: Trial) -> Runner:
 def _estimator_runner(trial: Trial, estimator: Any) -> Runner:
     """Run a scikit-learn style network, which cannot take gaps."""
     train, truth, test = trial.parts()
-    fills = dict.fromkeys(_text_columns(train), "missing") | dict(train.median(numeric_only=True))
+    fills = train.median(numeric_only=True)
     train, test = train.fillna(fills), test.fillna(fills)
     predict, row = _predictor(trial), test[:1]
     return Runner(
@@ -188,6 +189,14 @@ def _estimator_runner(trial: Trial, estimator: Any) -> Runner:
 def _predictor(trial: Trial) -> Callable[..., np.ndarray]:
     method = "predict" if trial.is_regression else "predict_proba"
     return lambda model, rows, **options: getattr(model, method)(rows, **options)
+
+
+def _days_or_levels(text: pd.Series) -> pd.Series:
+    """No peer reads dates, so they become day numbers. In other text, a gap is a level."""
+    dates = pd.to_datetime(text, format="%Y-%m-%d", errors="coerce")
+    if dates.count() == text.count():
+        return (dates - dates.min()).dt.days
+    return text.fillna("NA")
 
 
 def _text_columns(rows: pd.DataFrame) -> list[str]:
