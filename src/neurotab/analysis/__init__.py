@@ -1,0 +1,1 @@
+"""Checks, explanations, thresholds and drift."""

@@ -1,0 +1,105 @@
+"""Cutting a table into the blocks and batches that the program eats."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurotab.base.arrays import Array, Floats, Ints
+from neurotab.engine.job import Job
+from neurotab.features.rows import Rows
+
+_BLOCK_BYTES = 32_000_000
+# Rows are padded to a multiple of this, so that tables of nearly one size share a program.
+_ROW_MULTIPLE = 256
+# (rows below which it applies, batch size)
+_AUTO_BATCHES = ((2_000, 64), (6_000, 128), (30_000, 256), (300_000, 512), (math.inf, 1024))
+
+
+@dataclass(frozen=True)
+class Block:
+    """Encoded rows. Members that need their own target encoding each have a copy of them."""
+
+    inputs: Floats  # (padded row, input)
+    labels: Floats  # (padded row, ...): as `split_labels` takes them
+    training_rows: list[Ints]  # per member
+
+
+def split_labels(labels: Array) -> tuple[Array, Array, Array]:
+    """Each row's scaled target or class probabilities, its weight, and 1 unless it is padding."""
+    truth = labels[..., 0] if labels.shape[-1] == 3 else labels[..., :-2]
+    return truth, labels[..., -2], labels[..., -1]
+
+
+class Feed:
+    """The shapes of a job's chunks, and their contents. A chunk is one pass over one block."""
+
+    def __init__(self, job: Job, held_out: Sequence[int]) -> None:
+        self._job, self._held_out = job, held_out
+        training, rows = job.runs[0].recipe.training, len(job.source)
+        self._copies = sorted(set(held_out)) if job.encoder.sums else [held_out[0]]
+        row_bytes = 4 * (job.encoder.encoder.width + 3) * len(self._copies)
+        self.bytes = rows * row_bytes
+        self.blocks = max(
+            math.ceil(self.bytes / _BLOCK_BYTES),
+            # A short run still needs a chunk for each checkpoint, and less than a pass needs parts.
+            min(
+                rows // 1000,
+                math.ceil(
+                    max(training.checkpoints or 1, 10 * (training.epochs % 1 > 0)) / training.epochs
+                ),
+            ),
+        )
+        if training.batch_size == "all":
+            self.blocks = 1
+        self.chunks = max(1, round(training.epochs * self.blocks))
+
+        block_rows = math.ceil(rows / self.blocks)
+        fewest_held = min(np.count_nonzero(job.scored.folds == fold) for fold in set(held_out))
+        most_trained = -(-block_rows * (len(job.scored) - fewest_held) // len(job.scored))
+        if training.batch_size == "auto":
+            size = next(size for below, size in _AUTO_BATCHES if rows < below)
+        else:
+            size = most_trained if training.batch_size == "all" else training.batch_size
+        self.batch_size = min(size, most_trained)
+        self.steps = math.ceil(most_trained / self.batch_size)
+        self._spreads_padding = training.batch_size == "auto" or len(set(held_out)) > 1
+        self._padded_rows = (block_rows * len(self._copies) // _ROW_MULTIPLE + 1) * _ROW_MULTIPLE
+
+    def encode(self, rows: Rows) -> list[Floats]:
+        """Each member's (row, input). Members that can share an array do."""
+        copies = {fold: self._job.encoder.encode(rows, fold) for fold in self._copies}
+        return [copies.get(fold, copies[self._copies[0]]) for fold in self._held_out]
+
+    def block(self, index: int) -> Block:
+        """Read and encode block number `index`."""
+        rows = self._job.source.block(index, self.blocks)
+        inputs = np.zeros((self._padded_rows, self._job.encoder.encoder.width), np.float32)
+        own_labels = np.column_stack(
+            [self._job.head.scale(rows.truth), rows.weights, np.ones(len(rows))]
+        )
+        labels = np.zeros((self._padded_rows, own_labels.shape[1]), np.float32)
+        starts = {fold: copy * len(rows) for copy, fold in enumerate(self._copies)}
+        for fold, start in starts.items():
+            own = slice(start, start + len(rows))
+            inputs[own] = self._job.encoder.encode(rows, fold)
+            labels[own] = own_labels
+        training_rows = [
+            (np.flatnonzero(rows.folds != fold) + starts.get(fold, 0)).astype(np.int32)
+            for fold in self._held_out
+        ]
+        return Block(inputs, labels, training_rows)
+
+    def shuffle(self, block: Block, generators: Sequence[np.random.Generator]) -> Ints:
+        """A fresh order for each member: (member, step, batch), padded with the empty last row."""
+        slots = self.steps * self.batch_size
+        order = np.full((len(generators), slots), self._padded_rows - 1, np.int32)
+        for own, rows, rng in zip(order, block.training_rows, generators, strict=True):
+            if self._spreads_padding and len(rows) <= slots:
+                # A last batch of a few rows would be a noisy step at full rate.
+                own[: len(rows)] = rows
+                rng.shuffle(own)
+            else:
+                own[: len(rows)] = rng.permutation(rows)[:slots]
+        return order.reshape(len(generators), self.steps, self.batch_size)

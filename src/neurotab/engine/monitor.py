@@ -1,0 +1,172 @@
+"""Watching one run: its history, the checkpoints worth keeping, early stopping and divergence."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from neurotab.base.arrays import Floats
+from neurotab.engine.feed import split_labels
+from neurotab.engine.job import Job, Result, Run
+from neurotab.network.forward import fold, forward
+from neurotab.network.head import row_measure
+from neurotab.network.pack import History, Pack
+from neurotab.network.recipe import Metric
+
+# Enough rows, over all members, to rank checkpoints and to draw a curve.
+_VALIDATION_ROWS = 20_000
+_TRAINING_CELLS = 16_000
+_ROWS_AT_ONCE = 512
+# Guessing has a loss near 1 in the scaled units, and a run that ends this far above has blown up.
+_HOPELESS_LOSS = 200.0
+
+
+class Monitor:
+    """Takes a run's weights at each checkpoint, and gives its result at the end."""
+
+    def __init__(self, job: Job, run: Run) -> None:
+        self._job, self._run, self._head = job, run, job.head
+        training = run.recipe.training
+        usual: tuple[Metric] = (
+            ("accuracy",) if job.head.link in ("sigmoid", "softmax") else ("mae",)
+        )
+        self._metrics: dict[str, Metric] = {"loss": job.head.loss}
+        self._metrics |= {
+            name: name for name in (usual if training.metrics is None else training.metrics)
+        }
+        # These two losses are only means to a small squared error.
+        self._watched = "mse" if job.head.loss in ("poisson", "binned") else "loss"
+        if self._watched == "mse":
+            self._metrics["mse"] = "mse"
+
+        self._validation = []  # per member: inputs, scaled truth, weights
+        for held_out in run.held_out:
+            own = np.flatnonzero(job.scored.folds == held_out)
+            thinning = math.ceil(len(own) * len(run.held_out) / _VALIDATION_ROWS)
+            rows = job.scored.take(own).block(0, max(thinning, 1))
+            inputs = job.encoder.without(held_out).encode(np, rows.values)
+            self._validation.append((inputs, job.head.scale(rows.truth), rows.weights))
+        self._validation_weight = sum(weights.sum() for *_, weights in self._validation)
+
+        self._epochs: list[float] = []
+        self._curves: tuple[dict[str, list[float]], ...] = ({}, {})  # training, validation
+        self._kept: dict[str, Floats] = {}
+        self._kept_by_others: dict[str, Floats] = {}
+        self._kept_epoch = 0.0
+        self._best_loss, self._best_epoch = math.inf, 0.0
+        self._best_loss_of_others = np.full(len(run.held_out), np.inf)
+        self._last_training_loss = 0.0
+        self._failure: str | None = None
+        self.finished = False
+
+    def record(
+        self, epoch: float, weights: Mapping[str, Floats], outputs: Floats, labels: Floats
+    ) -> None:
+        """`outputs` (member, row, output) and `labels` (member, row, ...) are the last chunk's."""
+        training = self._run.recipe.training
+        with np.errstate(all="ignore"):
+            weights = fold(weights)
+            stride = math.ceil(outputs.size / _TRAINING_CELLS) if len(outputs) > 1 else 1
+            truth, row_weights, _ = split_labels(labels[:, ::stride])
+            trained = self._totals(outputs[:, ::stride], truth, row_weights)
+            trained = {name: total / (row_weights.sum() or 1.0) for name, total in trained.items()}
+            by_member = self._validate(weights) if self._validation_weight else []
+        validated = {
+            name: sum(totals[name] for totals in by_member) / self._validation_weight
+            for name in (self._metrics if by_member else ())
+        }
+        self._last_training_loss = trained["loss"]
+        finite = all(np.isfinite(weight).all() for weight in weights.values())
+        if not finite or not math.isfinite(trained["loss"] + validated.get("loss", 0.0)):
+            self._failure, self.finished = self._explain_divergence(epoch), True
+            self._kept = self._kept_by_others = weights
+            return
+        self._epochs.append(epoch)
+        for curves, figures in zip(self._curves, (trained, validated), strict=True):
+            for name, figure in figures.items():
+                curves.setdefault(name, []).append(self._in_user_units(name, figure))
+
+        improved = validated.get(self._watched, -epoch) < self._best_loss
+        if improved:
+            self._best_loss, self._best_epoch = validated.get(self._watched, -epoch), epoch
+        if improved or not training.keeps_best:
+            self._kept, self._kept_epoch = weights, epoch
+        if training.keeps_best and len(by_member) > 1:
+            self._keep_for_others(
+                weights, np.array([totals[self._watched] for totals in by_member])
+            )
+        else:
+            self._kept_by_others = self._kept
+        self.finished = epoch - self._best_epoch >= (training.patience or math.inf)
+
+    def result(self) -> Result:
+        """The kept weights, and their predictions of the held-out rows."""
+        job, run = self._job, self._run
+        kept_last = self._kept_epoch == (self._epochs or [0.0])[-1]
+        if self._failure is None and kept_last and self._last_training_loss > _HOPELESS_LOSS:
+            self._failure = self._explain_divergence(self._epochs[-1])
+        training, validation = ({k: tuple(v) for k, v in curves.items()} for curves in self._curves)
+        history = History(
+            epochs=tuple(self._epochs),
+            training=training,
+            validation=validation,
+            kept_epoch=self._kept_epoch,
+        )
+        weights = {name: np.ascontiguousarray(weight) for name, weight in self._kept.items()}
+        pack = Pack(recipe=run.recipe, head=job.head, weights=weights, history=history)
+
+        width = job.head.outputs if job.head.link == "softmax" else 1
+        held_out = np.full((len(job.scored), width), np.nan, np.float32)
+        unflattered = replace(pack, weights=self._kept_by_others)
+        for index, own_fold in enumerate(run.held_out if self._failure is None else ()):
+            encoder, member = job.encoder.without(own_fold), unflattered.member(index)
+            own = np.flatnonzero(job.scored.folds == own_fold)
+            for start in range(0, len(own), 16 * _ROWS_AT_ONCE):
+                rows = own[start : start + 16 * _ROWS_AT_ONCE]
+                held_out[rows] = member.predict_many(encoder.encode(np, job.scored.values[rows]))
+        return Result(pack=pack, held_out=held_out, failure=self._failure)
+
+    def _validate(self, weights: Mapping[str, Floats]) -> list[dict[str, float]]:
+        by_member = []
+        for index, (inputs, truth, row_weights) in enumerate(self._validation):
+            own = {name: weight[index] for name, weight in weights.items()}
+            step = max(_ROWS_AT_ONCE, 100_000 // max(w.shape[-1] for w in own.values()))
+            outputs = [
+                forward(np, self._run.recipe.layers, own, inputs[start : start + step])
+                for start in range(0, max(len(inputs), 1), step)
+            ]
+            by_member.append(self._totals(np.concatenate(outputs), truth, row_weights))
+        return by_member
+
+    def _totals(self, outputs: Floats, truth: Floats, weights: Floats) -> dict[str, float]:
+        head, constants = self._head, self._head.constants
+        return {
+            name: float(
+                np.sum(row_measure(np, metric, head.link, outputs, truth, constants) * weights)
+            )
+            for name, metric in self._metrics.items()
+        }
+
+    def _keep_for_others(self, weights: Mapping[str, Floats], losses: Floats) -> None:
+        of_others = losses.sum() - losses
+        improved = of_others < self._best_loss_of_others
+        self._best_loss_of_others = np.minimum(of_others, self._best_loss_of_others)
+        if not self._kept_by_others:
+            self._kept_by_others = {name: weight.copy() for name, weight in weights.items()}
+        for name, weight in weights.items():
+            self._kept_by_others[name][improved] = weight[improved]
+
+    def _in_user_units(self, name: str, figure: float) -> float:
+        spread = self._head.spread
+        return float(figure * {"mse": spread * spread, "mae": spread}.get(self._metrics[name], 1.0))
+
+    def _explain_divergence(self, epoch: float) -> str:
+        recipe = self._run.recipe
+        fixes = f"Lower learning_rate (now {recipe.optimiser.rate:g}) tenfold, or set clip_norm = 1.0, under [optimiser]"
+        if recipe.inputs.scaling == "none":
+            fixes += ', or set scaling = "z_score" under [inputs]'
+        return (
+            f"The network {recipe.name!r} diverged: by epoch {epoch:g} its loss had exploded. "
+            f"Nothing was saved. {fixes}."
+        )

@@ -1,0 +1,1 @@
+"""Columns and targets to arrays: fit once, replay later."""

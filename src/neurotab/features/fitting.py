@@ -1,0 +1,272 @@
+"""Deciding which inputs each column gives, and fitting the encoder that makes them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from neurotab.base.arrays import Floats, Ints
+from neurotab.base.errors import RecipeError, suggest
+from neurotab.features.encoder import DATE_PARTS, GAP, Encoder, Flags, Scalars
+from neurotab.features.preparation import ColumnSteps, Preparation
+from neurotab.features.rows import Rows, RowSource
+from neurotab.features.scaling import ScalarSteps, fit_scaler
+from neurotab.features.target_encoding import (
+    LEADING_ENTRIES,
+    CrossEncoder,
+    TargetLookup,
+    fill_table,
+    sum_levels,
+)
+from neurotab.table import Column, RecordParser, Target
+
+# Scales and levels are settled long before this many cells.
+_SAMPLE_CELLS = 4_000_000
+_SPIKES, _SPIKE_ROWS = 32, 10
+# "auto" gives a flag to the commonest levels, and lets target encoding speak for the others.
+_AUTO_LEVELS, _AUTO_LEVEL_ROWS = 64, 3
+_MOST_ONE_HOT_LEVELS = 2_000
+_MOST_ENCODED_CLASSES = 8
+
+
+@dataclass(frozen=True)
+class _Scalar:
+    origin: Literal["copy", "date", "lookup"]
+    index: int  # among those of its origin
+    steps: ScalarSteps
+    date_part: int = 0
+
+
+@dataclass(frozen=True)
+class _Flag:
+    column: int
+    equals: float
+    share: float
+    z_scored: bool
+
+
+@dataclass
+class _Plan:
+    """The inputs decided so far."""
+
+    scalars: list[_Scalar] = field(default_factory=list)
+    flags: list[_Flag] = field(default_factory=list)
+    copied: list[int] = field(default_factory=list)
+    dates: list[int] = field(default_factory=list)
+    looked_up: list[int] = field(default_factory=list)
+    tables: list[Floats] = field(default_factory=list)
+    targets: list[TargetLookup] = field(default_factory=list)
+
+    def add_lookup(self, column: int, entries: Floats, steps: ScalarSteps) -> None:
+        self.scalars.append(_Scalar("lookup", len(self.looked_up), steps))
+        self.looked_up.append(column)
+        self.tables.append(entries)
+
+
+def fit_encoder(
+    source: RowSource, columns: Sequence[Column], target: Target, preparation: Preparation
+) -> CrossEncoder:
+    """Fit on training rows. `columns` may include unused ones, which have no values."""
+    used = [column for column in columns if column.kind != "unused"]
+    sample = source.block(0, math.ceil(len(source) * len(used) / _SAMPLE_CELLS))
+    own_steps = _steps_by_name(preparation, columns)
+    plan = _Plan()
+    for position, column in enumerate(used):
+        steps = own_steps.get(column.name, ColumnSteps())
+        scalar = ScalarSteps(
+            column.name,
+            steps.scaling or preparation.scaling,
+            steps.transform or preparation.transform,
+            steps.gaps or preparation.gaps,
+        )
+        if column.kind == "category":
+            _plan_category(plan, position, column, sample, target, preparation, steps, scalar)
+        else:
+            _plan_number(plan, position, column, sample.values[:, position], preparation, scalar)
+
+    sums = sum_levels(source, plan.targets, folds=int(sample.folds.max()) + 2)
+    scalars = _gather_scalars(plan)
+    scalars = replace(scalars, table=fill_table(scalars.table, sums))
+    raw = scalars.read(np, sample.values)
+    # Embeddable inputs go first, so that a network can take them as one slice.
+    embeddable = np.array(
+        [s.origin != "lookup" and _has_three_values(raw[:, i]) for i, s in enumerate(plan.scalars)],
+        dtype=bool,
+    )
+    order = np.argsort(~embeddable, kind="stable")
+    encoder = Encoder(
+        scalars=replace(scalars, order=scalars.order[order]),
+        scaler=fit_scaler(raw[:, order], [plan.scalars[i].steps for i in order]),
+        flags=_gather_flags(plan, used, sample.values),
+        embeddable=int(embeddable.sum()),
+    )
+    return CrossEncoder(encoder, sums)
+
+
+def _steps_by_name(preparation: Preparation, columns: Sequence[Column]) -> dict[str, ColumnSteps]:
+    exact = {column.name: column for column in columns}
+    folded = {column.name.casefold(): column for column in columns}
+    found = {}
+    for name, steps in preparation.columns.items():
+        column = exact.get(name) or folded.get(name.casefold())
+        if column is None:
+            raise RecipeError(
+                f"The recipe prepares a column {name!r}, which is not among the table's inputs. "
+                + suggest(name, exact)
+            )
+        if column.kind in ("number", "date") and (steps.encoding or steps.order):
+            raise RecipeError(
+                f"The recipe encodes {name!r} as a category, but it was read as a {column.kind}. "
+                f"Add --kind {name}=category."
+            )
+        found[column.name] = steps
+    return found
+
+
+def _plan_number(
+    plan: _Plan,
+    position: int,
+    column: Column,
+    cells: Floats,
+    preparation: Preparation,
+    steps: ScalarSteps,
+) -> None:
+    known = cells[~np.isnan(cells)]
+    z_scored = steps.scaling == "z_score"
+    if column.kind == "date":
+        steps = replace(steps, transform="none")
+        for part in _varying_date_parts(known):
+            plan.scalars.append(_Scalar("date", len(plan.dates), steps, part))
+        plan.dates.append(position)
+    plan.scalars.append(_Scalar("copy", len(plan.copied), steps))
+    plan.copied.append(position)
+    if steps.gaps == "flag" and len(known) < len(cells):
+        plan.flags.append(_Flag(position, GAP, 1 - len(known) / len(cells), z_scored))
+    if preparation.spikes and known.size:
+        values, counts = np.unique(known, return_counts=True)
+        if len(values) > 2 and counts.max() > len(known) / 2:
+            for spike in _commonest(counts, _SPIKES, _SPIKE_ROWS):
+                plan.flags.append(
+                    _Flag(position, values[spike], counts[spike] / len(cells), z_scored)
+                )
+
+
+def _varying_date_parts(days: Floats) -> list[int]:
+    if not days.size:
+        return []
+    # Within one year the season only repeats the trend, and misleads beyond it.
+    seasonal = np.ptp(days) > 365
+    varies = (seasonal, seasonal, np.ptp(np.floor(days) % 7) > 0, np.ptp(days % 1) > 1e-6)
+    return [part for part in range(len(DATE_PARTS)) if varies[part]]
+
+
+def _plan_category(
+    plan: _Plan,
+    position: int,
+    column: Column,
+    sample: Rows,
+    target: Target,
+    preparation: Preparation,
+    own: ColumnSteps,
+    steps: ScalarSteps,
+) -> None:
+    cells = sample.values[:, position]
+    levels = len(column.levels)
+    # The last count is of gaps, which are a level like any other.
+    counts = np.bincount(
+        np.nan_to_num(cells[cells != -1], nan=levels).astype(np.intp), minlength=levels + 1
+    )
+    steps = replace(steps, transform="none")
+    encoding = "ordinal" if own.order else own.encoding or preparation.encoding
+    if own.encoding is None and not own.order and levels <= 2 and not counts[-1]:
+        encoding = preparation.two_valued
+
+    flagged: Sequence[int] | Ints = ()
+    if encoding in ("label", "ordinal"):
+        ranks = _ranks(column, own.order) if own.order else np.argsort(np.argsort(column.levels))
+        plan.add_lookup(position, np.r_[[np.nan] * LEADING_ENTRIES, ranks], steps)
+        flagged = [levels] if counts[-1] and steps.gaps == "flag" else ()
+    elif encoding == "one_hot":
+        flagged = np.sort(_commonest(counts, _MOST_ONE_HOT_LEVELS, 1))
+    elif encoding == "auto":
+        flagged = np.sort(_commonest(counts, _AUTO_LEVELS, min(_AUTO_LEVEL_ROWS, counts.max())))
+    if encoding == "target" or (encoding == "auto" and levels > _AUTO_LEVELS):
+        for of_class in _encoded_classes(target, sample.truth):
+            plan.targets.append(
+                TargetLookup(position, levels, sum(map(len, plan.tables)), of_class)
+            )
+            # Most rare levels sit near 0, so quartiles would blow the others up.
+            scaling = "z_score" if steps.scaling == "robust" else steps.scaling
+            plan.add_lookup(
+                position, np.zeros(levels + LEADING_ENTRIES), replace(steps, scaling=scaling)
+            )
+    for level in flagged:
+        equals = GAP if level == levels else float(level)
+        share = counts[level] / len(cells)
+        plan.flags.append(_Flag(position, equals, share, steps.scaling == "z_score"))
+
+
+def _ranks(column: Column, order: Sequence[str | int | float]) -> Floats:
+    """Each level's place in the user's order, matched by the rules that match cells."""
+    parsed = RecordParser([column]).parse([{column.name: level} for level in order])
+    places = {int(code): place for place, code in enumerate(parsed.values[:, 0]) if code >= 0}
+    for code, level in enumerate(column.levels):
+        if code not in places:
+            raise RecipeError(
+                f"The recipe's order for {column.name!r} leaves out {level!r}, which the table "
+                "has. List every category, from lowest to highest."
+            )
+    return np.array([places[code] for code in range(len(column.levels))], dtype=float)
+
+
+def _encoded_classes(target: Target, truth: Floats) -> Sequence[int | None]:
+    if target.task != "multiclass":
+        return [None]
+    return sorted(_commonest(np.bincount(truth.astype(np.intp)), _MOST_ENCODED_CLASSES, 1).tolist())
+
+
+def _commonest(counts: Ints, most: int, least_rows: int) -> Ints:
+    ranked = np.argsort(-counts, kind="stable")[:most]
+    return ranked[counts[ranked] >= least_rows]
+
+
+def _has_three_values(cells: Floats) -> bool:
+    known = cells[~np.isnan(cells)]
+    return bool(known.size and ((known > known.min()) & (known < known.max())).any())
+
+
+def _gather_scalars(plan: _Plan) -> Scalars:
+    dates = len(plan.dates)
+    first = {
+        "copy": 0,
+        "date": len(plan.copied),
+        "lookup": len(plan.copied) + len(DATE_PARTS) * dates,
+    }
+    sizes = np.array([len(table) for table in plan.tables], dtype=np.int64)
+    return Scalars(
+        copied=np.array(plan.copied, dtype=np.int64),
+        dates=np.array(plan.dates, dtype=np.int64),
+        looked_up=np.array(plan.looked_up, dtype=np.int64),
+        lookup_starts=np.cumsum(sizes) - sizes + LEADING_ENTRIES,
+        table=np.concatenate([np.zeros(0), *plan.tables]),
+        order=np.array(
+            [first[s.origin] + s.date_part * dates + s.index for s in plan.scalars], dtype=np.int64
+        ),
+    )
+
+
+def _gather_flags(plan: _Plan, used: Sequence[Column], values: Floats) -> Flags:
+    share = np.array([flag.share for flag in plan.flags])
+    z_scored = np.array([flag.z_scored and flag.share < 1 for flag in plan.flags], dtype=bool)
+    rise = 1 / np.sqrt(np.where(z_scored, share * (1 - share), 1.0))
+    return Flags(
+        columns=np.array([flag.column for flag in plan.flags], dtype=np.int64),
+        equals=np.array([flag.equals for flag in plan.flags], dtype=np.float64),
+        off=(-share * rise * z_scored).astype(np.float32),
+        rise=rise.astype(np.float32),
+        neutral=(share * rise).astype(np.float32),
+        of_category=np.array([column.kind == "category" for column in used]),
+        had_gaps=np.isnan(values).any(axis=0),
+    )

@@ -1,0 +1,109 @@
+"""Fitting the transform, centre, spread and filling of each continuous input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neurotab.base.arrays import Floats
+from neurotab.base.errors import RecipeError
+from neurotab.features.encoder import SOFTNESS, Scaler, straighten
+from neurotab.features.imputation import fit_equations
+from neurotab.features.preparation import Gaps, Scaling, Transform
+
+
+@dataclass(frozen=True)
+class ScalarSteps:
+    """What to do to one continuous input."""
+
+    name: str
+    scaling: Scaling
+    transform: Transform = "none"
+    gaps: Gaps = "median"
+
+
+def fit_scaler(scalars: Floats, steps: Sequence[ScalarSteps]) -> Scaler:
+    """Learn from (row, scalar), which holds NaN for gaps."""
+    fitted = [_fit_one(column, step) for column, step in zip(scalars.T, steps, strict=True)]
+    log_unit, rooted, centre, spread, fill = np.reshape(fitted, (-1, 5)).T
+    scaler = Scaler(
+        log_unit=log_unit,
+        rooted=rooted > 0,
+        centre=centre,
+        spread=spread,
+        fill=fill,
+        softness=np.zeros(len(steps)),
+        imputed=np.array([step.gaps == "mice" for step in steps], dtype=bool),
+    )
+    if scaler.imputed.any():
+        first_guess = scaler.scale(np, scalars)
+        mean, precision = fit_equations(first_guess, np.isnan(scalars) & scaler.imputed)
+        scaler = replace(scaler, mean=mean, precision=precision)
+    return replace(scaler, softness=np.array([SOFTNESS * (s.scaling == "robust") for s in steps]))
+
+
+def _fit_one(column: Floats, step: ScalarSteps) -> tuple[float, bool, float, float, float]:
+    known = np.sort(column[~np.isnan(column)])
+    if not known.size:
+        return 0.0, False, 0.0, 1.0, 0.0
+    two_valued = not ((known > known[0]) & (known < known[-1])).any()
+    log_unit, rooted = _choose_transform(known, step, two_valued)
+    known = _straighten_one(known, log_unit, rooted)
+    low, median, high = sorted_quantiles(known, np.array([0.25, 0.5, 0.75]))
+    half_range = known[-1] / 2 - known[0] / 2
+    if step.scaling == "none":
+        centre, spread = 0.0, 1.0
+    elif step.scaling == "z_score":
+        centre, spread = mean_and_deviation(known)
+    elif two_valued:
+        centre, spread = known[0] + half_range, half_range
+    else:
+        centre, spread = median, (high - low) or half_range
+    spread = spread or 1.0
+    # Between two values, the median would pick a side.
+    typical = mean_and_deviation(known)[0] if two_valued else median
+    return log_unit, rooted, centre, spread, (typical - centre) / spread
+
+
+def sorted_quantiles(ordered: Floats, shares: Floats) -> Floats:
+    """`numpy.quantile` of values that are already sorted, at a fraction of its cost."""
+    position = shares * (len(ordered) - 1)
+    below, above = ordered[np.floor(position).astype(int)], ordered[np.ceil(position).astype(int)]
+    quantiles: Floats = below + (above - below) * (position % 1)
+    return quantiles
+
+
+def mean_and_deviation(values: Floats) -> tuple[float, float]:
+    """Safe for values whose squares would overflow."""
+    unit = float(np.abs(values).max()) or 1.0
+    shifted = (values - values[0]) / unit
+    return float(values[0] + shifted.mean() * unit), float(shifted.std() * unit)
+
+
+def skewness(values: Floats) -> float:
+    """The third standardised moment; 0 for a constant."""
+    mean, deviation = mean_and_deviation(values)
+    standard = (values - mean) / (deviation or 1.0)
+    return float(np.mean(standard * standard * standard))
+
+
+def _choose_transform(known: Floats, step: ScalarSteps, two_valued: bool) -> tuple[float, bool]:
+    if step.transform == "none" or (step.transform == "auto" and (known[0] < 0 or two_valued)):
+        return 0.0, False
+    if known[0] < 0:
+        raise RecipeError(
+            f"Column {step.name!r} has negative values, such as {known[0]:g}, so it has no "
+            f'{step.transform}. Give it transform = "none" or "auto".'
+        )
+    # log(1 + x) as usual, in smaller units where the values lie below 1 and it would do nothing.
+    positive = known[known > 0]
+    unit = min(1.0, float(positive[len(positive) // 100])) if positive.size else 1.0
+    choices = {"none": (0.0, False), "sqrt": (0.0, True), "log": (unit, False)}
+    if step.transform != "auto":
+        return choices[step.transform]
+    return min(choices.values(), key=lambda c: abs(skewness(_straighten_one(known, *c))))
+
+
+def _straighten_one(known: Floats, log_unit: float, rooted: bool) -> Floats:
+    straight: Floats = straighten(np, known, np.array([log_unit]), np.array([rooted]))
+    return straight

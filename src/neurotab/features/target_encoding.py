@@ -1,0 +1,96 @@
+"""Replacing a category by the target's average in it, without any row seeing its own target."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neurotab.base.arrays import Floats
+from neurotab.features.encoder import UNSEEN, Encoder
+from neurotab.features.rows import Rows, RowSource, blocks
+
+# A level's average is pulled towards the overall one as if by this many typical rows.
+SMOOTHING = 10.0
+_BLOCK_ROWS = 500_000
+# Entries before level 0 in a look-up table: a gap, then an unseen level.
+LEADING_ENTRIES = 2
+
+
+@dataclass(frozen=True)
+class TargetLookup:
+    """One target-encoded input."""
+
+    column: int
+    levels: int
+    start: int  # of its entries in the encoder's table
+    of_class: int | None  # None averages the target itself
+
+
+@dataclass(frozen=True)
+class LevelSums:
+    """Totals per fold, from which the averages of any choice of folds follow."""
+
+    lookup: TargetLookup
+    weights: Floats  # (fold, entry)
+    targets: Floats  # (fold, entry)
+
+    def effects(self, without: Collection[int]) -> Floats:
+        """Each entry's smoothed average less the overall one, which makes an unseen level 0."""
+        kept = [fold for fold in range(len(self.weights)) if fold not in without]
+        weights, targets = self.weights[kept].sum(axis=0), self.targets[kept].sum(axis=0)
+        overall = targets.sum() / (weights.sum() or 1.0)
+        effects: Floats = (targets - overall * weights) / (weights + SMOOTHING)
+        return effects
+
+
+def sum_levels(source: RowSource, lookups: Sequence[TargetLookup], folds: int) -> list[LevelSums]:
+    """Total the target by fold and level, in one pass."""
+    shapes = [(folds, lookup.levels + LEADING_ENTRIES) for lookup in lookups]
+    totals = [
+        LevelSums(lookup, np.zeros(shape), np.zeros(shape))
+        for lookup, shape in zip(lookups, shapes, strict=True)
+    ]
+    for rows in blocks(source, _BLOCK_ROWS) if lookups else ():
+        for total in totals:
+            lookup = total.lookup
+            codes = np.nan_to_num(rows.values[:, lookup.column], nan=UNSEEN - 1).astype(np.intp)
+            cells = (rows.folds, codes + LEADING_ENTRIES)
+            target = rows.truth if lookup.of_class is None else rows.truth == lookup.of_class
+            np.add.at(total.weights, cells, rows.weights)
+            np.add.at(total.targets, cells, rows.weights * target)
+    return totals
+
+
+def fill_table(table: Floats, sums: Sequence[LevelSums], without: Collection[int] = ()) -> Floats:
+    """A copy of an encoder's look-up table, with the averages of all folds but `without`."""
+    table = table.copy()
+    for total in sums:
+        effects = total.effects(without)
+        table[total.lookup.start : total.lookup.start + len(effects)] = effects
+    return table
+
+
+@dataclass(frozen=True)
+class CrossEncoder:
+    """An encoder during training, when it must be able to forget some folds' targets."""
+
+    encoder: Encoder  # knows every fold: the one to save
+    sums: Sequence[LevelSums] = ()
+
+    def without(self, *folds: int) -> Encoder:
+        """The encoder as if `folds` had no targets."""
+        if not self.sums:
+            return self.encoder
+        table = fill_table(self.encoder.scalars.table, self.sums, folds)
+        return replace(self.encoder, scalars=replace(self.encoder.scalars, table=table))
+
+    def encode(self, rows: Rows, held_out: int) -> Floats:
+        """Inputs for a member that validates on `held_out`: blind to it, and to a row's own fold."""
+        if not self.sums:
+            encoded: Floats = self.encoder.encode(np, rows.values)
+            return encoded
+        encoded = np.empty((len(rows), self.encoder.width), np.float32)
+        for fold in np.unique(rows.folds).tolist():
+            chosen = rows.folds == fold
+            encoded[chosen] = self.without(held_out, fold).encode(np, rows.values[chosen])
+        return encoded

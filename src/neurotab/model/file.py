@@ -1,0 +1,121 @@
+"""The `.ntab` file: safetensors, with the model's description as JSON in its metadata."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import ConfigDict, TypeAdapter
+
+from neurotab.base.errors import ModelFileError
+from neurotab.base.files import PathLike, atomic_write
+from neurotab.base.limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
+from neurotab.model.trained import TrainedModel
+
+FORMAT_VERSION = 1
+# One key, because safetensors keeps metadata in no fixed order.
+_KEY = "neurotab"
+
+
+@cache
+def _schema() -> TypeAdapter[tuple[TrainedModel]]:
+    # Inside a tuple, as pydantic takes no config for a bare dataclass.
+    return TypeAdapter(tuple[TrainedModel], config=ConfigDict(ser_json_inf_nan="constants"))
+
+
+def _checksum(description: str, tensors: Mapping[str, NDArray[Any]]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for key in sorted(tensors):
+        digest.update(f"{key} {tensors[key].dtype} {tensors[key].shape}".encode())
+        digest.update(tensors[key].data)
+    return digest.hexdigest()
+
+
+def save_model(model: TrainedModel, path: PathLike) -> None:
+    """Write the model. If that fails, a file already at `path` stays as it was."""
+    tensors: dict[str, NDArray[Any]] = {}
+    description = _schema().dump_json((model,), context=tensors).decode()[1:-1]
+    header = {
+        "format": FORMAT_VERSION,
+        "sha256": _checksum(description, tensors),
+        "model": description,
+    }
+    text = json.dumps(header, ensure_ascii=False)
+    # safetensors escapes the text once more.
+    if len(json.dumps(text)) > MAX_MODEL_HEADER_BYTES:
+        raise ModelFileError(
+            f"Cannot save {path}: its columns and categories take over "
+            f"{MAX_MODEL_HEADER_BYTES // 10**6} MB to list. Use --ignore on the largest."
+        )
+    with atomic_write(path) as stream:
+        stream.write(safetensors.numpy.save(tensors, {_KEY: text}))
+
+
+def load_model(path: PathLike) -> TrainedModel:
+    """Read a model. Nothing in the file is executed."""
+    _check_size(Path(path))
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {})[_KEY])
+            if header["format"] > FORMAT_VERSION:
+                raise ModelFileError(
+                    f"{path} was saved by a newer neurotab (format {header['format']}; this one "
+                    f"reads up to {FORMAT_VERSION}). Upgrade neurotab to open it."
+                )
+            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        if _checksum(header["model"], tensors) != header["sha256"]:
+            raise ValueError("the checksum differs")
+        (model,) = _schema().validate_json(f"[{header['model']}]", context=tensors)
+        _try_out(model)
+    except ModelFileError:
+        raise
+    except Exception as error:
+        # Altered contents can fail in any library, in any way. All of it has the one remedy.
+        raise _unreadable(path) from error
+    return model
+
+
+def _unreadable(path: PathLike) -> ModelFileError:
+    return ModelFileError(
+        f"{path} is damaged, or is not a neurotab model. Copy it again from where it came, "
+        "or make one with: neurotab train DATA --target COLUMN -o MODEL.ntab"
+    )
+
+
+def _check_size(path: Path) -> None:
+    try:
+        with path.open("rb") as stream:
+            header_bytes = int.from_bytes(stream.read(8), "little")
+        size = path.stat().st_size
+    except OSError as error:
+        raise ModelFileError(f"Cannot open the model {path}: {error.strerror}.") from None
+    if header_bytes > size:
+        raise _unreadable(path)
+    if header_bytes > MAX_MODEL_HEADER_BYTES or size > MAX_MODEL_BYTES:
+        raise ModelFileError(
+            f"{path} is past the limits for a model: {MAX_MODEL_BYTES // 10**9} GB in all, "
+            f"with a header of {MAX_MODEL_HEADER_BYTES // 10**6} MB."
+        )
+
+
+def _try_out(model: TrainedModel) -> None:
+    """Score the extremes of every column, so that parts which do not fit fail here and not later."""
+    last_levels = [len(column.levels) - 1.0 for column in model.used_columns]
+    predicted = model.predictor.predict(np.array([last_levels, [np.nan] * len(last_levels)]))
+    width = len(model.target.labels) or 1
+    fits = predicted.shape == (2, width) and len(model.prior) == width
+    is_binary = model.target.positive_index is not None
+    agrees = model.predictor.calibration.task == model.target.task
+    if not (
+        fits
+        and agrees
+        and np.isfinite(predicted).all()
+        and is_binary == (model.target.task == "binary")
+    ):
+        raise ValueError("the parts do not fit together")

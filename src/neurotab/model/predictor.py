@@ -1,0 +1,105 @@
+"""From the table layer's `values` to probabilities or numbers: encoders, packs and their blend."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from neurotab.base.arrays import Array, Floats, Namespace, Tensor
+from neurotab.base.cores import core_count, map_on_cores
+from neurotab.features.encoder import Encoder
+from neurotab.network.head import Head, softmax
+from neurotab.network.pack import Pack
+from neurotab.table import Task
+
+_ENCODED_CELLS = 100_000
+# Multiplications below which starting threads costs more than it saves.
+_WORTH_THREADS = 30_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """The last step: from blended logits to probabilities, or from a blended number to the answer."""
+
+    task: Task
+    sharpness: float = 1.0  # multiplies logits
+    offsets: Tensor | None = None  # (output,), added to logits
+    floor: float | None = None  # 0 for a number that was never negative
+
+    def apply(self, xp: Namespace, blended: Array) -> Array:
+        """float64 (row, output) -> (row, class) or (row, 1)."""
+        if self.task == "regression":
+            if self.floor is None:
+                return blended
+            return xp.where(blended > self.floor, blended, self.floor)
+        logits = blended * self.sharpness
+        if self.offsets is not None:
+            logits = logits + xp.asarray(self.offsets)
+        if self.task == "multiclass":
+            return softmax(xp, logits)
+        # Each class from its own side, so that a tiny probability keeps its digits.
+        against = logits * xp.asarray(np.array([1.0, -1.0]))
+        return 1.0 / (1.0 + xp.exp(xp.where(against < 700.0, against, 700.0)))
+
+
+def unscale(xp: Namespace, head: Head, outputs: Array) -> Array:
+    """A pack's prediction in the units in which packs are blended: logits, or the target's own."""
+    return xp.astype(outputs, xp.float64) * head.spread + head.centre
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """A pack and its place in the blend."""
+
+    pack: Pack
+    encoder: int = 0  # index into the predictor's encoders
+    share: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictor:
+    """Everything between parsed cells and a prediction."""
+
+    encoders: tuple[Encoder, ...]
+    parts: tuple[Part, ...]
+    calibration: Calibration
+
+    def trace(self, xp: Namespace, values: Array) -> Array:
+        """float64 (row, column) -> (row, class) probabilities or (row, 1) values, in any namespace."""
+        inputs = [encoder.encode(xp, values) for encoder in self.encoders]
+        blended = None
+        for part in self.parts:
+            pack, own = part.pack, inputs[part.encoder]
+            outputs = pack.predict_many(own) if xp is np else pack.predict(xp, own)
+            weighted = unscale(xp, pack.head, outputs) * part.share
+            blended = weighted if blended is None else blended + weighted
+        return self.calibration.apply(xp, blended)
+
+    def predict(self, values: Floats) -> Floats:
+        """`trace` in NumPy, in bounded memory and on every core."""
+        rows = len(values)
+        threaded = rows * self.cost >= _WORTH_THREADS
+        blocks = math.ceil(rows / self._rows_at_once)
+        if threaded:
+            blocks = math.ceil(blocks / core_count()) * core_count()
+        if blocks <= 1:
+            return self._predict_block(values)
+        parts = np.array_split(values, blocks)
+        spread = map_on_cores if threaded else map
+        return np.concatenate(list(spread(self._predict_block, parts)))
+
+    def _predict_block(self, values: Floats) -> Floats:
+        # A wild number may overflow on its way to being clipped.
+        with np.errstate(over="ignore"):
+            predicted: Floats = self.trace(np, values)
+        return predicted
+
+    @cached_property
+    def cost(self) -> int:
+        """Multiplications to score one row."""
+        return sum(part.pack.cost for part in self.parts)
+
+    @cached_property
+    def _rows_at_once(self) -> int:
+        return min(4096, max(256, _ENCODED_CELLS // max(e.width for e in self.encoders)))

@@ -1,0 +1,1 @@
+"""Recipes, starting weights, the forward pass and the losses."""

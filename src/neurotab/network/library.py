@@ -1,0 +1,64 @@
+"""Recipes as TOML: the ones that ship with neurotab, and the user's own."""
+
+import tomllib
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import tomli_w
+
+from neurotab.base.errors import RecipeError, suggest
+from neurotab.base.files import PathLike
+from neurotab.network.recipe import Recipe
+
+_SHIPPED = files("neurotab.network") / "recipes"
+_LARGEST_FILE = 10_000_000
+
+
+def recipe_names() -> list[str]:
+    """The recipes that ship with neurotab."""
+    return sorted(entry.name.removesuffix(".toml") for entry in _SHIPPED.iterdir())
+
+
+def recipe_text(name: str) -> str:
+    """A shipped recipe's file, comments included."""
+    if name not in recipe_names():
+        raise RecipeError(f"There is no recipe or file {name!r}. {suggest(name, recipe_names())}")
+    return (_SHIPPED / f"{name}.toml").read_text(encoding="utf-8")
+
+
+def load_recipe(recipe: Recipe | PathLike) -> Recipe:
+    """A recipe by its name, or from a TOML file."""
+    if isinstance(recipe, Recipe):
+        return recipe
+    path = Path(recipe)
+    if isinstance(recipe, str) and (recipe in recipe_names() or not (path.suffix or path.exists())):
+        return _shipped(recipe)
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise RecipeError(f"{path} is far too large to be a recipe.")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise RecipeError(f"Cannot open the recipe {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise RecipeError(f"{path} is not UTF-8 text. Save the recipe again as UTF-8.") from None
+    return _parse(text, name=path.stem, source=str(path))
+
+
+def recipe_toml(recipe: Recipe) -> str:
+    """A file that `load_recipe` reads back as the same recipe."""
+    return tomli_w.dumps(recipe.model_dump(mode="json", exclude_defaults=True, exclude_none=True))
+
+
+@cache
+def _shipped(name: str) -> Recipe:
+    return _parse(recipe_text(name), name=name, source=name)
+
+
+def _parse(text: str, *, name: str, source: str) -> Recipe:
+    try:
+        return Recipe(**{"name": name, **tomllib.loads(text)})
+    except tomllib.TOMLDecodeError as error:
+        raise RecipeError(f"{source} is not valid TOML: {error}.") from None
+    except RecipeError as error:
+        raise RecipeError(f"{source}: {error}") from None

@@ -1,0 +1,173 @@
+"""A member's starting weights."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.features.thresholds import Bins, split_gains
+from neurotab.network.head import Head
+from neurotab.network.recipe import Embedding, Initialiser, Recipe
+
+# Weights that describe the data, and are not trained.
+FROZEN = frozenset({"kernel_ramp", "bias_ramp", "ramp_floor", "wave_inputs"})
+
+# Past this many numbers, only those that the trees found most useful get ramps and waves.
+_MOST_EMBEDDED = 64
+_NARROWEST_RAMP = 1e-4
+# The deviation of a standard normal cut off at ±2, which Keras's initialisers make up for.
+_TRUNCATED_DEVIATION = 0.87962566103423978
+
+
+class Member(NamedTuple):
+    """What one member starts from."""
+
+    recipe: Recipe
+    trains_on: Bools  # (row,): it sees the targets of no other rows
+    sample: Floats  # (row, input)
+    rng: np.random.Generator
+
+
+def start_members(
+    members: Sequence[Member], targets: Floats, *, numbers: int, head: Head
+) -> dict[str, Floats]:
+    """Weights with a leading `member` axis.
+
+    `targets` is (row, output), and the first `numbers` inputs can be embedded.
+    """
+    started, bins, binned = [], None, None
+    for recipe, trains_on, sample, rng in members:
+        weights: dict[str, Floats] = {}
+        if embedding := recipe.embedding:
+            gains = None
+            if embedding.steps or embedding.focus or numbers > _MOST_EMBEDDED:
+                if bins is None or sample is not binned:
+                    bins, binned = Bins.cut(sample), sample
+                gains = split_gains(bins, trains_on, targets)
+            weights = _start_embedding(embedding, sample, numbers, bins, gains, rng)
+        weights |= _start_layers(recipe, sample.shape[1], weights, head.outputs, rng)
+        if recipe.output.initialiser == "zeros":
+            weights[f"bias{len(recipe.layers)}"] = head.guess(targets[trains_on])
+        started.append(weights)
+    return {name: np.stack([m[name] for m in started], dtype=np.float32) for name in started[0]}
+
+
+def count_values(recipe: Recipe, inputs: int, numbers: int, outputs: int) -> tuple[int, int]:
+    """About how many parameters and units a member has, without allocating any."""
+    if embedding := recipe.embedding:
+        inputs += (
+            min(numbers, _MOST_EMBEDDED) * (embedding.ramps + embedding.waves) + embedding.steps
+        )
+    widths = _widths(recipe, inputs, outputs)
+    return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(widths)), sum(widths)
+
+
+def _widths(recipe: Recipe, inputs: int, outputs: int) -> list[int]:
+    return [inputs, *(layer.units for layer in recipe.layers), outputs]
+
+
+def _start_layers(
+    recipe: Recipe, inputs: int, embedded: dict[str, Floats], outputs: int, rng: np.random.Generator
+) -> dict[str, Floats]:
+    weights = {}
+    initialisers = [*(layer.initialiser for layer in recipe.layers), recipe.output.initialiser]
+    for index, (fan_in, fan_out) in enumerate(pairwise(_widths(recipe, inputs, outputs))):
+        # Ramps and waves start shut, so they do not count towards the fan-in.
+        rows = len(embedded["gates"]) if index == 0 and embedded else fan_in
+        weights[f"kernel{index}"] = _draw(initialisers[index], (rows, fan_out), fan_in, rng)
+        weights[f"bias{index}"] = np.zeros(fan_out)
+    for index, layer in enumerate(recipe.layers):
+        if layer.activation == "prelu":
+            weights[f"slope{index}"] = np.zeros(layer.units)
+    if recipe.output.skip and recipe.layers:
+        weights["skip"] = np.zeros((inputs, outputs))
+    return weights
+
+
+def _draw(
+    name: Initialiser, shape: tuple[int, int], fan_in: int, rng: np.random.Generator
+) -> Floats:
+    family, _, distribution = name.partition("_")
+    variance = {"glorot": 2 / (fan_in + shape[1]), "he": 2 / fan_in, "lecun": 1 / fan_in}
+    deviation = math.sqrt(variance.get(family, 0.0))
+    if distribution != "normal":
+        return rng.uniform(-1, 1, shape) * (deviation * math.sqrt(3))
+    draws = rng.standard_normal(shape, np.float32)
+    while (outside := np.abs(draws) > 2).any():
+        draws[outside] = rng.standard_normal(np.count_nonzero(outside), np.float32)
+    return draws * (deviation / _TRUNCATED_DEVIATION)
+
+
+def _start_embedding(
+    embedding: Embedding,
+    sample: Floats,
+    numbers: int,
+    bins: Bins | None,
+    gains: Floats | None,
+    rng: np.random.Generator,
+) -> dict[str, Floats]:
+    width = sample.shape[1]
+    usefulness = np.zeros(width)
+    if bins is not None and gains is not None:
+        usefulness = np.bincount(bins.inputs, gains, width)
+    embedded = np.sort(np.argsort(-usefulness[:numbers], kind="stable")[:_MOST_EMBEDDED])
+    gates = [
+        embedding.input_gate * (1 - embedding.focus + embedding.focus * _prominence(usefulness))
+    ]
+    weights: dict[str, Floats] = {}
+
+    # (input, low, high) of each ramp. A step is a steep ramp.
+    ramps = _quantile_ramps(sample, embedded, embedding.ramps, padded=numbers > _MOST_EMBEDDED)
+    gates.append(np.zeros(len(ramps)))
+    if embedding.steps and numbers and bins is not None and gains is not None:
+        gains = np.where(bins.inputs < numbers, gains, 0.0)
+        cuts = [cut for cut in np.argsort(-gains, kind="stable")[: embedding.steps] if gains[cut]]
+        ramps += [(bins.inputs[cut], bins.centres[cut], bins.centres[cut + 1]) for cut in cuts]
+        # Every member needs the same shape. A ramp that lies beyond all values does nothing.
+        spare = embedding.steps - len(cuts)
+        ramps += [_IDLE_RAMP] * spare
+        gates.append(embedding.step_gate * _prominence(np.r_[gains[cuts], np.zeros(spare)]))
+    if ramps:
+        sources, low, high = map(np.array, zip(*ramps, strict=True))
+        slope = 1 / np.maximum(high - low, _NARROWEST_RAMP)
+        mean = np.clip((sample[:2000, sources] - low) * slope, 0, 1).mean(axis=0)
+        weights["kernel_ramp"] = _selector(sources, numbers) * slope
+        weights["bias_ramp"] = -low * slope - mean
+        weights["ramp_floor"] = -mean
+
+    if embedding.waves and numbers:
+        sources = np.repeat(embedded, embedding.waves)
+        weights["wave_inputs"] = _selector(sources, numbers)
+        weights["frequencies"] = rng.normal(0, embedding.frequency, len(sources))
+        weights["bias_wave"] = rng.uniform(-0.5, 0.5, len(sources))
+        gates.append(np.zeros(len(sources)))
+    return weights | {"gates": np.concatenate(gates)}
+
+
+_IDLE_RAMP = (0, 2e6, 3e6)
+
+
+def _prominence(gains: Floats) -> Floats:
+    """1 for the largest gain, falling slowly to 0 for none."""
+    prominence: Floats = (gains / (gains.max() or 1.0)) ** 0.25
+    return prominence
+
+
+def _quantile_ramps(
+    sample: Floats, sources: Ints, count: int, *, padded: bool
+) -> list[tuple[int, float, float]]:
+    ramps: list[tuple[int, float, float]] = []
+    for source in sources.tolist() if count else ():
+        ordered = np.sort(sample[:, source])
+        edges = np.unique(ordered[np.linspace(0, len(ordered) - 1, count + 1).astype(int)])
+        ramps += [(source, low, high) for low, high in pairwise(edges.tolist())]
+    # Members that embed different inputs would otherwise differ in shape.
+    return ramps + [_IDLE_RAMP] * (padded * (count * len(sources) - len(ramps)))
+
+
+def _selector(sources: Ints, numbers: int) -> Floats:
+    """(number, feature): a product with it copies each feature's number, faster than indexing."""
+    return (np.arange(numbers)[:, None] == sources).astype(np.float64)

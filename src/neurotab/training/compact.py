@@ -1,0 +1,88 @@
+"""Distilling the blend into one small network (Hinton, Vinyals and Dean, 2015).
+
+The student learns the blend's answers on the real rows and on many synthetic rows near them, so
+that it also copies what the blend does between the real ones.
+"""
+
+import numpy as np
+
+from neurotab.analysis.held_out import HeldOut
+from neurotab.base.arrays import Floats
+from neurotab.base.errors import TrainingError
+from neurotab.engine.job import Job, Run
+from neurotab.features.rows import Rows
+from neurotab.features.target_encoding import CrossEncoder
+from neurotab.model.predictor import Part, Predictor
+from neurotab.network.head import Head
+from neurotab.network.library import load_recipe
+from neurotab.training.dataset import Dataset
+from neurotab.training.workers import Workers
+
+_FEWEST_ROWS, _MOST_CELLS = 60_000, 30_000_000
+_COPIES = 8
+_SWAPPED_SHARE = 0.3
+
+
+def distil(
+    dataset: Dataset, teacher: Predictor, held_out: HeldOut, seed: int, workers: Workers
+) -> tuple[Predictor, HeldOut]:
+    """The student of all rows, and the scores of a twin to which one fold is unknown.
+
+    The twin's teacher is the part of the blend that never trained on that fold.
+    """
+    fold = min(held_out.predictors)
+    unknown = held_out.rows.folds == fold
+    lessons = [(teacher, held_out.rows), (held_out.predictors[fold], held_out.rows.take(~unknown))]
+    count = min(
+        max(_FEWEST_ROWS, _COPIES * len(unknown)), _MOST_CELLS // held_out.rows.values.shape[1]
+    )
+    workers.progress("Compacting", 0.0)
+    jobs = [_lesson(dataset, *lesson, count, seed, workers) for lesson in lessons]
+    students = []
+    for job, (result,) in zip(jobs, workers.run(jobs, "Compacting"), strict=True):
+        if result.failure:
+            raise TrainingError(result.failure)
+        parts = (Part(pack=result.pack),)
+        students.append(
+            Predictor(
+                encoders=(job.encoder.encoder,), parts=parts, calibration=dataset.plain_calibration
+            )
+        )
+    student, twin = students
+    tested = dataset.sample.take(unknown)
+    return student, HeldOut(
+        rows=tested.rows,
+        groups=tested.groups,
+        predicted=twin.predict(tested.rows.values),
+        predictors={fold: twin},
+        source="one fold of the rows, predicted by a compact model built without them",
+    )
+
+
+def _lesson(
+    dataset: Dataset, teacher: Predictor, real: Rows, count: int, seed: int, workers: Workers
+) -> Job:
+    rng = np.random.default_rng(seed)
+    origins = np.resize(rng.permutation(len(real)), count)
+    values = real.values[origins]
+    changed = slice(min(len(real), count // 2), None)
+    values[changed] = _blur(values[changed], real.values, rng)
+    answers = teacher.predict(values)
+    truth = answers if dataset.target.task == "multiclass" else answers[:, -1]
+    rows = Rows(values, truth, real.weights[origins], np.zeros(count, np.intp))
+    recipe = load_recipe("compact")
+    return Job(
+        runs=(Run(recipe=recipe, held_out=(1,), seed=seed),),
+        source=rows,
+        scored=rows,
+        encoder=CrossEncoder(teacher.encoders[0]),
+        head=Head.fit(dataset.target, truth, recipe.training.loss),
+        device=workers.device,
+    )
+
+
+def _blur(values: Floats, donors: Floats, rng: np.random.Generator) -> Floats:
+    """Give each row some of another row's cells (after MUNGE: Buciluă et al., 2006)."""
+    others = donors[rng.integers(len(donors), size=len(values))]
+    swapped = rng.random(values.shape, np.float32) < _SWAPPED_SHARE * rng.random((len(values), 1))
+    return np.where(swapped, others, values)

@@ -1,0 +1,128 @@
+"""From a table to a model: check, split, encode, fit, blend, score."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.metadata import version
+
+import numpy as np
+
+from neurotab.analysis.held_out import HeldOut
+from neurotab.base.arrays import Floats
+from neurotab.engine.loop import find_device
+from neurotab.features.rows import Rows
+from neurotab.metrics import evaluate
+from neurotab.model.predictor import Predictor
+from neurotab.model.trained import Provenance, TrainedModel
+from neurotab.table import Data, Target, read_table
+from neurotab.training.blend import temper
+from neurotab.training.compact import distil
+from neurotab.training.dataset import Dataset, Sample, build_dataset
+from neurotab.training.effort import plan
+from neurotab.training.ensemble import fit_ensemble
+from neurotab.training.options import Options
+from neurotab.training.single import fit_single
+from neurotab.training.workers import Workers
+
+# Gives a model, and its honest predictions of training rows where it has any.
+Fit = Callable[[Dataset], tuple[Predictor, HeldOut | None]]
+
+
+def train_model(data: Data, options: Options, workers: Workers) -> TrainedModel:
+    """Read `data` and learn from it."""
+    started = time.perf_counter()
+    if workers.executor is None:
+        find_device(workers.device)
+    workers.progress("Reading", 0.0)
+    table = read_table(
+        data, encoding=options.encoding, sheet=options.sheet, needed=[options.target]
+    )
+    dataset = build_dataset(table, options)
+    del table
+
+    def fit(dataset: Dataset) -> tuple[Predictor, HeldOut | None]:
+        if options.recipe:
+            return fit_single(dataset, options.recipe, options.seed, workers), None
+        fitted = fit_ensemble(dataset, plan(options.effort, dataset), options.seed, workers)
+        return distil(dataset, *fitted, options.seed, workers) if options.compact else fitted
+
+    design = f"recipe {options.recipe.name}" if options.recipe else f"effort {options.effort}"
+    return build_model(dataset, fit, options, design + ", compact" * options.compact, started)
+
+
+def build_model(
+    dataset: Dataset, fit: Fit, options: Options, design: str, started: float
+) -> TrainedModel:
+    """Fit, and score by the rules that keep scores honest. `started` is a `perf_counter` time."""
+    fitting = time.perf_counter()
+    predictor, held_out = fit(dataset)
+    if dataset.periods:
+        earlier, latest = dataset.periods
+        past = dataset.sample.take(earlier)
+        scored = _score(
+            fit(replace(dataset, source=past.rows, sample=past))[0],
+            dataset.sample.take(latest),
+            dataset.test_source,
+        )
+        if held_out is None:
+            held_out = scored
+        else:
+            predictor, held_out = temper(predictor, scored)
+    elif dataset.test:
+        scored = _score(predictor, dataset.test, dataset.test_source)
+    else:
+        scored = held_out or _score(predictor, dataset.sample, "the training rows themselves")
+    held_out = held_out or scored
+    fit_seconds = time.perf_counter() - fitting
+
+    prior = _prior(dataset.target, dataset.sample.rows)
+    rows = scored.rows
+    evaluation = evaluate(
+        dataset.target,
+        rows.truth,
+        scored.predicted,
+        weights=rows.weights if options.weight else None,
+        groups=scored.groups if scored.groups.max() + 1 < len(rows) else None,
+        prior=prior,
+        source=scored.source,
+    )
+    provenance = Provenance(
+        rows=dataset.labelled_rows,
+        trained_rows=len(dataset.source),
+        design=design,
+        seed=int(options.seed),
+        weight=options.weight,
+        group=dataset.group,
+        time=options.time,
+        notes=dataset.notes,
+        versions={name: version(name) for name in ("neurotab", "jax", "numpy")},
+    )
+    model = TrainedModel(
+        columns=dataset.columns,
+        target=dataset.target,
+        predictor=predictor,
+        evaluation=evaluation,
+        prior=tuple(prior.tolist()),
+        provenance=provenance,
+        findings=dataset.findings,
+    )
+    seconds = {"fit": fit_seconds, "total": time.perf_counter() - started}
+    return replace(model, provenance=replace(provenance, seconds=seconds))
+
+
+def _score(predictor: Predictor, sample: Sample, source: str) -> HeldOut:
+    rows = replace(sample.rows, folds=np.zeros(len(sample.rows), np.intp))
+    return HeldOut(
+        rows=rows,
+        groups=sample.groups,
+        predicted=predictor.predict(rows.values),
+        predictors={0: predictor},
+        source=source,
+    )
+
+
+def _prior(target: Target, rows: Rows) -> Floats:
+    shares = rows.weights / rows.weights.sum()
+    if target.task == "regression":
+        return np.array([np.sum(rows.truth * shares)])
+    return np.bincount(rows.truth.astype(np.intp), shares, len(target.classes)).astype(float)

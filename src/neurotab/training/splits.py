@@ -1,0 +1,94 @@
+"""Dividing rows. `groups` is a dense code per row, and a group is never divided."""
+
+import math
+
+import numpy as np
+
+from neurotab.base.arrays import Bools, Floats, Ints
+
+
+def merge_groups(first: Ints, second: Ints) -> Ints:
+    """Rows are in one group if a chain of either grouping links them."""
+    labels = first
+    while True:
+        merged = labels
+        for groups in (second, first):
+            lowest = np.full(groups.max() + 1, len(labels))
+            np.minimum.at(lowest, groups, merged)
+            merged = lowest[groups]
+        if np.array_equal(merged, labels):
+            return dense(labels)
+        labels = merged
+
+
+def dense(groups: Ints) -> Ints:
+    """The same grouping, numbered from 0 in the order of first appearance."""
+    _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+    numbers: Ints = np.argsort(np.argsort(first))[codes]
+    return numbers
+
+
+def assign_folds(truth: Floats, groups: Ints, folds: int, seed: int) -> Ints:
+    """Deal groups of like size and target to the folds in turn, so that the folds are alike."""
+    rng = np.random.default_rng(seed)
+    sizes = np.bincount(groups)
+    typical = np.bincount(groups, truth / (np.abs(truth).max() or 1.0)) / sizes
+    ranked = np.lexsort((rng.random(len(sizes)), np.round(np.log(sizes)), typical.round(12)))
+    if len(sizes) < 50 * folds and sizes.max() > 2 * sizes.min() + 2:
+        return _balance(sizes, folds, rng)[groups]
+    # The order within each round is random, or a numeric target would fix the folds whatever the seed.
+    rounds = np.tile(np.arange(folds), (math.ceil(len(sizes) / folds), 1))
+    dealt = rng.permuted(rounds, axis=1) if len(np.unique(typical)) > len(sizes) / 2 else rounds
+    of_group = np.empty(len(sizes), np.intp)
+    of_group[ranked] = dealt.ravel()[: len(sizes)]
+    return of_group[groups]
+
+
+def _balance(sizes: Ints, folds: int, rng: np.random.Generator) -> Ints:
+    """For a few uneven groups: the largest first, each to the emptiest fold."""
+    filled, of_group = np.zeros(folds), np.empty(len(sizes), np.intp)
+    for group in np.lexsort((rng.random(len(sizes)), -sizes)):
+        of_group[group] = filled.argmin()
+        filled[of_group[group]] += sizes[group]
+    return of_group
+
+
+def shuffled_rows(groups: Ints, seed: int) -> Ints:
+    """Rows in random order, with each group's together.
+
+    Without groups, this is the order from which scikit-learn's `train_test_split` cuts.
+    """
+    places = np.argsort(np.random.RandomState(seed).permutation(groups.max() + 1))
+    return np.argsort(places[groups], kind="stable")
+
+
+def cut_near(ordered_groups: Ints | Floats, wanted: int) -> int:
+    """The boundary between two groups that is nearest to `wanted`. There must be one."""
+    boundaries = np.flatnonzero(np.diff(ordered_groups)) + 1
+    return int(boundaries[np.abs(boundaries - wanted).argmin()])
+
+
+def split_at_random(
+    groups: Ints, classes: Ints | None, share: float, seed: int
+) -> tuple[Ints, Ints]:
+    """Training rows, in random order, and test rows. Every class keeps a training row."""
+    order = shuffled_rows(groups, seed)
+    is_test = np.zeros(len(groups), bool)
+    is_test[order[: cut_near(groups[order], math.ceil(share * len(groups)))]] = True
+    if classes is not None:
+        for untrained in np.setdiff1d(classes, classes[~is_test]):
+            is_test &= groups != groups[np.argmax(classes == untrained)]
+    return order[~is_test[order]], np.flatnonzero(is_test)
+
+
+def split_by_time(times: Floats, groups: Ints, share: float, seed: int) -> tuple[Bools, Bools]:
+    """Earlier rows and the latest ones, with no moment and no group on both sides."""
+    ordered = np.sort(times)
+    is_late = times >= ordered[cut_near(ordered, round((1 - share) * len(times)))]
+    tested = np.zeros(groups.max() + 1, bool)
+    tested[groups[is_late]] = True
+    if np.count_nonzero(~is_late & ~tested[groups]) < np.count_nonzero(~is_late) / 2:
+        # Most groups span both periods. A third give their late rows, and the others their early.
+        spanning = np.intersect1d(groups[is_late], groups[~is_late])
+        tested[np.random.default_rng(seed).permutation(spanning)[len(spanning) // 3 or 1 :]] = False
+    return ~is_late & ~tested[groups], is_late & tested[groups]

@@ -1,0 +1,64 @@
+"""Running the engine's jobs side by side."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from functools import partial
+
+from neurotab.base.cores import core_count, single_threaded_blas
+from neurotab.base.progress import Progress, silent
+from neurotab.engine.job import Device, Job, Result
+from neurotab.engine.loop import run_job
+from neurotab.network.start import count_values
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where jobs run: on `executor`, or else on a thread per core."""
+
+    device: Device = "auto"
+    progress: Progress = silent
+    executor: Executor | None = None
+
+    def run(self, jobs: Sequence[Job], stage: str = "Training") -> list[list[Result]]:
+        """Each job's results. If one fails, or the user interrupts, the others stop."""
+        costs = [_cost(job) for job in jobs]
+        shares = [0.0] * len(jobs)
+        stopping = threading.Event()
+
+        def note(index: int, share: float) -> None:
+            if stopping.is_set():
+                raise CancelledError
+            shares[index] = share
+            self.progress(
+                stage, sum(s * c for s, c in zip(shares, costs, strict=True)) / sum(costs)
+            )
+
+        self.progress(stage, 0.0)
+        results: list[list[Result]] = [[] for _ in jobs]
+        with single_threaded_blas(), ThreadPoolExecutor(core_count()) as threads:
+            futures = {}
+            # The longest first, so that no core is left alone with one at the end.
+            for index in sorted(range(len(jobs)), key=lambda index: -costs[index]):
+                if self.executor is None:
+                    future = threads.submit(run_job, jobs[index], partial(note, index))
+                else:
+                    future = self.executor.submit(run_job, jobs[index])
+                futures[future] = index
+            try:
+                for future in as_completed(futures):
+                    results[futures[future]] = future.result()
+                    note(futures[future], 1.0)
+            finally:
+                stopping.set()
+                for future in futures:
+                    future.cancel()
+        return results
+
+
+def _cost(job: Job) -> float:
+    recipe, encoder = job.runs[0].recipe, job.encoder.encoder
+    parameters, _ = count_values(recipe, encoder.width, encoder.embeddable, job.head.outputs)
+    members = sum(len(run.held_out) for run in job.runs)
+    return parameters * members * recipe.training.epochs * len(job.source)
