@@ -11,7 +11,7 @@ import polars as pl
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.table import dates, numbers
-from neurotab.table.columns import Column, Style
+from neurotab.table.columns import Style
 from neurotab.table.spelling import fold
 from neurotab.table.table import Table
 
@@ -161,6 +161,8 @@ def _read_written_dates(table: Table, name: str, text: pl.Series, trained: Style
     rest = text.gather(rows)
     spellings = rest.unique(maintain_order=True)
     order, note = _settle_order(table, name, spellings, trained)
+    if order and not spellings.str.contains(dates.EITHER_ORDER).any():
+        _check_not_half_converted(table, name, text)
     days = dates.written_days(spellings, order or "day")
     serials = numbers.written_numbers(spellings, ".").fill_null(
         numbers.written_numbers(spellings, ",")
@@ -170,6 +172,18 @@ def _read_written_dates(table: Table, name: str, text: pl.Series, trained: Style
     places = rest.cast(pl.Enum(spellings)).to_physical().to_numpy()
     values[rows] = days[places]
     return Reading(values, rows[bad[places]], Style(order=order), note=note)
+
+
+def _check_not_half_converted(table: Table, name: str, text: pl.Series) -> None:
+    """A spreadsheet of another region converts 03/09/2018, wrongly, and leaves 14/09/2018."""
+    converted = text.str.contains(r"^\d{4}-\d\d-(?:0\d|1[0-2])")
+    if converted.sum() >= 3 and converted.sum() == text.str.contains(r"^\d{4}-\d\d-").sum():
+        raise table.cell_error(
+            name,
+            int(converted.arg_true()[0]),
+            "may have its day and month swapped: a spreadsheet seems to have converted only the "
+            "dates that fit its own order. Export the dates again, all written in one way.",
+        )
 
 
 def _settle_order(
@@ -220,29 +234,3 @@ def _without_markers(reading: Reading, cells: pl.Series, missing: Sequence[str])
     marked = [spelling for spelling in bad.unique() if fold(spelling) in markers]
     still_bad = ~bad.is_in(pl.Series(marked, dtype=pl.String).implode()).to_numpy()
     return replace(reading, bad_rows=reading.bad_rows[still_bad])
-
-
-def read_codes(cells: pl.Series, column: Column) -> Floats:
-    """Return each cell's index in the column's levels: -1 if it is new, and NaN for a gap."""
-    text = as_text(cells)
-    exact = text.cast(column.enum, strict=False)
-    codes = exact.to_physical().to_numpy().astype(np.float64)
-    if exact.null_count() > text.null_count():
-        rows = (exact.is_null() & text.is_not_null()).arg_true()
-        rest = text.gather(rows)
-        spellings = rest.unique()
-        found = np.array([column.lookup.code(spelling) for spelling in spellings.to_list()])
-        codes[rows.to_numpy()] = found[rest.cast(pl.Enum(spellings)).to_physical().to_numpy()]
-    return codes
-
-
-def count_spellings(cells: pl.Series, missing: Sequence[str] = ()) -> dict[str, int]:
-    """Count the rows that have each spelling, apart from gaps and the user's markers."""
-    counts = cells.drop_nulls().value_counts()
-    spellings = as_text(counts.to_series(0)).to_list()
-    markers = set(map(fold, missing))
-    return {
-        spelling: rows
-        for spelling, rows in zip(spellings, counts.to_series(1).to_list(), strict=True)
-        if spelling is not None and not (markers and fold(spelling) in markers)
-    }

@@ -78,9 +78,12 @@ def numbered_days(numbers: Floats) -> Floats:
 
 def iso_days(cells: pl.Series) -> Floats:
     """Quickly read the cells in the same ISO form as the first. Others become NaN."""
-    first = str(cells.drop_nulls().first())
+    first = str(cells.first(ignore_nulls=True))
     form = _ISO_FORMATS[0 if len(first) <= 10 else 2 if "T" in first else 1]
-    days = stored_days(cells.str.to_datetime(form, time_unit="us", strict=False))
+    if len(first) <= 10:
+        days = cells.str.to_date(form, strict=False, cache=False).to_physical().to_numpy() * 1.0
+    else:
+        days = stored_days(cells.str.to_datetime(form, time_unit="us", strict=False, cache=False))
     # Polars takes 03-09-18 for a day in the year 3.
     days[days < (datetime(1000, 1, 1) - EPOCH).days] = np.nan
     return days

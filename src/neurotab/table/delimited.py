@@ -19,8 +19,8 @@ from neurotab.table.notation import Notation
 from neurotab.table.sources import Source
 from neurotab.table.table import Table, check_width, count, unique_names
 
-BLOCK_BYTES = 16_000_000
-_SAMPLE_BYTES = 1_000_000
+BLOCK_BYTES = 8_000_000
+_SAMPLE_BYTES = 200_000
 _SEPARATORS = ",;\t|"
 _LINES_IN_A_CELL = 1000
 
@@ -112,7 +112,9 @@ def _blocks(source: Source, encoding: str) -> Iterator[_Block]:
 
 def _count(text: bytes, character: str) -> int:
     # NumPy counts several times as fast as bytes.count.
-    return int(np.count_nonzero(np.frombuffer(text, dtype=np.uint8) == ord(character)))
+    codes, step = np.frombuffer(text, dtype=np.uint8), 2**18
+    pieces = (codes[at : at + step] for at in range(0, len(codes), step))
+    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
 
 
 def _end_of_rows(text: bytes) -> int:
@@ -187,7 +189,7 @@ def _fitness(rows: list[list[str]], needed: Sequence[str]) -> tuple[int, bool, i
 def _parts(source: Source, dialect: _Dialect, blocks: Iterator[_Block]) -> Iterator[_Part]:
     line, skipped = 1, 0
     for block in blocks:
-        text, notes = block.text, []
+        text, notes = block.text, list[str]()
         while line <= dialect.lines_before_data and text:
             *above, text = (text + b"\n" * (b"\n" not in text)).split(
                 b"\n", dialect.lines_before_data - line + 1
@@ -195,8 +197,8 @@ def _parts(source: Source, dialect: _Dialect, blocks: Iterator[_Block]) -> Itera
             line += len(above)
         if block.is_last and len(dialect.headers) > 1:
             text, notes = _without_footer(text, dialect.separator)
-        lines = _count(text, "\n")
-        cells = _parse_quickly(text, lines, dialect)
+        cells = _parse_quickly(text, dialect)
+        lines = _count(text, "\n") if cells is None or b'"' in text else cells.height
         if cells is None:
             cells = _parse_strictly(source, text, line, dialect)
         if cells.height < lines or _has_long_line(text):
@@ -216,7 +218,9 @@ def _parts(source: Source, dialect: _Dialect, blocks: Iterator[_Block]) -> Itera
 def _without_footer(text: bytes, separator: str) -> tuple[bytes, list[str]]:
     """Cut off empty lines at the end, and remarks that an empty line parts from the table."""
     remark = rb'[^\n"' + re.escape(separator).encode() + rb"]"
-    footer = rb"\n(?:(```)|[ \r]*\n\s*([A-Za-z*#(]" + remark + rb"*(?:\n" + remark + rb"*)*))?\s*\Z"
+    footer = (
+        rb"\n(?:(```)|[ \r]*\n\s*+([A-Za-z*#(]" + remark + rb"*+(?:\n" + remark + rb"*+)*+))?\s*+\Z"
+    )
     found = re.compile(footer).search(text, max(len(text) - 2000, 0))
     if found is None or text.count(b'"', found.start()):
         return text, []
@@ -229,17 +233,15 @@ def _schema(dialect: _Dialect) -> dict[str, type[pl.String]]:
     return {f"column_{at + 1}": pl.String for at in range(len(dialect.headers))}
 
 
-def _parse_quickly(text: bytes, lines: int, dialect: _Dialect) -> pl.DataFrame | None:
-    """Parse with Polars. Return None unless each line provably gave one row of the right width."""
+def _parse_quickly(text: bytes, dialect: _Dialect) -> pl.DataFrame | None:
+    """Parse with Polars. Return None for any text in which it could hide a fault."""
     separator = dialect.separator
     has_quotes = b'"' in text
-    if not text or (has_quotes and f'{separator} "'.encode() in text):
+    if not text or (has_quotes and not _quotes_are_regular(text, separator)):
         return None
     try:
         cells = pl.read_csv(text, has_header=False, separator=separator, schema=_schema(dialect))
     except pl.exceptions.PolarsError:
-        return None
-    if cells.height != lines + (not text.endswith(b"\n")):
         return None
     if any(cells.to_series(at).count() for at in range(dialect.header_cells, cells.width)):
         return None
@@ -250,6 +252,19 @@ def _parse_quickly(text: bytes, lines: int, dialect: _Dialect) -> pl.DataFrame |
         if between != cells.height * (cells.width - 1):
             return None
     return cells.select(pl.all().replace("", None)) if has_quotes and b'""' in text else cells
+
+
+def _quotes_are_regular(text: bytes, separator: str) -> bool:
+    """Say whether quotes only enclose whole cells, or stand doubled inside them."""
+    codes = np.frombuffer(text, dtype=np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    is_edge = np.zeros(256, dtype=bool)
+    is_edge[list(f'{separator}"\r\n'.encode())] = True
+    before, after = (
+        codes.take(quotes[::2] - 1, mode="clip"),
+        codes.take(quotes[1::2] + 1, mode="clip"),
+    )
+    return len(quotes) % 2 == 0 and bool(is_edge[before].all() and is_edge[after].all())
 
 
 def _parse_strictly(

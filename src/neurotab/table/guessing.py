@@ -60,7 +60,7 @@ def is_code(name: str, known: Floats) -> bool:
 
 def _sample(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
     """Take cells from all over the column, to spare reading all of it in a hopeless way."""
-    filled = cells.drop_nulls()
+    filled = cells.drop_nulls() if cells.null_count() * 2 > len(cells) else cells
     spread = filled.gather(
         np.linspace(0, len(filled) - 1, min(len(filled), _SAMPLE_ROWS), dtype=int)
     )
@@ -74,14 +74,16 @@ def _mostly_numbers(sample: pl.Series) -> bool:
     enough = 0.4 * len(sample)
     if numbers.plain_numbers(sample, ".").count() >= enough:
         return True
-    if sample.str.contains(r"\d").sum() < enough:
+    if sample.str.contains(r"^\D{0,6}\d[^-/]*-?$").sum() < enough:
         return False
     return any(numbers.written_numbers(sample, mark).count() >= enough for mark in (".", ","))
 
 
 def _mostly_dates(sample: pl.Series) -> bool:
-    if sample.str.contains(r"\d\d").sum() * 2 < len(sample):
+    if sample.str.contains(r"\d{4}|\d\W+\w+\W+\d\d|\d[A-Za-z]{3}\d\d").sum() * 2 < len(sample):
         return False
+    if np.isfinite(dates.iso_days(sample)).mean() > 0.5:
+        return True
     orders: tuple[dates.Order, ...] = ("day", "month")
     return any(np.isfinite(dates.written_days(sample, order)).mean() > 0.5 for order in orders)
 
@@ -108,9 +110,10 @@ def _digits_reason(cells: pl.Series, values: Floats) -> str | None:
         if text.str.contains(r"^\s*\d+\s*$").all():
             return "too many digits for a measurement"
     if cells.dtype == pl.String and not (values[:100] % 1 > 0).any():
-        lead = " " if cells.head(100).str.starts_with(" ").any() else ""
-        zeros = cells.filter(cells.str.starts_with(f"{lead}0"))
-        padded = zeros.filter(zeros.str.len_bytes() > len(lead) + 1)
-        if padded.str.contains(r"^ ?0\d+\s*$").any() and not (values % 1 > 0).any():
+        if cells.str.len_bytes().max() == len(f"{max(np.fmin.reduce(values), 0):.0f}"):
+            return None  # no cell has room for padding
+        # Only a cell that sorts before "1", and is not a lone 0, can start with padding.
+        padded = cells.filter((cells < "1") & (cells.str.len_bytes() > 1))
+        if padded.str.contains(r"^\s*0\d+\s*$").any() and not (values % 1 > 0).any():
             return "codes with leading zeros"
     return None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 
@@ -27,6 +28,7 @@ _MEASURES = re.compile(
 _WORDS_ENDING_IN_ID = re.compile("(?:[al]id|acid|grid|brid|bid|mid|pid|vid|uid|oid|rid|kid)$")
 _NUMBERED = "(?:id|number|nummer|num|no|nr|key|code|#)"
 _SAMPLE_ROWS = 5000
+_COLUMNS_COMPARED = 40
 _MANY_LEVELS = 30
 _MANY_SUBJECTS = 10
 
@@ -80,7 +82,7 @@ def repeats_a_subject(name: str, codes: Floats, levels: int, others: Iterable[Fl
     if same_level.sum() < _MANY_LEVELS:
         return False
     fixed = varied = 0
-    for values in others:
+    for values in islice(others, _COLUMNS_COMPARED):
         ordered = np.nan_to_num(values[rows], nan=np.inf)
         changes = ordered[1:] != ordered[:-1]
         if changes[~same_level].mean() > 0.2:

@@ -14,19 +14,17 @@ from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError, TableError, suggest
 from neurotab.base.limits import MAX_CATEGORIES
 from neurotab.table import identifiers
+from neurotab.table.categories import learn_codes
 from neurotab.table.cells import (
     Reading,
     as_text,
-    count_spellings,
     each_column,
     is_nested,
-    read_codes,
     read_dates,
     read_numbers,
 )
 from neurotab.table.columns import Column, Kind, Style
 from neurotab.table.guessing import guess_reading, is_code
-from neurotab.table.spelling import distinct_levels
 from neurotab.table.table import Table, count, quote
 
 _CELLS_NAMED = 3
@@ -86,13 +84,24 @@ def infer_columns(
         return _decide(table, name, kind, markers.get(name, ()), keep=keep_all or bool(kind))
 
     names = [name for name in headers if name not in excluded]
-    decisions = _set_subjects_aside(each_column(decide, names, rows=len(table)))
+    values = np.empty((len(table), len(names)), order="F")
+
+    def decide_and_store(place: int) -> _Decision:
+        # Storing at once frees the column's working memory for the next, which halves the peak.
+        decision = decide(names[place])
+        if decision.values is None:
+            return decision
+        values[:, place] = decision.values
+        return replace(decision, values=values[:, place])
+
+    decisions = each_column(decide_and_store, range(len(names)), rows=len(table))
+    decisions = _set_subjects_aside(decisions)
     used = [decision.values for decision in decisions if decision.values is not None]
-    values = np.empty((len(table), len(used)), order="F")
-    each_column(lambda at: np.copyto(values[:, at], used[at]), range(len(used)), rows=len(table))
+    for place, stored in enumerate(used):
+        values[:, place] = stored
     return Typed(
         tuple(decision.column for decision in decisions),
-        values,
+        values[:, : len(used)],
         tuple(note for decision in decisions for note in decision.notes),
     )
 
@@ -196,11 +205,10 @@ def _decide_category(table: Table, column: Column, *, keep: bool) -> _Decision:
             return _unused(name, reason, identifies_rows=is_id and distinct < len(filled))
         if distinct > MAX_CATEGORIES:
             return _too_many(table, name, distinct, keep=keep, is_id=is_id)
-    counts = count_spellings(cells, column.missing)
-    if len(counts) > MAX_CATEGORIES:
-        return _too_many(table, name, len(counts), keep=keep, is_id=is_id)
-    column = replace(column, levels=distinct_levels(counts))
-    codes = read_codes(cells, column)
+    names, codes = learn_codes(cells, column.missing)
+    if len(names) > MAX_CATEGORIES:
+        return _too_many(table, name, len(names), keep=keep, is_id=is_id)
+    column = replace(column, levels=names)
     filled_rows = len(codes) - int(np.count_nonzero(np.isnan(codes)))
     if not keep:
         levels = len(column.levels)

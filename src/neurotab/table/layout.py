@@ -57,7 +57,13 @@ def find_layout(source: str, sample: Rows, needed: Sequence[str]) -> Layout:
     body = filled[len(filled) // 2 :]
     places = {at for row in body for at in row}
     typed = {at for at in places if _holds_values([row[at] for row in body[-20:] if at in row])}
-    wide = [at for at, row in enumerate(rows) if len(row) * 2 > len(places)]
+    # A saved index has no name, so its header may be one cell short.
+    named = places - {0}
+    wide = [
+        at
+        for at, row in enumerate(rows)
+        if len(row) * 2 > len(places) or (row and row.keys() == named)
+    ]
     wide = wide or [max(range(len(rows)), key=lambda at: len(rows[at]))]
 
     header = _named_header(rows, wide, needed)
@@ -105,7 +111,7 @@ def _likely_header(rows: list[dict[int, str]], wide: list[int], typed: set[int])
     header = wide[0]
     for at in wide[1:15]:
         row = rows[at]
-        if not all(map(_is_word, row.values())) or _is_units(row, typed):
+        if not all(map(_is_word, row.values())):
             continue
         is_fuller = len(set(row.values())) > max(len(set(above.values())) for above in rows[:at])
         after_a_break = not rows[at - 1] and len(row) >= len(rows[header])
@@ -133,15 +139,11 @@ def _is_units(row: dict[int, str], typed: set[int]) -> bool:
     if any(_VALUE.fullmatch(cell) for cell in over_values):
         return False
     words = [cell for cell in over_values if _is_word(cell)]
-    return (
-        any(_UNIT.fullmatch(word) for word in words)
-        and all(_UNIT.fullmatch(cell) for at, cell in row.items() if at not in typed)
-    ) or (
-        len(set(words)) > 1
-        and row.keys() <= typed
-        and max(map(len, words)) <= 12
-        and len(row) < len(typed)
-    )
+    if not all(_UNIT.fullmatch(cell) for at, cell in row.items() if at not in typed):
+        return False
+    only_dashes = len(over_values) > 1 and set(row.values()) == {"-"}
+    short_words = len(set(words)) > 1 and max(map(len, words)) <= 12
+    return only_dashes or short_words or any(_UNIT.fullmatch(word) for word in words)
 
 
 def is_blank(cells: pl.Series) -> pl.Series:

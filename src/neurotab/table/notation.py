@@ -48,12 +48,24 @@ class Notation:
     @cached_property
     def usual_decimal(self) -> Mark | None:
         """The decimal mark, if the columns that prove one agree."""
-        return self._agreed(_DECIMALS)
+        return self._agreed(_DECIMALS) or self._implied_by_thousands()
 
     @cached_property
     def usual_order(self) -> Order | None:
         """The date order, if the columns that prove one agree."""
         return self._agreed(_ORDERS)
+
+    def _implied_by_thousands(self) -> Mark | None:
+        """Beside 856, 1.710 has a thousands mark: decimals would be 856.000, or else 1.71."""
+        if self.separator in (None, ","):
+            return None
+        marks: set[Mark] = set()
+        for cells in self._first.head(_SAMPLE_ROWS):
+            text = cells.alias("cell")
+            if text.str.contains(r"^\s*[1-9]\d\d\s*$").any():
+                grouping = text.str.extract(r"^\s*[1-9]\d{0,2}([.,])\d\d0\s*$").drop_nulls()
+                marks |= {"," if mark == "." else "." for mark in grouping.unique()}
+        return marks.pop() if len(marks) == 1 else None
 
     def _proven(self, name: str, proofs: Mapping[_Choice, str]) -> _Choice | None:
         start = [self._first.head(_SAMPLE_ROWS), self._first]

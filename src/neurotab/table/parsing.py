@@ -9,7 +9,8 @@ import numpy as np
 
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
-from neurotab.table.cells import Reading, as_text, each_column, read_codes, read_dates, read_numbers
+from neurotab.table.categories import read_codes
+from neurotab.table.cells import Reading, as_text, each_column, read_dates, read_numbers
 from neurotab.table.columns import BadCells, Column
 from neurotab.table.spelling import TRUTH, fold
 from neurotab.table.table import CellError, Table, count

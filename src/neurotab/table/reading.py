@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 from urllib.parse import unquote
 
+import numpy as np
 import polars as pl
 
 from neurotab.base.errors import TableError
@@ -99,6 +100,11 @@ def read_batches(
     elif frames.is_pandas(data):
         yield frames.from_pandas("The frame", data)
     elif isinstance(data, Mapping):
+        if data and all(isinstance(value, list | np.ndarray) for value in data.values()):
+            raise TableError(
+                "A dict is one row, but this one holds whole columns. "
+                "Give a list of dicts, or make a pandas or Polars frame of it."
+            )
         yield frames.from_records("The input", [data])
     elif isinstance(data, list | tuple):
         yield frames.from_records("The input", data) if data else _no_rows("The input", needed)

@@ -1,5 +1,6 @@
 """Reading one dict or JSON record in microseconds."""
 
+import json
 import math
 import re
 from collections import Counter
@@ -15,9 +16,11 @@ from neurotab.table.dates import EPOCH
 from neurotab.table.frames import check_records, from_columns
 from neurotab.table.parsing import Counts, Parsed, parse_columns
 from neurotab.table.spelling import names_by_key, same_names
-from neurotab.table.table import CellError
+from neurotab.table.table import CellError, quote
 
 _ISO_DAY = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}")
+# Three decimals are left out: 1.200 may be a thousand and two hundred.
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
 _SOURCE = "The input"
 
 
@@ -54,6 +57,8 @@ class RecordParser:
                 column = self._columns[place]
                 value = _plain_value(cell, column)
                 if value is None:
+                    if column.kind == "category" and bad_cells == "stop":
+                        _check_single(cell, column, len(flat) // len(row) + 1)
                     hard.add(place)
                 elif value == -1 and column.kind == "category":
                     counts["new category", column.name] += 1
@@ -63,11 +68,18 @@ class RecordParser:
         values = np.array(flat, dtype=np.float64).reshape(len(rows), len(self._names))
         if hard:
             places = sorted(hard)
-            cells = {self._names[place]: [row[place] for row in rows] for place in places}
+            # Text in the other columns of numbers and dates may show the notation.
+            cells = {
+                column.name: [row[place] for row in rows]
+                for place, column in enumerate(self._columns)
+                if place in hard
+                or (column.kind != "category" and any(type(row[place]) is str for row in rows))
+            }
             columns = [self._columns[place] for place in places]
             parsed = parse_columns(from_columns(_SOURCE, cells), columns, bad_cells=bad_cells)
             values[:, places] = parsed.values
-            counts = Counter({key: n for key, n in counts.items() if key[1] not in cells})
+            redone = {column.name for column in columns}
+            counts = Counter({key: n for key, n in counts.items() if key[1] not in redone})
             counts.update(parsed.counts)
         return Parsed(values, counts)
 
@@ -91,18 +103,25 @@ class RecordParser:
         return cells
 
 
+def _check_single(cell: object, column: Column, number: int) -> None:
+    """Refuse a list where a category belongs, which would otherwise pass for a new category."""
+    if isinstance(cell, list | dict) and column.lookup.code(json.dumps(cell, default=str)) < 0:
+        where = f"{_SOURCE}, column {column.name!r}, data row {number}"
+        message = f"{where}: {quote(cell)} is not one value. Give each row its own record."
+        raise CellError(message, column.name, number)
+
+
 def _plain_value(cell: object, column: Column) -> float | None:
     """Return a cell's value if no notation can bear on it, and otherwise None."""
-    if cell is None:
+    if cell is None or (type(cell) is float and math.isnan(cell)):
         return math.nan
     if column.kind == "category":
         return column.lookup.code(str(cell)) if type(cell) in (str, int, bool) else None
-    if (
-        column.kind == "date"
-        and not column.missing
-        and type(cell) is str
-        and _ISO_DAY.fullmatch(cell)
-    ):
+    if type(cell) is not str or column.missing or column.is_percent:
+        return None
+    if column.kind == "number":
+        return float(cell) if _PLAIN_NUMBER.fullmatch(cell) else None
+    if _ISO_DAY.fullmatch(cell):
         try:
             return float((date.fromisoformat(cell) - EPOCH.date()).days)
         except ValueError:

@@ -4,11 +4,11 @@ import numpy as np
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
-from neurotab.table.cells import as_text, count_spellings, read_codes, read_dates, read_numbers
-from neurotab.table.columns import BadCells, Column
+from neurotab.table.categories import learn_codes
+from neurotab.table.cells import read_dates, read_numbers
+from neurotab.table.columns import BadCells
 from neurotab.table.guessing import guess_reading
 from neurotab.table.parsing import check_cells
-from neurotab.table.spelling import distinct_levels
 from neurotab.table.table import Table
 
 
@@ -49,9 +49,7 @@ def parse_times(table: Table, name: str) -> Floats:
 
 def parse_groups(table: Table, name: str) -> Ints:
     """Number the groups from 0, without holes. Each blank cell is a group of its own."""
-    cells = as_text(table.column(table.find(name)))
-    levels = distinct_levels(count_spellings(cells))
-    codes = read_codes(cells, Column(name=name, kind="category", levels=levels))
+    levels, codes = learn_codes(table.column(table.find(name)))
     blank = np.isnan(codes)
     codes[blank] = len(levels) + np.arange(blank.sum())
     return codes.astype(np.int64)

@@ -3,6 +3,7 @@
 import io
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -34,7 +35,7 @@ def write_workbook(
                 sheet = book.add_worksheet()
                 sheet.freeze_panes(1, 0)
                 for at, header in enumerate(headers):
-                    sheet.write_string(0, at, header)
+                    _write_text(sheet, 0, at, header)
                 row = 0
                 for frame in batches:
                     _check_fits(row + frame.height, frame)
@@ -47,6 +48,14 @@ def write_workbook(
         except xlsxwriter.exceptions.FileCreateError as error:
             raise OSError(str(error)) from error
     stream.write(packed.getbuffer())
+
+
+def _write_text(sheet: Any, row: int, at: int, cell: str) -> None:
+    if cell.startswith("<r>"):
+        # XlsxWriter would copy this into the sheet as markup, unless it comes in pieces.
+        sheet.write_rich_string(row, at, cell[:1], cell[1:2], cell[2:])
+    else:
+        sheet.write_string(row, at, cell)
 
 
 def _check_fits(rows: int, frame: pl.DataFrame) -> None:
@@ -76,7 +85,7 @@ def _excel_column(
     # Excel keeps 15 digits, so a longer id has to stay text.
     fits = text.str.contains(_EXCEL_NUMBER) & (text.str.count_matches(r"\d") <= 15)
     if not ((as_numbers or cells.dtype.is_numeric()) and (fits | is_blank(text)).all()):
-        return sheet.write_string, text.to_list()
+        return partial(_write_text, sheet), text.to_list()
     decimals = text.str.extract(r"\.(\d*0)$").str.len_bytes().drop_nulls().unique()
     padded = {digits: book.add_format({"num_format": "0." + "0" * digits}) for digits in decimals}
 

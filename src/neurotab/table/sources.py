@@ -65,7 +65,7 @@ class Source:
             is_packed = raw.read(2) == _GZIP
             raw.seek(0)
             stream = cast(BinaryIO, gzip.GzipFile(fileobj=raw) if is_packed else raw)
-            while chunk := stream.read(size):
+            while chunk := stream.read(size if is_packed else _to_line_end(stream, size)):
                 if stream.tell() > MAX_LINE_BYTES + MAX_ARCHIVE_RATIO * raw.tell():
                     raise TableError(
                         f"{self.name} unpacks to over {MAX_ARCHIVE_RATIO} times its size, which "
@@ -104,6 +104,15 @@ class Source:
                 f"{self.name}, line {line}: the text is not UTF-8. Give its encoding, such as "
                 "--encoding cp1252 for Excel's CSV or --encoding utf-16 for its Unicode text."
             ) from error
+
+
+def _to_line_end(stream: BinaryIO, size: int) -> int:
+    """Stretch `size` to the end of a line, which spares the reader from copying every piece."""
+    start = stream.tell()
+    stream.seek(start + size)
+    rest = len(stream.readline(size))
+    stream.seek(start)
+    return size + rest
 
 
 @contextmanager

@@ -9,7 +9,7 @@ TRUTH = {"1": 1, "true": 1, "yes": 1, "y": 1, "t": 1, "0": 0, "false": 0, "no": 
 
 # Not three zeros, which may be a thousand.
 _WHOLE = re.compile(r"(-?[0-9]+)[.,](?:0{1,2}|0{4,})")
-_NUMBER = re.compile(r"(-?)0*([0-9]+)(?:(?:\.|,(?![0-9]{3}$))([0-9]*?)0*)?")
+_NUMBER = re.compile(r"(?=.{1,400}$)(-?)0*([0-9]+)(?:(?:\.|,(?![0-9]{3}$))([0-9]*?)0*)?")
 _MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[ t]00:00:00(?:\.0+)?$")
 _ESCAPED_FORMULA = re.compile(r"^'(?=[=+\-@])")
 _INVISIBLE = dict.fromkeys([0, 0x200B, 0xFEFF])

@@ -11,13 +11,14 @@ from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError, TableError, suggest
 from neurotab.base.limits import MAX_CLASSES
 from neurotab.table import identifiers
-from neurotab.table.cells import as_text, count_spellings, is_nested, read_codes, read_numbers
+from neurotab.table.categories import learn_codes, read_codes
+from neurotab.table.cells import as_text, is_nested, read_numbers
 from neurotab.table.columns import Column, Target, Task
 from neurotab.table.guessing import guess_reading
 from neurotab.table.inference import as_markers, full_style
 from neurotab.table.numbers import is_gap_word
 from neurotab.table.parsing import check_cells
-from neurotab.table.spelling import TRUTH, Levels, distinct_levels, fold
+from neurotab.table.spelling import TRUTH, Levels, fold
 from neurotab.table.table import Table, quote
 
 _FEW_VALUES = 10
@@ -121,7 +122,7 @@ def _classes(table: Table, where: str, target: Target, task: Task | None) -> Tar
         raise _identifier(where, " If it is a quantity, pass --task regression." if task else "")
     # Spellings can outnumber classes, but not by this much.
     is_hopeless = distinct > 10 * MAX_CLASSES
-    classes = () if is_hopeless else distinct_levels(count_spellings(cells, target.missing))
+    classes = () if is_hopeless else learn_codes(cells, target.missing)[0]
     if is_hopeless or len(classes) > MAX_CLASSES:
         raise TableError(
             f"{where} has {len(classes) or distinct:,} classes, and the limit is {MAX_CLASSES:,}. "

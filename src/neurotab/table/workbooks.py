@@ -154,7 +154,7 @@ def _read_sheet(
     ]
     notes += layout.skipped_note(len(blank), "row")
     notes += layout.skipped_note(len(headers) - len(kept), "column")
-    columns, with_points = text.get_columns(), set()
+    columns, with_points = text.get_columns(), set[int]()
     if len(places):
         rows = range(places[0], places[-1] + 1)
         columns, with_points = _typed(book, sheet, text, rows, places - rows.start)
@@ -182,7 +182,7 @@ def _typed(
             columns[at] = _narrowed(cells)
         elif written.cast(pl.Float64, strict=False).count():
             unsure.append(at)
-    with_points = set()
+    with_points: set[int] = set()
     if unsure:
         floats = _load(book, sheet, "float", rows)[places]
         # Only a cell that Excel holds as a number can be had as true or false.
