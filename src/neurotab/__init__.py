@@ -1,1 +1,83 @@
-"""Turn a table into a neural network that people can trust and use."""
+"""Turn a table into a neural network that people can trust and use.
+
+    model = neurotab.train("customers.csv", target="Exited")
+    model.evaluation                      # scores on rows that it did not train on
+    model.predict("new_customers.csv")    # also a frame, a dict or a list of dicts
+    model.save("churn.ntab")
+    model = neurotab.load("churn.ntab")
+
+A mistake in the input or the options raises a `NeurotabError`. Only `train` imports JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from neurotab.base.errors import (
+        MissingExtraError,
+        ModelFileError,
+        NeurotabError,
+        OptionError,
+        OutputError,
+        RecipeError,
+        TableError,
+        TrainingError,
+    )
+    from neurotab.features.preparation import ColumnSteps, Preparation
+    from neurotab.interfaces.model import Model, load
+    from neurotab.interfaces.notes import DataWarning
+    from neurotab.interfaces.train import train
+    from neurotab.network.library import load_recipe
+    from neurotab.network.recipe import Embedding, Layer, Optimiser, Output, Recipe, Training
+
+__all__ = [
+    "ColumnSteps",
+    "DataWarning",
+    "Embedding",
+    "Layer",
+    "MissingExtraError",
+    "Model",
+    "ModelFileError",
+    "NeurotabError",
+    "Optimiser",
+    "OptionError",
+    "Output",
+    "OutputError",
+    "Preparation",
+    "Recipe",
+    "RecipeError",
+    "TableError",
+    "Training",
+    "TrainingError",
+    "load",
+    "load_recipe",
+    "train",
+]
+
+# Each name is imported on first use, so that `import neurotab` and `neurotab --help` are instant.
+_HOMES = {
+    "base.errors": [name for name in __all__ if name.endswith("Error")],
+    "features.preparation": ["ColumnSteps", "Preparation"],
+    "interfaces.model": ["Model", "load"],
+    "interfaces.notes": ["DataWarning"],
+    "interfaces.train": ["train"],
+    "network.library": ["load_recipe"],
+    "network.recipe": ["Embedding", "Layer", "Optimiser", "Output", "Recipe", "Training"],
+}
+
+if not TYPE_CHECKING:  # Type checkers would accept any misspelt name.
+
+    def __getattr__(name):
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
+else:
+    __version__: str

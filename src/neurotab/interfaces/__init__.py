@@ -1,0 +1,1 @@
+"""What users touch: the Python API, the command line, scikit-learn, HTTP and ONNX."""
