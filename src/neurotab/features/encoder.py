@@ -38,7 +38,8 @@ class Scalars:
             midnight = xp.floor(days)
             since_monday = midnight + 3.0  # 1970-01-01 was a Thursday
             weekday = since_monday - 7.0 * xp.floor(since_monday / 7.0)
-            blocks += [xp.sin(angle), xp.cos(angle), weekday, (days - midnight) * 24.0]
+            cosine = xp.sin(angle + math.pi / 2)  # ONNX Runtime has no cosine in float64
+            blocks += [xp.sin(angle), cosine, weekday, (days - midnight) * 24.0]
         if self.looked_up.size:
             codes = _pick(xp, values, self.looked_up)
             codes = xp.astype(xp.where(xp.isnan(codes), UNSEEN - 1, codes), xp.int64)
