@@ -1,0 +1,179 @@
+"""One ONNX graph from raw columns to predictions, traced from the model's own forward pass."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from neurotab.base.arrays import Array, Floats, Namespace
+from neurotab.base.errors import OutputError
+from neurotab.base.extras import require_extra
+from neurotab.base.files import PathLike, atomic_write, check_output
+from neurotab.features.encoder import UNSEEN
+from neurotab.metrics.rows import decide
+from neurotab.model.trained import TrainedModel
+from neurotab.table import Column, RecordParser, Style, parse_columns, read_table
+from neurotab.table.frames import INPUT_SUFFIX
+
+_OUTPUTS = ("prediction", "probabilities")
+_GAP_CODE = -2  # ONNX maps strings to integers, which have no NaN
+_LARGEST_FILE = 2**31 - 1  # protobuf's limit
+_CHECKED_ROWS = 256
+# Runtimes round float32 sums in their own order. A wrong graph is out by far more than this.
+_TOLERANCE = 1e-4
+
+
+def export(trained: TrainedModel, path: PathLike) -> None:
+    """Write the graph to `path`, but only if ONNX Runtime gets the model's scores from it."""
+    require_extra("onnx", "Exporting to ONNX")
+    check_output(path)
+    if 4 * trained.predictor.cost > _LARGEST_FILE:
+        raise OutputError(
+            "The model is larger than the 2 GB that an ONNX file can hold. "
+            "Train it with --compact, or with a smaller recipe."
+        )
+    graph = _build(trained)
+    _check(trained, graph)
+    with atomic_write(path) as stream:
+        stream.write(graph)
+
+
+def input_names(trained: TrainedModel) -> list[str]:
+    """The graph's name for each used column: its own, unless an output has that name."""
+    taken = {*_OUTPUTS, *(column.name for column in trained.used_columns)}
+    names = []
+    for column in trained.used_columns:
+        name = column.name
+        while column.name in _OUTPUTS and name in taken:
+            name += INPUT_SUFFIX
+        names.append(name)
+    return names
+
+
+def _build(trained: TrainedModel) -> bytes:
+    import ndonnx as ndx
+
+    columns = dict(zip(input_names(trained), trained.used_columns, strict=True))
+    inputs = {
+        name: ndx.argument(
+            shape=("rows",), dtype=ndx.utf8 if column.kind == "category" else ndx.float64
+        )
+        for name, column in columns.items()
+    }
+    values = ndx.stack([_read(ndx, inputs[name], columns[name]) for name in columns], axis=1)
+    graph = ndx.build(inputs, _outputs(ndx, trained, trained.predictor.trace(ndx, values)))
+    graph.producer_name = "neurotab"
+    graph.metadata_props.add(key="neurotab", value=json.dumps(_metadata(trained, columns)))
+    serialised: bytes = graph.SerializeToString()
+    return serialised
+
+
+def _read(ndx: Namespace, cells: Array, column: Column) -> Array:
+    """One raw input (row,) as a column of the table layer's `values`."""
+    if column.kind == "category":
+        codes = {text: column.lookup.code(text) for text in ("", *column.missing, *column.levels)}
+        mapping = {text: _GAP_CODE if np.isnan(code) else int(code) for text, code in codes.items()}
+        found = ndx.extensions.static_map(cells, mapping, int(UNSEEN))
+        return ndx.where(found == _GAP_CODE, np.nan, ndx.astype(found, ndx.float64))
+    is_gap = ndx.abs(cells) == np.inf
+    for marker in _numeric_markers(column).tolist():
+        is_gap = is_gap | (cells == marker)
+    return ndx.where(is_gap, np.nan, cells)
+
+
+def _numeric_markers(column: Column) -> Floats:
+    """The `--missing` markers that are numbers or dates, as the values that they spell."""
+    style = Style(decimal=".", order=column.style.order or "day")
+    parser = RecordParser([Column(name=column.name, kind=column.kind, style=style)])
+    markers = [
+        parser.parse([{column.name: marker}], bad_cells="missing").values[0, 0]
+        for marker in column.missing
+    ]
+    return np.array([marker for marker in markers if not np.isnan(marker)])
+
+
+def _outputs(ndx: Namespace, trained: TrainedModel, predicted: Array) -> dict[str, Array]:
+    target = trained.target
+    if target.task == "regression":
+        return {"prediction": predicted[:, 0]}
+    positive = target.positive_index
+    if positive is None:
+        decided = ndx.argmax(predicted, axis=1)
+    else:
+        is_positive = ndx.astype(predicted[:, positive] >= trained.cutoff, ndx.int64)
+        decided = is_positive if positive else 1 - is_positive
+    labels = ndx.asarray(np.array(target.labels))
+    return {"prediction": ndx.take(labels, decided, axis=0), "probabilities": predicted}
+
+
+def _metadata(trained: TrainedModel, columns: Mapping[str, Column]) -> dict[str, object]:
+    """What a program that has only the ONNX file needs to know."""
+    target = trained.target
+    return {
+        "target": target.name,
+        "task": target.task,
+        "classes": target.labels,
+        "cutoff": trained.cutoff if target.task == "binary" else None,
+        "inputs": [
+            {"name": name, "kind": column.kind, "categories": column.levels}
+            for name, column in columns.items()
+        ],
+    }
+
+
+def _check(trained: TrainedModel, graph: bytes) -> None:
+    """Give the same raw cells to the graph, and to the table layer and the model."""
+    import onnxruntime
+
+    rng = np.random.default_rng(0)
+    columns = trained.used_columns
+    feed = {column.name: _trial_cells(column, rng) for column in columns}
+    frame = pl.DataFrame([_as_series(column, feed[column.name]) for column in columns])
+    # The graph takes parsed numbers, so the rule about % signs has no bearing on them.
+    plain = [replace(column, is_percent=False) for column in columns]
+    expected = trained.predictor.predict(parse_columns(read_table(frame), plain).values)
+
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    renamed = dict(zip(input_names(trained), feed.values(), strict=True))
+    prediction, *probabilities = session.run(None, renamed)
+    if trained.target.task == "regression":
+        spread = max(part.pack.head.spread for part in trained.predictor.parts)
+        errors = np.abs(prediction - expected[:, 0]) / (spread + np.abs(expected[:, 0]))
+    else:
+        decided = decide(trained.target, probabilities[0], trained.cutoff)
+        is_mislabelled = prediction != np.array(trained.target.labels)[decided]
+        errors = np.abs(probabilities[0] - expected).max(axis=1) + is_mislabelled
+    if wrong := np.count_nonzero(~(errors <= _TOLERANCE)):
+        raise OutputError(
+            f"ONNX Runtime {onnxruntime.__version__} disagrees with the model on {wrong} of "
+            f"{len(errors)} trial rows (by up to {errors.max():.2g}), so nothing was written. "
+            "Upgrade ndonnx and onnxruntime, or deploy the model with `neurotab serve`."
+        )
+
+
+def _trial_cells(column: Column, rng: np.random.Generator) -> NDArray[Any]:
+    """Ordinary cells, among gaps, markers and categories that training never had."""
+    ordinary: NDArray[Any]
+    if column.kind == "category":
+        ordinary = rng.choice(np.array(column.levels or ("",), dtype=object), _CHECKED_ROWS)
+        odd = np.array(["", "(new category)", *column.missing], dtype=object)
+    else:
+        if column.kind == "date":
+            ordinary = rng.integers(4 * 10_000, 4 * 22_000, _CHECKED_ROWS) / 4
+        else:
+            ordinary = rng.random(_CHECKED_ROWS) * column.magnitude
+            ordinary[::2] = ordinary[::2].round()
+        odd = np.array([np.nan, *_numeric_markers(column)])
+    return np.where(rng.random(_CHECKED_ROWS) < 0.1, rng.choice(odd, _CHECKED_ROWS), ordinary)
+
+
+def _as_series(column: Column, cells: NDArray[Any]) -> pl.Series:
+    if column.kind == "number":
+        return pl.Series(column.name, cells)
+    if column.kind == "date":
+        return pl.Series(column.name, [column.cell(days) for days in cells], dtype=pl.String)
+    return pl.Series(column.name, cells.tolist(), dtype=pl.String)

@@ -1,0 +1,13 @@
+"""neurotab's models as scikit-learn estimators. `docs/scikit-learn.md` shows how to use them."""
+
+from neurotab.base.extras import require_extra
+
+require_extra("sklearn", "neurotab.sklearn")
+
+from neurotab.interfaces.sklearn import (  # noqa: E402
+    EXPECTED_FAILED_CHECKS,
+    NeurotabClassifier,
+    NeurotabRegressor,
+)
+
+__all__ = ["EXPECTED_FAILED_CHECKS", "NeurotabClassifier", "NeurotabRegressor"]
