@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from neurotab.base.errors import NeurotabError
 from neurotab.table import (
     RecordParser,
-    delimited,
+    blocks,
     infer_columns,
     infer_target,
     parse_columns,
@@ -48,7 +48,7 @@ def test_what_pythons_writer_wrote_comes_back_cell_for_cell(cells, separator, en
     text = io.StringIO()
     writer = python_csv.writer(text, delimiter=separator, lineterminator=ending)
     writer.writerows([("n", "left", "right"), *rows])
-    with mock.patch.object(delimited, "BLOCK_BYTES", block):
+    with mock.patch.object(blocks, "BLOCK_BYTES", block):
         assert csv(text.getvalue(), needed=["left"]).cells.fill_null("").rows() == rows
 
 

@@ -12,8 +12,8 @@ from neurotab.base.errors import TableError
 from neurotab.table import (
     CellError,
     RecordParser,
+    blocks,
     count_notes,
-    delimited,
     infer_columns,
     parse_columns,
     read_batches,
@@ -131,7 +131,7 @@ def test_codes_and_flags_survive_a_change_of_type():
 def test_batches_of_a_text_file_share_a_notation_that_only_the_last_row_shows(
     monkeypatch, tmp_path, pack
 ):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 500)
     rows = '1.200;"Rye";09/03/2018;"two\nlines";\n' * 200 + "2,5;Ely;09/14/2018;x;late\n"
     path = tmp_path / "long.csv"
     path.write_bytes(pack(f"Title\nSpend;Home Town;Day;Remark;\n{rows}".encode()))
@@ -148,7 +148,7 @@ def test_batches_of_a_text_file_share_a_notation_that_only_the_last_row_shows(
 
 
 def test_a_fault_in_a_late_batch_has_its_own_line(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
     with pytest.raises(TableError, match="line 303:"):
         csv("Title\na,b\n" + "1,2\n" * 300 + "1\n1,2\n")
 

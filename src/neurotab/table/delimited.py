@@ -1,65 +1,40 @@
-"""CSV and its kin, read in blocks of whole rows so that none can vanish and memory stays flat."""
+"""CSV and its kin: finding the separator and the header, and handing out batches."""
 
-import codecs
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
 
-import numpy as np
 import polars as pl
 
 from neurotab.base.errors import TableError
-from neurotab.base.limits import MAX_CELL_BYTES, MAX_LINE_BYTES
+from neurotab.base.limits import MAX_LINE_BYTES
 from neurotab.table import layout
+from neurotab.table.blocks import read_blocks
 from neurotab.table.notation import Notation
+from neurotab.table.rows import Dialect, parse_blocks
 from neurotab.table.sources import Source
-from neurotab.table.table import Table, check_width, count, unique_names
+from neurotab.table.table import Table, check_width, unique_names
 
-BLOCK_BYTES = 8_000_000
 _SAMPLE_BYTES = 200_000
 _SEPARATORS = ",;\t|"
-_LINES_IN_A_CELL = 1000
-
-
-@dataclass(frozen=True)
-class _Block:
-    text: bytes  # whole rows
-    progress: float
-    is_last: bool
-
-
-@dataclass(frozen=True)
-class _Dialect:
-    separator: str
-    headers: tuple[str, ...]  # one for each cell of a data row
-    header_cells: int
-    lines_before_data: int
-    notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Part:
-    cells: pl.DataFrame
-    progress: float
-    notes: tuple[str, ...]
 
 
 def read_delimited(source: Source, encoding: str, needed: Sequence[str]) -> Iterator[Table]:
     """Yield a text file's rows in batches, with every cell as text."""
     # Python's own limit, which is process-wide, is below ours.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    blocks = _blocks(source, encoding)
+    blocks = read_blocks(source, encoding)
     start = next(blocks)
     dialect = _find_dialect(source, start.text, needed)
-    parts = _parts(source, dialect, chain([start], blocks))
+    parts = parse_blocks(source, dialect, chain([start], blocks))
     first = next(parts)
 
     def read_again() -> Iterator[pl.DataFrame]:
-        later = () if start.is_last else _parts(source, dialect, _blocks(source, encoding))
+        later = (
+            () if start.is_last else parse_blocks(source, dialect, read_blocks(source, encoding))
+        )
         return (part.cells for part in islice(later, 1, None))
 
     empty = {at for at, header in enumerate(dialect.headers) if not header.strip()}
@@ -90,47 +65,7 @@ def read_delimited(source: Source, encoding: str, needed: Sequence[str]) -> Iter
         notes, rows = (), rows + part.cells.height
 
 
-def _blocks(source: Source, encoding: str) -> Iterator[_Block]:
-    chunks = source.utf8_chunks(BLOCK_BYTES, encoding)
-    text, progress = next(chunks, (b"", 1.0))
-    text = text.removeprefix(codecs.BOM_UTF8)
-    old_mac = text.count(b"\r", 0, _SAMPLE_BYTES) > 2 * text.count(b"\n", 0, _SAMPLE_BYTES) + (
-        b"\n" in text[:_SAMPLE_BYTES]
-    )
-    text = text.replace(b"\r", b"\n") if old_mac else text
-    for chunk, read in chunks:
-        if end := _end_of_rows(text):
-            yield _Block(text[:end], progress, is_last=False)
-        elif len(text) > MAX_LINE_BYTES:
-            raise TableError(
-                f"{source.name} has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit. "
-                "Check that it is a table, with one row on each line."
-            )
-        text, progress = text[end:] + (chunk.replace(b"\r", b"\n") if old_mac else chunk), read
-    yield _Block(text, 1.0, is_last=True)
-
-
-def _count(text: bytes, character: str) -> int:
-    # NumPy counts several times as fast as bytes.count.
-    codes, step = np.frombuffer(text, dtype=np.uint8), 2**18
-    pieces = (codes[at : at + step] for at in range(0, len(codes), step))
-    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
-
-
-def _end_of_rows(text: bytes) -> int:
-    """Return the place after the last line end that is outside quotes."""
-    last = end = text.rfind(b"\n") + 1
-    quotes = _count(text, '"') - text.count(b'"', end) if b'"' in text else 0
-    for _ in range(_LINES_IN_A_CELL):
-        if quotes % 2 == 0:
-            return end
-        previous = text.rfind(b"\n", 0, end - 1) + 1
-        quotes -= text.count(b'"', previous, end)
-        end = previous
-    return last  # The odd quote opens no cell, as in 5" nail. If it does, the parser will say.
-
-
-def _find_dialect(source: Source, start: bytes, needed: Sequence[str]) -> _Dialect:
+def _find_dialect(source: Source, start: bytes, needed: Sequence[str]) -> Dialect:
     # Wide tables get a longer sample, so that it still has a few rows.
     size = max(_SAMPLE_BYTES, 8 * start.find(b"\n"))
     text = source.decode(start[: start.find(b"\n", size) + 1 or None])
@@ -158,7 +93,7 @@ def _find_dialect(source: Source, start: bytes, needed: Sequence[str]) -> _Diale
     ):
         width = len(header)
     headers = (*header, *[""] * width)[:width]
-    return _Dialect(
+    return Dialect(
         separator, headers, len(header), line_counts[found.first_data_row - 1], found.notes
     )
 
@@ -184,130 +119,3 @@ def _fitness(rows: list[list[str]], needed: Sequence[str]) -> tuple[int, bool, i
         len(row) in (width - 1, width + 1) for row in rows[:1] if len(row) > 1
     )
     return names, width > 1, alike, width
-
-
-def _parts(source: Source, dialect: _Dialect, blocks: Iterator[_Block]) -> Iterator[_Part]:
-    line, skipped = 1, 0
-    for block in blocks:
-        text, notes = block.text, list[str]()
-        while line <= dialect.lines_before_data and text:
-            *above, text = (text + b"\n" * (b"\n" not in text)).split(
-                b"\n", dialect.lines_before_data - line + 1
-            )
-            line += len(above)
-        if block.is_last and len(dialect.headers) > 1:
-            text, notes = _without_footer(text, dialect.separator)
-        cells = _parse_quickly(text, dialect)
-        lines = _count(text, "\n") if cells is None or b'"' in text else cells.height
-        if cells is None:
-            cells = _parse_strictly(source, text, line, dialect)
-        if cells.height < lines or _has_long_line(text):
-            _check_lengths(source, cells, dialect)
-        # In a file of one column, an empty line is a row with a gap.
-        if cells.width > 1 and len(blank := layout.blank_rows(cells)):
-            cells = cells.filter(pl.repeat(True, cells.height, eager=True).scatter(blank, False))
-            skipped += len(blank)
-        if block.is_last:
-            if totals := layout.totals_note(cells):
-                cells, notes = cells.head(-1), [totals, *notes]
-            notes += layout.skipped_note(skipped, "row")
-        yield _Part(cells, block.progress, tuple(notes))
-        line += lines
-
-
-def _without_footer(text: bytes, separator: str) -> tuple[bytes, list[str]]:
-    """Cut off empty lines at the end, and remarks that an empty line parts from the table."""
-    remark = rb'[^\n"' + re.escape(separator).encode() + rb"]"
-    footer = (
-        rb"\n(?:(```)|[ \r]*\n\s*+([A-Za-z*#(]" + remark + rb"*+(?:\n" + remark + rb"*+)*+))?\s*+\Z"
-    )
-    found = re.compile(footer).search(text, max(len(text) - 2000, 0))
-    if found is None or text.count(b'"', found.start()):
-        return text, []
-    words = (found[1] or found[2] or b"").decode(errors="backslashreplace").strip()
-    notes = [f"Skipped a remark below the table: {words[:60]!r}."] if words else []
-    return text[: found.start() + 1], notes
-
-
-def _schema(dialect: _Dialect) -> dict[str, type[pl.String]]:
-    return {f"column_{at + 1}": pl.String for at in range(len(dialect.headers))}
-
-
-def _parse_quickly(text: bytes, dialect: _Dialect) -> pl.DataFrame | None:
-    """Parse with Polars. Return None for any text in which it could hide a fault."""
-    separator = dialect.separator
-    has_quotes = b'"' in text
-    if not text or (has_quotes and not _quotes_are_regular(text, separator)):
-        return None
-    try:
-        cells = pl.read_csv(text, has_header=False, separator=separator, schema=_schema(dialect))
-    except pl.exceptions.PolarsError:
-        return None
-    if any(cells.to_series(at).count() for at in range(dialect.header_cells, cells.width)):
-        return None
-    # Polars pads a short row with nulls, so a gap in the last column calls for a count.
-    if cells.to_series(cells.width - 1).has_nulls() or not text.endswith(b"\n"):
-        inside = pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
-        between = _count(text, separator) - (cells.select(inside).item() if has_quotes else 0)
-        if between != cells.height * (cells.width - 1):
-            return None
-    return cells.select(pl.all().replace("", None)) if has_quotes and b'""' in text else cells
-
-
-def _quotes_are_regular(text: bytes, separator: str) -> bool:
-    """Say whether quotes only enclose whole cells, or stand doubled inside them."""
-    codes = np.frombuffer(text, dtype=np.uint8)
-    quotes = np.flatnonzero(codes == ord('"'))
-    is_edge = np.zeros(256, dtype=bool)
-    is_edge[list(f'{separator}"\r\n'.encode())] = True
-    before, after = (
-        codes.take(quotes[::2] - 1, mode="clip"),
-        codes.take(quotes[1::2] + 1, mode="clip"),
-    )
-    return len(quotes) % 2 == 0 and bool(is_edge[before].all() and is_edge[after].all())
-
-
-def _parse_strictly(
-    source: Source, text: bytes, first_line: int, dialect: _Dialect
-) -> pl.DataFrame:
-    """Parse with Python's reader, which is slower but knows the line of any fault."""
-    decoded = source.decode(text, first_line)
-    separator, width = dialect.separator, len(dialect.headers)
-    spaced = re.search(f'{re.escape(separator)} +"(?!")', decoded) is not None
-    reader = csv.reader(
-        io.StringIO(decoded, newline=""), delimiter=separator, skipinitialspace=spaced, strict=True
-    )
-    rows, line = [], first_line
-    try:
-        for row in reader:
-            if len(row) != width or "".join(row[dialect.header_cells :]).strip():
-                if "".join(row).strip():
-                    raise TableError(
-                        f"{source.name}, line {line}: the row has {count(len(row), 'cell')}, but "
-                        f"the table has {count(min(width, dialect.header_cells), 'column')}. Give "
-                        f"it one cell for each, with quotes around any that holds {separator!r}."
-                    )
-                row = [""] * width
-            rows.append(row)
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise TableError(
-            f"{source.name}, line {line}: a quote is not closed, or has text after it. "
-            'Put quotes around the whole cell, and double any inside it: "5"" nail".'
-        ) from error
-    cells = pl.DataFrame(rows, schema=_schema(dialect), orient="row")
-    return cells.select(pl.all().replace("", None))
-
-
-def _has_long_line(text: bytes) -> bool:
-    step = MAX_CELL_BYTES // 2
-    return any(text.find(b"\n", at, at + step) < 0 for at in range(0, len(text) - step, step))
-
-
-def _check_lengths(source: Source, cells: pl.DataFrame, dialect: _Dialect) -> None:
-    for header, column in zip(dialect.headers, cells, strict=True):
-        if (column.str.len_bytes() > MAX_CELL_BYTES).any():
-            raise TableError(
-                f"{source.name}, column {header!r} has a cell of over {MAX_CELL_BYTES:,} bytes, "
-                "which is the limit. Shorten it, or remove the column."
-            )

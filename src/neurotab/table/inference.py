@@ -14,7 +14,7 @@ from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError, TableError, suggest
 from neurotab.base.limits import MAX_CATEGORIES
 from neurotab.table import identifiers
-from neurotab.table.categories import learn_codes
+from neurotab.table.categories import count_distinct, learn_codes
 from neurotab.table.cells import (
     Reading,
     as_text,
@@ -196,11 +196,11 @@ def _decide_category(table: Table, column: Column, *, keep: bool) -> _Decision:
     if is_nested(cells):
         cells = as_text(cells)
     is_id = identifiers.named_as_id(name) or identifiers.named_as_subject(name)
-    start = cells.head(1000)
+    start = cells.head(20_000)
     # Counting each spelling is slow where nearly all differ, so count only how many there are.
-    if start.n_unique() * 2 > len(start):
+    if count_distinct(start) * 2 > start.count():
         filled = cells.drop_nulls()
-        distinct = filled.n_unique()
+        distinct = count_distinct(filled)
         if not keep and (reason := _uniqueness_reason(filled, distinct, is_id)):
             return _unused(name, reason, identifies_rows=is_id and distinct < len(filled))
         if distinct > MAX_CATEGORIES:

@@ -68,9 +68,10 @@ class Notation:
         return marks.pop() if len(marks) == 1 else None
 
     def _proven(self, name: str, proofs: Mapping[_Choice, str]) -> _Choice | None:
-        start = [self._first.head(_SAMPLE_ROWS), self._first]
-        for frame in chain(start, self._later() if self._later else ()):
-            if choice := _commonest(frame.get_column(name), proofs):
+        first = self._first.get_column(name)
+        later = (frame.get_column(name) for frame in self._later()) if self._later else ()
+        for cells in chain([first.head(_SAMPLE_ROWS), first], later):
+            if choice := _commonest(cells, proofs):
                 return choice
         return None
 
@@ -86,6 +87,8 @@ class Notation:
 
 
 def _commonest(cells: pl.Series, proofs: Mapping[_Choice, str]) -> _Choice | None:
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return None
     text = cells.alias("cell").cast(pl.String)
     counts = {choice: int(text.str.contains(proof).sum()) for choice, proof in proofs.items()}
     return max(counts, key=lambda choice: counts[choice]) if any(counts.values()) else None

@@ -124,14 +124,14 @@ def _read_file(
     source: Source, encoding: str, sheet: str | int | None, needed: Sequence[str]
 ) -> Iterator[Table]:
     if isinstance(source.content, Path) and os.path.isdir(source.content):  # noqa: PTH112
-        yield from _read_parquet(source.name, _parts_in(source.name, source.content))
+        yield from _read_parquet(source, _parts_in(source.name, source.content))
         return
     start = source.start()
     if start.startswith(_WORKBOOKS):
         yield read_workbook(source, sheet, needed)
         return
     if start.startswith(b"PAR1") and (source.suffix == ".parquet" or b"\0" in start):
-        yield from _read_parquet(source.name, [source.content])
+        yield from _read_parquet(source, [source.content])
     elif what := next((what for mark, what in _NOT_TABLES.items() if start.startswith(mark)), None):
         raise TableError(f"{source.name} is {what}, not a table. Give CSV, Excel, Parquet or JSON.")
     elif source.suffix == ".parquet":
@@ -167,12 +167,13 @@ def _polars_errors(name: str) -> Iterator[None]:
         raise TableError(f"Cannot read {name}: {detail}. Check it, and save it again.") from error
 
 
-def _read_parquet(name: str, parts: Sequence[Path | bytes]) -> Iterator[Table]:
+def _read_parquet(source: Source, parts: Sequence[Path | bytes]) -> Iterator[Table]:
+    name = source.name
     with _polars_errors(name):
         # Folders such as year=2024 hold a column, but only inside the folder that was named.
         scans = [
             pl.scan_parquet(part, glob=False, hive_partitioning=False).with_columns(
-                **_partition_columns(name, part)
+                **_partition_columns(source.content, part)
             )
             for part in parts
         ]
@@ -200,10 +201,10 @@ def _read_parquet(name: str, parts: Sequence[Path | bytes]) -> Iterator[Table]:
         yield replace(batch, notation=notation, progress=progress, source_rows=rows)
 
 
-def _partition_columns(folder: str, part: Path | bytes) -> dict[str, pl.Expr]:
-    if isinstance(part, bytes):
+def _partition_columns(folder: Path | bytes, part: Path | bytes) -> dict[str, pl.Expr]:
+    if isinstance(folder, bytes) or isinstance(part, bytes):
         return {}
-    steps = part.relative_to(Path(folder).expanduser()).parts[:-1]
+    steps = part.relative_to(folder).parts[:-1]
     pairs = (unquote(step).split("=", 1) for step in steps if "=" in step)
     return {
         key: pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else value, dtype=pl.String)

@@ -40,7 +40,9 @@ class Source:
             return cls(data.name, data.content)
         if data == "-":
             return cls("Standard input", sys.stdin.buffer.read())
-        path = Path(data).expanduser()
+        if not str(data) or "\0" in str(data):
+            raise TableError(f"{data!r} is not the name of a file.")
+        path = Path(os.path.expanduser(data))  # noqa: PTH111 (Path's own raises for an unknown user)
         with _reading(str(data)):
             return cls(str(data), path.read_bytes() if path.is_fifo() else path)
 

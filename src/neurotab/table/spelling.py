@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 TRUTH = {"1": 1, "true": 1, "yes": 1, "y": 1, "t": 1, "0": 0, "false": 0, "no": 0, "n": 0, "f": 0}
@@ -17,6 +17,8 @@ _INVISIBLE = dict.fromkeys([0, 0x200B, 0xFEFF])
 
 def tidy(text: str) -> str:
     """Remove differences that nobody can mean: spacing, forms of accents, `1.0` for `1`."""
+    if text.isascii() and text.isalnum():
+        return text
     text = " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else _ESCAPED_FORMULA.sub("", text)
@@ -25,28 +27,32 @@ def tidy(text: str) -> str:
 def fold(text: str) -> str:
     """Also remove differences that are seldom meant: letter case, padding zeros, a full stop."""
     text = tidy(text).casefold()
+    if text.isalpha() or (text.isalnum() and not text.startswith("0")):
+        return text
     if number := _NUMBER.fullmatch(text):
         sign, whole, fraction = number.groups()
         return f"{sign}{whole}.{fraction}" if fraction else sign + whole
     return _MIDNIGHT.sub("", text).removesuffix(".") or text
 
 
-def distinct_levels(counts: Mapping[str, int]) -> tuple[str, ...]:
-    """Return each category's commonest spelling, in natural order, given each spelling's count."""
-    alike: dict[str, Counter[str]] = defaultdict(Counter)
-    for spelling, count in counts.items():
+def group_spellings(counts: Mapping[str, int]) -> list[list[str]]:
+    """Return each category's spellings, commonest first, with the categories in natural order."""
+    alike: dict[str, list[str]] = defaultdict(list)
+    for spelling in counts:
         if key := fold(spelling):
-            alike[key][spelling.strip()] += count
+            alike[key].append(spelling)
     only_truths = alike.keys() <= TRUTH.keys()
-    levels = []
+    groups = []
     for key in sorted(alike, key=_natural):
-        spellings = sorted(alike[key], key=lambda spelling: (-alike[key][spelling], spelling))
+        spellings = alike[key]
+        if len(spellings) > 1:
+            spellings.sort(key=lambda spelling: (-counts[spelling], spelling))
         if len(spellings) > 1 and _are_codes(key, spellings, only_truths):
-            commonest = {tidy(spelling): spelling for spelling in reversed(spellings)}
-            levels += [commonest[code] for code in sorted(commonest)]
+            codes = sorted(set(map(tidy, spellings)))
+            groups += [[text for text in spellings if tidy(text) == code] for code in codes]
         else:
-            levels.append(spellings[0])
-    return tuple(levels)
+            groups.append(spellings)
+    return groups
 
 
 def _are_codes(key: str, spellings: Iterable[str], only_truths: bool) -> bool:
@@ -60,8 +66,13 @@ def _are_codes(key: str, spellings: Iterable[str], only_truths: bool) -> bool:
 
 
 def _natural(key: str) -> tuple[float, list[str], str]:
-    size = float(key) if _NUMBER.fullmatch(key) else float("inf")
-    return size, [run.zfill(30) if run.isdigit() else run for run in re.split(r"(\d+)", key)], key
+    if _NUMBER.fullmatch(key):
+        return float(key), [], key
+    return (
+        float("inf"),
+        [run.zfill(30) if run.isdigit() else run for run in re.split(r"(\d+)", key)],
+        key,
+    )
 
 
 class Levels:

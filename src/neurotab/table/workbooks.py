@@ -38,12 +38,16 @@ def read_workbook(source: Source, sheet: str | int | None, needed: Sequence[str]
         name, text = _choose_sheet(source.name, book, sheet, needed)
         shown = f"{source.name}, sheet {name!r}" if len(book.sheet_names) > 1 else source.name
         return _read_sheet(shown, book, name, text, needed)
+    except TableError:
+        raise
     except (
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
         zlib.error,
         EOFError,
         RuntimeError,
+        ValueError,
+        pl.exceptions.PanicException,
     ) as error:
         raise TableError(
             f"{source.name} is not a workbook that can be read: it is damaged, has a password, "
