@@ -19,6 +19,7 @@ from neurotab.table import (
     join_scores,
     parse_columns,
 )
+from neurotab.table.frames import INPUT_SUFFIX
 
 
 @dataclass
@@ -116,3 +117,17 @@ def check_bad_cells(bad_cells: object) -> None:
     """Refuse a misspelt choice, even where no cell is bad."""
     if bad_cells not in ("stop", "missing"):
         raise OptionError(f"--bad-cells is 'stop' or 'missing', not {bad_cells!r}.")
+
+
+def join_record(record: Mapping[str, Any], scores: dict[str, Any]) -> dict[str, Any]:
+    """A record's cells, then its scores. As in a table, an input `prediction` gains `_input`."""
+    joined = {**record, **scores}
+    if len(joined) == len(record) + len(scores):
+        return joined
+    inputs: dict[str, Any] = {}
+    for name, cell in record.items():
+        if name in scores:
+            while name in joined or name in inputs:
+                name += INPUT_SUFFIX
+        inputs[name] = cell
+    return inputs | scores

@@ -1,0 +1,6 @@
+"""`python -m neurotab` is the `neurotab` command."""
+
+from neurotab.interfaces.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""The `neurotab` command.
+
+Start-up time matters here, so each command imports what it needs only when it runs.
+"""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+_COMMANDS_THAT_COMPILE = ("train", "demo")
+
+
+def main() -> NoReturn:
+    """Run the command line as a process of its own, whose settings it is free to change."""
+    # Imports make a million objects and little garbage. Searching them takes a tenth of start-up.
+    gc.set_threshold(200_000)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    arguments = sys.argv[1:]
+    if arguments and arguments[0] in _COMMANDS_THAT_COMPILE:
+        from neurotab.interfaces.cli.cache import keep_compiled_code
+
+        keep_compiled_code()
+    status = run(arguments)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    # Every file is closed by now. Taking JAX and Polars apart would only keep the user waiting.
+    os._exit(status)
+
+
+def _stop(number: int, _frame: object) -> NoReturn:
+    """Unwind the stack, so that a half-written file is removed."""
+    raise SystemExit(128 + number)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        return _run(arguments)
+    except SystemExit as stopped:
+        return int(stopped.code or 0)
+
+
+def _run(arguments: Sequence[str]) -> int:
+    from neurotab.base.errors import NeurotabError
+    from neurotab.interfaces.cli.app import app
+    from neurotab.interfaces.cli.terminal import tell
+
+    try:
+        app(list(arguments) or ["--help"], prog_name="neurotab")
+    except NeurotabError as error:
+        tell([f"Error: {error}"])
+        return 2
+    except MemoryError:
+        tell(["Error: this needs more memory than is free. Use fewer rows or columns."])
+        return 2
+    return 0

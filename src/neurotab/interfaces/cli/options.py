@@ -1,0 +1,47 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from neurotab.base.errors import OptionError, OutputError
+from neurotab.base.files import check_output
+
+TABLE_HELP = "A CSV, Excel, Parquet or JSON file, or - for standard input."
+
+ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model that `train` saved.")]
+DataPath = Annotated[str, Argument(metavar="DATA", help=TABLE_HELP)]
+OptionalDataPath = Annotated[str | None, Argument(metavar="[DATA]", help=TABLE_HELP)]
+Encoding = Annotated[str, Option(metavar="NAME", help="The file's text encoding, such as cp1252.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet to read.")]
+BadCells = Annotated[
+    Literal["stop", "missing"],
+    Option(help="What to do about a cell that cannot be read, such as a word among numbers."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
+
+
+def split_pair(option: str, text: str, known: Collection[str] = ()) -> tuple[str, str]:
+    """Split `COLUMN=VALUE`. Where either side holds `=` too, the `known` columns decide."""
+    signs = [at for at, letter in enumerate(text) if letter == "=" and at]
+    if not signs:
+        raise OptionError(f"{option} takes a column, = and a value, and {text!r} is not like that.")
+    at = next((at for at in reversed(signs) if text[:at].strip() in known), signs[0])
+    return text[:at].strip(), text[at + 1 :]
+
+
+def check_destination(output: str, *inputs: str | None) -> None:
+    """Refuse, before any slow work, an output that cannot be written or would replace an input."""
+    if output == "-":
+        raise OutputError("This cannot go to standard output. Give -o the name of a file.")
+    # Standard input may be a file too.
+    sources = ["/dev/stdin" if path == "-" else path for path in inputs if path]
+    check_output(output, *sources)
+    for folder in filter(Path.is_dir, map(Path, sources)):
+        is_inside = Path(output).resolve().is_relative_to(folder.resolve())
+        if is_inside and output.lower().endswith(".parquet"):
+            raise OutputError(
+                f"{output} would be a part of the table {folder}. Write it elsewhere."
+            )

@@ -1,0 +1,136 @@
+"""The command `train`."""
+
+import warnings
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from neurotab.base.errors import OptionError
+from neurotab.interfaces.cli.options import (
+    AsJson,
+    DataPath,
+    Encoding,
+    Sheet,
+    check_destination,
+    split_pair,
+)
+from neurotab.interfaces.cli.terminal import new_page, print_json, print_page, showing_progress
+
+
+def _column(purpose: str) -> Any:
+    return Option(metavar="COL", help=purpose)
+
+
+def train(
+    data: DataPath,
+    target: Annotated[str, _column("The column to predict.")],
+    output: Annotated[str, Option("-o", "--output", metavar="MODEL", help="The file to save.")],
+    ignore: Annotated[list[str] | None, _column("Leave a column out. Repeatable.")] = None,
+    kind: Annotated[
+        list[str] | None,
+        Option(metavar="COL=KIND", help="Read a column as number, category or date. Repeatable."),
+    ] = None,
+    missing: Annotated[
+        list[str] | None,
+        Option(metavar="COL=VALUE", help='A value that means "not measured". Repeatable.'),
+    ] = None,
+    task: Annotated[
+        Literal["binary", "multiclass", "regression"] | None,
+        Option(help="Overrule the task that the target suggests."),
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="Which of two classes is being looked for.")
+    ] = None,
+    test: Annotated[
+        str | None, Option(metavar="FILE", help="Score on this table, which training never sees.")
+    ] = None,
+    test_size: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Score on this share of the rows, such as 0.2, kept apart."),
+    ] = None,
+    group: Annotated[str | None, _column("Keep rows that share its value on one side.")] = None,
+    time: Annotated[str | None, _column("Score the latest rows from the earlier ones.")] = None,
+    weight: Annotated[str | None, _column("How much each row counts.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    effort: Annotated[
+        Literal["fast", "normal", "best"], Option(help="Trade time for accuracy.")
+    ] = "normal",
+    recipe: Annotated[
+        str | None,
+        Option(metavar="NAME|FILE", help="Train one network of this design; see `recipe`."),
+    ] = None,
+    compact: Annotated[
+        bool, Option("--compact", help="Distil the model into one small, fast network.")
+    ] = False,
+    device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where to train.")] = "auto",
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+) -> None:
+    """Learn to predict a column, and say how good the model is.
+
+    By default each row is scored by the networks that did not train on it.
+
+    \b
+    Examples:
+      neurotab train customers.csv --target Exited -o churn.ntab
+      neurotab train sales.xlsx --target Units --time Date --ignore Notes -o sales.ntab
+      neurotab train customers.csv --target Exited --recipe churn-adam -o small.ntab
+    """
+    check_destination(output, data, test, recipe if recipe and "." in recipe else None)
+    kinds, markers = _kinds(kind or []), _markers(missing or [])
+    with showing_progress("Starting") as progress, warnings.catch_warnings():
+        import neurotab
+
+        # The summary shows the findings.
+        warnings.simplefilter("ignore", neurotab.DataWarning)
+        model = neurotab.train(
+            data,
+            target=target,
+            ignore=ignore or (),
+            kind=kinds,
+            missing=markers,
+            task=task,
+            positive=positive,
+            test=test,
+            test_size=test_size,
+            group=group,
+            time=time,
+            weight=weight,
+            seed=seed,
+            effort=effort,
+            recipe=recipe,
+            compact=compact,
+            device=device,
+            encoding=encoding,
+            sheet=sheet,
+            progress=progress,
+        )
+        model.save(output)
+    if as_json:
+        from neurotab.report.facts import summary_facts
+
+        print_json(summary_facts(model.trained))
+    else:
+        from neurotab.report.summary import show_summary
+
+        show_summary(page := new_page(), model.trained, saved_as=output)
+        print_page(page)
+
+
+def _kinds(pairs: list[str]) -> dict[str, Any]:
+    kinds: dict[str, str] = {}
+    for pair in pairs:
+        # No kind holds an `=`, so the last one divides the pair.
+        name, kind = split_pair("--kind", pair, [pair.rpartition("=")[0].strip()])
+        if kinds.setdefault(name, kind.strip()) != kind.strip():
+            raise OptionError(f"--kind gives {name!r} two kinds. Keep one.")
+    return kinds
+
+
+def _markers(pairs: list[str]) -> dict[str, list[str]]:
+    markers: dict[str, list[str]] = {}
+    for pair in pairs:
+        name, value = split_pair("--missing", pair)
+        markers.setdefault(name, []).append(value)
+    return markers

@@ -1,0 +1,86 @@
+"""What `--json` prints: a model and its results as lists and dicts."""
+
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
+from neurotab.metrics import Evaluation
+from neurotab.model.predictor import Part
+from neurotab.model.trained import TrainedModel
+from neurotab.table import Column
+
+Facts = dict[str, Any]
+
+
+def summary_facts(model: TrainedModel, evaluation: Evaluation | None = None) -> Facts:
+    """The task, the columns and the scores: those of `evaluation`, or else training's own."""
+    target, scored = model.target, evaluation or model.evaluation
+    return {
+        "task": target.task,
+        "task_reason": target.reason,
+        "target": target.name,
+        "classes": list(target.classes),
+        "positive": target.positive,
+        "columns": [_column(column) for column in model.columns],
+        **scored.to_dict(),
+        "rows": evaluation.rows if evaluation else model.provenance.rows,
+        "scored_rows": scored.rows,
+        "warnings": [
+            {**asdict(finding), "columns": list(finding.columns)} for finding in model.findings
+        ],
+        "notes": list(model.provenance.notes),
+        "seconds": dict(model.provenance.seconds),
+    }
+
+
+def description_facts(model: TrainedModel) -> Facts:
+    """The summary's facts, with the categories, the networks and their histories."""
+    provenance = model.provenance
+    return {
+        **summary_facts(model),
+        "columns": [
+            {**_column(column), **({"levels": list(column.levels)} if column.levels else {})}
+            for column in model.columns
+        ],
+        "cutoff": None if model.target.positive is None else model.cutoff,
+        "trained_rows": provenance.trained_rows,
+        "design": provenance.design,
+        "seed": provenance.seed,
+        "weight": provenance.weight,
+        "group": provenance.group,
+        "time": provenance.time,
+        "versions": provenance.versions,
+        "networks": [_network(part) for part in model.predictor.parts],
+    }
+
+
+def to_json(facts: Facts) -> str:
+    """One JSON object, in ASCII, so that no name in it can act on a terminal."""
+    return json.dumps(_finite(facts), indent=2, allow_nan=False)
+
+
+def _finite(value: object) -> object:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _column(column: Column) -> Facts:
+    reason = {"reason": column.reason} if column.reason else {}
+    return {"name": column.name, "kind": column.kind, **reason}
+
+
+def _network(part: Part) -> Facts:
+    layers = part.pack.layers()
+    return {
+        "recipe": part.pack.recipe.model_dump(mode="json"),
+        "members": part.pack.members,
+        "share": part.share,
+        "layers": [asdict(layer) for layer in layers],
+        "parameters": sum(layer.parameters for layer in layers),
+        "history": asdict(part.pack.history),
+    }

@@ -1,0 +1,67 @@
+"""An evaluation on a page: the scores beside their baselines, and the confusion matrix."""
+
+import numpy as np
+
+from neurotab.metrics import Confusion, Evaluation
+from neurotab.report.text import Page, short
+from neurotab.report.words import amount, label, score_lines, verdict
+from neurotab.table import Target
+from neurotab.table.table import count
+
+_CLASSES_IN_BRIEF = 8
+
+
+def show_scores(page: Page, evaluation: Evaluation, target: Target, *, brief: bool = False) -> None:
+    """Add the verdict, the scores and the confusion matrix."""
+    page.heading(f"Scores on {count(evaluation.rows, 'row')}: {evaluation.source}")
+    page.say(verdict(evaluation, target), "  ")
+    rows = [["", "Model", "95% range", "Guessing"]]
+    rows += [
+        [line.meaning, line.value, line.interval, line.baseline]
+        for line in score_lines(evaluation, target, every=not brief)
+    ]
+    page.table(rows, "<>>>")
+    if evaluation.confusion:
+        page.gap()
+        _show_confusion(page, evaluation.confusion, brief)
+    if evaluation.cutoff not in (None, 0.5):
+        cutoff = f"{evaluation.cutoff:.4g}"
+        page.say(f"It says {label(target.positive or '')} from a probability of {cutoff}.", "  ")
+
+
+def _show_confusion(page: Page, confusion: Confusion, brief: bool) -> None:
+    labels = confusion.labels
+    if len(labels) <= (_CLASSES_IN_BRIEF if brief else page.width // 4):
+        counts = [[_count(cell) for cell in row] for row in confusion.counts]
+        names = [label(name, 24) for name in labels]
+        numbers = [f"({number})" for number in range(1, len(labels) + 1)]
+        for corner, heads, sides in (
+            ("", [f"Predicted {name}" for name in names], [f"Really {name}" for name in names]),
+            ("Really \\ predicted", names, names),
+            ("Really \\ predicted", numbers, list(map("{} {}".format, numbers, names))),
+        ):
+            rows = [[corner, *heads], *([s, *row] for s, row in zip(sides, counts, strict=True))]
+            if page.fits(rows):
+                page.table(rows, "<" + ">" * len(labels))
+                return
+    _show_mistakes(page, confusion, 3 if brief else 15)
+
+
+def _show_mistakes(page: Page, confusion: Confusion, most: int) -> None:
+    wrong = np.array(confusion.counts)
+    np.fill_diagonal(wrong, 0)
+    places = np.argsort(-wrong, axis=None, kind="stable")[:most]
+    names = [short(name, 28) for name in confusion.labels]
+    rows = [
+        [names[truth], names[said], _count(wrong[truth, said].item())]
+        for truth, said in zip(*np.unravel_index(places, wrong.shape), strict=True)
+        if wrong[truth, said]
+    ]
+    if rows:
+        page.say("The commonest mistakes (--json has the whole confusion matrix):", "  ")
+        page.table([["Really", "Predicted", "Rows"], *rows], "<<>")
+
+
+def _count(cell: float) -> str:
+    """A number of rows, or a sum of weights."""
+    return f"{cell:,.0f}" if cell == int(cell) else amount(cell, digits=3)

@@ -1,0 +1,163 @@
+"""Plain words for tasks, scores and verdicts. The terminal and HTML views share them."""
+
+import math
+from dataclasses import dataclass
+
+from neurotab.metrics import Evaluation, Score
+from neurotab.report.text import short
+from neurotab.table import Target
+
+# Under this share of the rows, accuracy says little: guessing "no" every time already scores well.
+RARE_SHARE = 0.1
+
+_LABEL_LETTERS = 12
+_PERCENTAGES = {"accuracy", "precision", "recall", "top_tenth_recall", "auc", "r2"}
+_AMOUNTS = {"mae", "rmse"}
+_MEANINGS = {
+    "accuracy": "Right answers (accuracy)",
+    "log_loss": "Log loss (lower is better)",
+    "mae": "Average error (MAE)",
+    "rmse": "Error, stressing large misses (RMSE)",
+    "r2": "Variation explained (R²)",
+    "rmsle": "Relative error (RMSLE)",
+}
+_FOR_TWO = {
+    "auc": "Ranks {yes} above {no} (AUC)",
+    "top_tenth_recall": "Share of {yes} in the top tenth",
+    "average_precision": "Clean ranking (average precision)",
+    "precision": "Right when it says {yes} (precision)",
+    "recall": "Share of {yes} found (recall)",
+    "f1": "Precision and recall in one (F1)",
+}
+_FOR_MANY = {
+    "auc": "Ranks a class above the rest (AUC)",
+    "average_precision": "Clean ranking (average precision)",
+    "precision": "Right when it names a class (precision)",
+    "recall": "Share of a class found (recall)",
+    "f1": "Precision and recall in one (F1)",
+}
+_USUAL = ("accuracy", "auc", "top_tenth_recall", "precision", "recall")
+_RANKING_FIRST = ("top_tenth_recall", "average_precision", "auc", "precision", "recall", "accuracy")
+_FOR_AMOUNTS = ("mae", "rmse", "r2", "rmsle")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreLine:
+    """One metric, ready to be shown."""
+
+    name: str
+    meaning: str
+    value: str
+    interval: str
+    baseline: str
+
+
+def label(name: str, longest: int = 40) -> str:
+    """A class or a value in quotes, so that `0` or `no` does not read as part of the sentence."""
+    return f"'{short(name, longest)}'"
+
+
+def amount(value: float, *, digits: int = 4) -> str:
+    """A number in the user's units, to about `digits` significant digits."""
+    size = abs(value)
+    if not size or not 1e-4 <= size < 1e15:
+        return f"{value:.{digits}g}"
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(size)))}f}"
+
+
+def percent(share: float) -> str:
+    """A share, which rounding never turns into none or all."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.9995 <= share < 1:
+        return ">99.9%"
+    return f"{share:z,.1%}" if abs(share) < 1e4 else f"{100 * share:.2g}%"
+
+
+def show_metric(name: str, value: float) -> str:
+    """A metric's value as people quote it."""
+    if name in _PERCENTAGES:
+        return percent(value)
+    return amount(value) if name in _AMOUNTS else f"{value:z.3f}"
+
+
+def metric_meaning(name: str, target: Target) -> str:
+    """What a metric measures, with its usual name in brackets."""
+    if name in _MEANINGS or target.positive_index is None:
+        return {**_MEANINGS, **_FOR_MANY}.get(name, name)
+    yes, no = target.classes[target.positive_index], target.classes[1 - target.positive_index]
+    pattern = _FOR_TWO.get(name, name)
+    return pattern.format(yes=label(yes, _LABEL_LETTERS), no=label(no, _LABEL_LETTERS))
+
+
+def is_rare(evaluation: Evaluation) -> bool:
+    """Whether the positive class is so rare that ranking matters more than accuracy."""
+    return evaluation.positive_share is not None and evaluation.positive_share < RARE_SHARE
+
+
+def leading_metrics(evaluation: Evaluation) -> list[str]:
+    """The metrics that a summary shows, the most telling first."""
+    order = _RANKING_FIRST if is_rare(evaluation) else _USUAL + _FOR_AMOUNTS
+    return [name for name in order if name in evaluation.metrics]
+
+
+def score_lines(evaluation: Evaluation, target: Target, *, every: bool = True) -> list[ScoreLine]:
+    """The leading metrics and, with `every`, the others after them."""
+    names = dict.fromkeys([*leading_metrics(evaluation), *(evaluation.metrics if every else ())])
+    return [
+        ScoreLine(
+            name=name,
+            meaning=metric_meaning(name, target),
+            value=show_metric(name, score.value),
+            interval=f"{show_metric(name, score.low)} to {show_metric(name, score.high)}",
+            baseline=show_metric(name, score.baseline),
+        )
+        for name in names
+        for score in [evaluation.metrics[name]]
+    ]
+
+
+def task_sentence(target: Target, prior: tuple[float, ...]) -> str:
+    """What is predicted, why that task was chosen, and which class is being looked for."""
+    what = {
+        "binary": "one of two classes",
+        "multiclass": f"one of {len(target.classes):,} classes",
+        "regression": "a number",
+    }[target.task]
+    sentence = f"Predicts {short(target.name)} as {what} ({target.reason})."
+    if (positive := target.positive_index) is None:
+        return sentence
+    name, share = label(target.classes[positive]), percent(prior[positive])
+    return f"{sentence} The positive class, the one looked for, is {name}: {share} of the rows."
+
+
+def verdict(evaluation: Evaluation, target: Target) -> str:
+    """How good the model is, in a sentence. It claims nothing that the intervals leave in doubt."""
+    metrics = evaluation.metrics
+    if target.task == "regression":
+        return _amount_verdict(metrics) if "mae" in metrics else ""
+    if "auc" not in metrics:
+        return "These rows are all of one class, so they say little about the model."
+    if metrics["auc"].low <= 0.5:
+        return "These rows do not show the model to be any better than guessing."
+    accuracy = metrics["accuracy"]
+    if target.positive and (is_rare(evaluation) or accuracy.low <= accuracy.baseline):
+        return (
+            f"The tenth of the rows that it ranks highest holds "
+            f"{percent(metrics['top_tenth_recall'].value)} of all the {label(target.positive)} "
+            "rows; a tenth picked at random holds 10%."
+        )
+    return (
+        f"It is right for {percent(accuracy.value)} of rows; always guessing the commonest class "
+        f"is right for {percent(accuracy.baseline)}."
+    )
+
+
+def _amount_verdict(metrics: dict[str, Score]) -> str:
+    error, squared = metrics["mae"], metrics.get("rmse", metrics["mae"])
+    if error.high >= error.baseline and squared.high >= squared.baseline:
+        return "These rows do not show the model to be any better than guessing the average."
+    return (
+        f"It is off by {amount(error.value)} on average; always guessing the mean is off by "
+        f"{amount(error.baseline)}."
+    )
