@@ -269,3 +269,12 @@ def test_a_saved_column_shows_values_and_parses_its_own_cells(cells, shown):
     assert loaded == column
     assert [loaded.show(value) for value in values] == shown
     assert_same(score(loaded, [loaded.cell(value) for value in values]), values)
+
+
+@pytest.mark.parametrize("last", ["b", "c", None])
+def test_a_long_column_is_coded_as_numpy_codes_it_whatever_its_last_cell(last):
+    cells = ["b", "a"] * 15_000 + [last]
+    expected = [*np.unique(cells[:-1], return_inverse=True)[1], {"b": 1, "c": 2, None: NAN}[last]]
+    column, values = learn(cells)
+    assert_same(values, expected)
+    assert_same(score(column, cells), expected)

@@ -10,7 +10,8 @@ from neurotab.table.cells import as_text
 from neurotab.table.columns import Column
 from neurotab.table.spelling import fold, group_spellings
 
-_ROWS_WORTH_POLARS = 200
+_ROWS_WORTH_INDEXING = 20_000
+_FEW_SPELLINGS = 4
 
 
 def learn_codes(cells: pl.Series, missing: Sequence[str] = ()) -> tuple[tuple[str, ...], Floats]:
@@ -28,8 +29,10 @@ def learn_codes(cells: pl.Series, missing: Sequence[str] = ()) -> tuple[tuple[st
 def read_codes(cells: pl.Series, column: Column) -> Floats:
     """Return each cell's index in the column's levels: -1 if it is new, and NaN for a gap."""
     text = as_text(cells)
-    if len(text) < _ROWS_WORTH_POLARS:
-        return np.array([np.nan if s is None else column.lookup.code(s) for s in text.to_list()])
+    if len(text) < _ROWS_WORTH_INDEXING:
+        exact = text.cast(column.enum, strict=False)
+        if exact.null_count() == text.null_count():
+            return exact.to_physical().to_numpy().astype(np.float64)
     spellings, places = _index(text)
     return np.array([*map(column.lookup.code, spellings), np.nan]).take(places)
 
@@ -42,6 +45,15 @@ def count_distinct(cells: pl.Series) -> int:
 
 def _index(text: pl.Series) -> tuple[list[str], Ints]:
     """Return every spelling, and each row's place among them. A null takes the place after them."""
+    common = text.head(200).unique()
+    if 0 < len(common) <= _FEW_SPELLINGS and not text.has_nulls():
+        # Comparing every cell with each of a few spellings is quicker than hashing it.
+        matches = [(text == spelling).to_numpy() for spelling in common]
+        if sum(map(np.count_nonzero, matches)) == len(text):
+            codes = np.zeros(len(text), dtype=np.uint8)
+            for place, match in enumerate(matches):
+                codes += match * np.uint8(place)
+            return common.to_list(), codes.astype(np.intp)
     # Categories of its own keep these spellings out of Polars' process-wide table.
     categories = pl.Categories.random()
     coded = text.cast(pl.Categorical(categories))

@@ -88,7 +88,7 @@ def _read_written_numbers(
 ) -> Reading:
     start = text.head(_SAMPLE_ROWS).drop_nulls()
     if start.str.starts_with(" ").any():
-        text, start = text.str.strip_chars(), start.str.strip_chars()
+        text, start = text.str.strip_prefix(" "), start.str.strip_prefix(" ")
     if not start.cast(pl.Int64, strict=False).has_nulls():
         # Whole numbers mean the same in every notation.
         whole = text.cast(pl.Int64, strict=False)

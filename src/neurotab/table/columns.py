@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+import polars as pl
+
 from neurotab.table.dates import Order, show_days
 from neurotab.table.numbers import Mark
 from neurotab.table.spelling import Levels
@@ -45,6 +47,11 @@ class Column:
     def lookup(self) -> Levels:
         """The index of any spelling of a category."""
         return Levels(self.levels, self.missing)
+
+    @cached_property
+    def enum(self) -> pl.Enum:
+        """The trained spellings, as a type that Polars can cast to."""
+        return pl.Enum(self.levels)
 
     def cell(self, value: float) -> float | str | None:
         """Return a JSON value that parses back to `value`."""

@@ -113,7 +113,8 @@ def _digits_reason(cells: pl.Series, values: Floats) -> str | None:
         if cells.str.len_bytes().max() == len(f"{max(np.fmin.reduce(values), 0):.0f}"):
             return None  # no cell has room for padding
         # Only a cell that sorts before "1", and is not a lone 0, can start with padding.
-        padded = cells.filter((cells < "1") & (cells.str.len_bytes() > 1))
+        lead = " " if cells.head(100).str.starts_with(" ").all() else ""
+        padded = cells.filter((cells < f"{lead}1") & (cells.str.len_bytes() > len(lead) + 1))
         if padded.str.contains(r"^\s*0\d+\s*$").any() and not (values % 1 > 0).any():
             return "codes with leading zeros"
     return None
