@@ -80,6 +80,7 @@ def iso_days(cells: pl.Series) -> Floats:
     """Quickly read the cells in the same ISO form as the first. Others become NaN."""
     first = str(cells.first(ignore_nulls=True))
     form = _ISO_FORMATS[0 if len(first) <= 10 else 2 if "T" in first else 1]
+    days: Floats
     if len(first) <= 10:
         days = cells.str.to_date(form, strict=False, cache=False).to_physical().to_numpy() * 1.0
     else:
