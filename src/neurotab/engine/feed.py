@@ -11,6 +11,7 @@ from neurotab.engine.job import Job
 from neurotab.features.rows import Rows
 
 _BLOCK_BYTES = 32_000_000
+_FEWEST_BLOCK_ROWS = 1000
 # Rows are padded to a multiple of this, so that tables of nearly one size share a program.
 _ROW_MULTIPLE = 256
 # (rows below which it applies, batch size)
@@ -41,16 +42,10 @@ class Feed:
         self._copies = sorted(set(held_out)) if job.encoder.sums else [held_out[0]]
         row_bytes = 4 * (job.encoder.encoder.width + 3) * len(self._copies)
         self.bytes = rows * row_bytes
-        self.blocks = max(
-            math.ceil(self.bytes / _BLOCK_BYTES),
-            # A short run still needs a chunk for each checkpoint, and less than a pass needs parts.
-            min(
-                rows // 1000,
-                math.ceil(
-                    max(training.checkpoints or 1, 10 * (training.epochs % 1 > 0)) / training.epochs
-                ),
-            ),
-        )
+        # A short run still needs a chunk for each checkpoint, and part of a pass needs parts.
+        fewest_chunks = max(training.checkpoints or 1, 10 if training.epochs % 1 else 1)
+        parts = min(math.ceil(fewest_chunks / training.epochs), rows // _FEWEST_BLOCK_ROWS)
+        self.blocks = max(math.ceil(self.bytes / _BLOCK_BYTES), parts)
         if training.batch_size == "all":
             self.blocks = 1
         self.chunks = max(1, round(training.epochs * self.blocks))
@@ -58,13 +53,18 @@ class Feed:
         block_rows = math.ceil(rows / self.blocks)
         fewest_held = min(np.count_nonzero(job.scored.folds == fold) for fold in set(held_out))
         most_trained = -(-block_rows * (len(job.scored) - fewest_held) // len(job.scored))
+        if self.blocks > 1:
+            # Room for a block that happens to hold more than its share of training rows.
+            most_trained = min(block_rows, most_trained + 3 * math.isqrt(block_rows))
         if training.batch_size == "auto":
             size = next(size for below, size in _AUTO_BATCHES if rows < below)
         else:
             size = most_trained if training.batch_size == "all" else training.batch_size
         self.batch_size = min(size, most_trained)
         self.steps = math.ceil(most_trained / self.batch_size)
-        self._spreads_padding = training.batch_size == "auto" or len(set(held_out)) > 1
+        self._spreads_padding = (
+            training.batch_size == "auto" or len(set(held_out)) > 1 or self.blocks > 1
+        )
         self._padded_rows = (block_rows * len(self._copies) // _ROW_MULTIPLE + 1) * _ROW_MULTIPLE
 
     def encode(self, rows: Rows) -> list[Floats]:
@@ -91,11 +91,13 @@ class Feed:
         ]
         return Block(inputs, labels, training_rows)
 
-    def shuffle(self, block: Block, generators: Sequence[np.random.Generator]) -> Ints:
+    def shuffle(
+        self, training_rows: Sequence[Ints], generators: Sequence[np.random.Generator]
+    ) -> Ints:
         """A fresh order for each member: (member, step, batch), padded with the empty last row."""
         slots = self.steps * self.batch_size
         order = np.full((len(generators), slots), self._padded_rows - 1, np.int32)
-        for own, rows, rng in zip(order, block.training_rows, generators, strict=True):
+        for own, rows, rng in zip(order, training_rows, generators, strict=True):
             if self._spreads_padding and len(rows) <= slots:
                 # A last batch of a few rows would be a noisy step at full rate.
                 own[: len(rows)] = rows

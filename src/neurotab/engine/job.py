@@ -36,6 +36,7 @@ class Job:
     encoder: CrossEncoder
     head: Head
     device: Device = "auto"
+    spreads: bool = False  # a thread for each member, for a machine with cores to spare
 
 
 @dataclass(frozen=True, kw_only=True)

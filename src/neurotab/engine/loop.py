@@ -1,21 +1,24 @@
 """Running a job: Python hands the program one chunk at a time, and watches the checkpoints."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import psutil
 
-from neurotab.base.arrays import Floats
+from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import OptionError, RecipeError
-from neurotab.engine import setup
-from neurotab.engine.feed import Block, Feed
+from neurotab.engine.feed import Feed
 from neurotab.engine.job import Device, Job, Result
+from neurotab.engine.lane import Lane
 from neurotab.engine.monitor import Monitor
-from neurotab.engine.program import Batches, Data, program_for, split_joined
-from neurotab.network.start import FROZEN, Member, count_values, start_members
+from neurotab.engine.program import Data
+from neurotab.network.recipe import Training
+from neurotab.network.start import Member, count_values, start_members
 
 # A table that encodes to more than this is encoded again on every pass, a block at a time.
 _RESIDENT_BYTES = 300_000_000
@@ -37,7 +40,7 @@ def find_device(device: Device) -> Any:
 
 def run_job(job: Job, on_progress: Callable[[float], None] | None = None) -> list[Result]:
     """Train every run. `on_progress` gets the share done, and may raise to stop the job."""
-    device, recipe = find_device(job.device), job.runs[0].recipe
+    device = find_device(job.device)
     recipes = [run.recipe for run in job.runs for _ in run.held_out]
     feed = Feed(job, [fold for run in job.runs for fold in run.held_out])
     _check_memory(job, feed, len(recipes))
@@ -47,63 +50,93 @@ def run_job(job: Job, on_progress: Callable[[float], None] | None = None) -> lis
         for index in range(len(run.held_out))
     ]
     weights = _start(job, feed, generators)
-    frozen = {name: weights.pop(name) for name in FROZEN & weights.keys()}
-    structure = setup.build_structure(
-        recipe, job.head, weights, feed.batch_size, device.platform == "cpu"
-    )
     seeds = np.array([rng.integers(2**31) for rng in generators], np.int32)
-    settings = setup.build_settings(structure, recipes, list(weights))
-    state, *fixed = jax.device_put(
-        (setup.build_state(structure, weights), frozen, settings, seeds), device
-    )
+    lane_members = _slices([1] * len(recipes) if job.spreads else [len(recipes)])
+    lanes = [
+        Lane(recipes[own], job.head, _of(weights, own), seeds[own], feed, device)
+        for own in lane_members
+    ]
+    monitors = [Monitor(job, run) for run in job.runs]
+    run_members = _slices([len(run.held_out) for run in job.runs])
+    checkpoints = _checkpoints(recipes[0].training, feed.chunks)
+    chunks = _chunks(job, feed, generators, device)
 
-    resident: dict[int, tuple[Block, Data]] = {}
+    # JAX runs one thread's calls one after another, so each of several lanes needs its own.
+    with ThreadPoolExecutor(len(lanes)) as threads:
 
-    def load(chunk: int) -> tuple[Block, Batches, Data]:
-        index = chunk % feed.blocks
+        def start(number: int, rows: Ints, data: Data) -> list[Future[None]]:
+            if not job.spreads:
+                lanes[0].start(number, rows, data)
+                return []
+            pairs = zip(lanes, lane_members, strict=True)
+            return [threads.submit(_run, lane, number, rows[own], data) for lane, own in pairs]
+
+        upcoming = next(chunks)
+        running = start(0, upcoming.rows, upcoming.data)
+        for done in range(1, feed.chunks + 1):
+            # The next chunk is prepared, and later this one is judged, while the device works.
+            current, upcoming = upcoming, next(chunks, upcoming)
+            for future in running:
+                future.result()
+            lanes[0].wait()
+            snapshots = [lane.snapshot() for lane in lanes if done in checkpoints]
+            if done < feed.chunks:
+                running = start(done, upcoming.rows, upcoming.data)
+            if snapshots:
+                weights, outputs = snapshots[0] if len(lanes) == 1 else _joined(snapshots)
+                labels = np.take(current.labels, current.rows.reshape(len(recipes), -1), axis=0)
+                for monitor, own in zip(monitors, run_members, strict=True):
+                    monitor.record(done / feed.blocks, _of(weights, own), outputs[own], labels[own])
+            if on_progress:
+                on_progress(done / feed.chunks)
+            if all(monitor.finished for monitor in monitors):
+                break
+    return [monitor.result() for monitor in monitors]
+
+
+class _Chunk(NamedTuple):
+    rows: Ints  # (member, step, batch)
+    labels: Floats  # the block's, on the host
+    data: Data
+
+
+def _chunks(
+    job: Job, feed: Feed, generators: Sequence[np.random.Generator], device: Any
+) -> Iterator[_Chunk]:
+    resident: dict[int, tuple[list[Ints], Floats, Data]] = {}
+    for number in range(feed.chunks):
+        index = number % feed.blocks
         if index not in resident:
             if feed.bytes > _RESIDENT_BYTES:
                 resident.clear()
             block = feed.block(index)
-            data = Data(block.inputs, block.labels, job.head.constants)
-            resident[index] = block, jax.device_put(data, device)
-        block, data = resident[index]
-        numbers = np.arange(1, feed.steps + 1, dtype=np.float32) + chunk * feed.steps
-        paces = [setup.pace(own.optimiser, numbers, feed.chunks * feed.steps) for own in recipes]
-        rows = feed.shuffle(block, generators)
-        return block, Batches(rows, np.stack(paces), np.tile(numbers, (len(recipes), 1))), data
+            data = jax.device_put(Data(block.inputs, block.labels, job.head.constants), device)
+            resident[index] = block.training_rows, block.labels, data
+        training_rows, labels, data = resident[index]
+        yield _Chunk(feed.shuffle(training_rows, generators), labels, data)
 
-    block, batches, data = load(0)
-    train_chunk = program_for(structure, device).compile(state, *fixed, batches, data)
-    state, outputs = train_chunk(state, *fixed, batches, data)
 
-    monitors = [Monitor(job, run) for run in job.runs]
-    ends = np.cumsum([len(run.held_out) for run in job.runs])
-    members = [slice(end - len(run.held_out), end) for run, end in zip(job.runs, ends, strict=True)]
-    count = recipe.training.checkpoints or min(math.ceil(recipe.training.epochs), _MOST_CHECKPOINTS)
-    checkpoints = {math.ceil(feed.chunks * (index + 1) / count) for index in range(count)}
-    for done in range(1, feed.chunks + 1):
-        # The next chunk is prepared, and later this one is judged, while the device works.
-        upcoming = load(done) if done < feed.chunks else None
-        outputs.block_until_ready()
-        if done in checkpoints:
-            weights = (
-                split_joined(structure, {k: np.array(w) for k, w in state.weights.items()}) | frozen
-            )
-            seen = np.asarray(outputs).reshape(len(recipes), -1, job.head.outputs)
-            labels = np.take(block.labels, batches.rows.reshape(len(recipes), -1), axis=0)
-        if upcoming:
-            block, batches, data = upcoming
-            state, outputs = train_chunk(state, *fixed, batches, data)
-        for monitor, own in zip(monitors, members, strict=True) if done in checkpoints else ():
-            if not monitor.finished:
-                own_weights = {name: weight[own] for name, weight in weights.items()}
-                monitor.record(done / feed.blocks, own_weights, seen[own], labels[own])
-        if on_progress:
-            on_progress(done / feed.chunks)
-        if all(monitor.finished for monitor in monitors):
-            break
-    return [monitor.result() for monitor in monitors]
+def _run(lane: Lane, number: int, rows: Ints, data: Data) -> None:
+    lane.start(number, rows, data)
+    lane.wait()
+
+
+def _checkpoints(training: Training, chunks: int) -> set[int]:
+    """After how many chunks each checkpoint falls."""
+    count = min(training.checkpoints or math.ceil(training.epochs), _MOST_CHECKPOINTS)
+    return {math.ceil(chunks * (index + 1) / count) for index in range(count)}
+
+
+def _slices(sizes: Sequence[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def _of(weights: Mapping[str, Floats], members: slice) -> dict[str, Floats]:
+    return {name: weight[members] for name, weight in weights.items()}
+
+
+def _joined(snapshots: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *snapshots)
 
 
 def _start(job: Job, feed: Feed, generators: Sequence[np.random.Generator]) -> dict[str, Floats]:
@@ -131,6 +164,6 @@ def _check_memory(job: Job, feed: Feed, members: int) -> None:
     if needed > 0.8 * memory:
         raise RecipeError(
             f"The network {recipe.name!r} has {parameters:,} parameters, and with batches of "
-            f"{feed.batch_size:,} rows needs about {needed / 1e9:,.0f} GB of memory. This machine has "
-            f"{memory / 1e9:,.0f} GB. Use fewer units or a smaller batch_size."
+            f"{feed.batch_size:,} rows needs about {needed / 1e9:,.0f} GB of memory. This machine "
+            f"has {memory / 1e9:,.0f} GB. Use fewer units or a smaller batch_size."
         )

@@ -18,8 +18,8 @@ from neurotab.network.recipe import Metric
 _VALIDATION_ROWS = 20_000
 _TRAINING_CELLS = 16_000
 _ROWS_AT_ONCE = 512
-# Guessing has a loss near 1 in the scaled units, and a run that ends this far above has blown up.
-_HOPELESS_LOSS = 200.0
+# A run has blown up if its loss is this many times that of outputs which are all zero.
+_HOPELESS_RATIO = 20.0
 
 
 class Monitor:
@@ -28,9 +28,8 @@ class Monitor:
     def __init__(self, job: Job, run: Run) -> None:
         self._job, self._run, self._head = job, run, job.head
         training = run.recipe.training
-        usual: tuple[Metric] = (
-            ("accuracy",) if job.head.link in ("sigmoid", "softmax") else ("mae",)
-        )
+        for_classes = job.head.link in ("sigmoid", "softmax")
+        usual: tuple[Metric] = ("accuracy",) if for_classes else ("mae",)
         self._metrics: dict[str, Metric] = {"loss": job.head.loss}
         self._metrics |= {
             name: name for name in (usual if training.metrics is None else training.metrics)
@@ -42,9 +41,8 @@ class Monitor:
 
         self._validation = []  # per member: inputs, scaled truth, weights
         for held_out in run.held_out:
-            own = np.flatnonzero(job.scored.folds == held_out)
-            thinning = math.ceil(len(own) * len(run.held_out) / _VALIDATION_ROWS)
-            rows = job.scored.take(own).block(0, max(thinning, 1))
+            own = job.scored.take(job.scored.folds == held_out)
+            rows, _ = own.thin(_VALIDATION_ROWS // len(run.held_out), by_class=for_classes)
             inputs = job.encoder.without(held_out).encode(np, rows.values)
             self._validation.append((inputs, job.head.scale(rows.truth), rows.weights))
         self._validation_weight = sum(weights.sum() for *_, weights in self._validation)
@@ -56,7 +54,7 @@ class Monitor:
         self._kept_epoch = 0.0
         self._best_loss, self._best_epoch = math.inf, 0.0
         self._best_loss_of_others = np.full(len(run.held_out), np.inf)
-        self._last_training_loss = 0.0
+        self._kept_loss = 0.0
         self._failure: str | None = None
         self.finished = False
 
@@ -64,6 +62,8 @@ class Monitor:
         self, epoch: float, weights: Mapping[str, Floats], outputs: Floats, labels: Floats
     ) -> None:
         """`outputs` (member, row, output) and `labels` (member, row, ...) are the last chunk's."""
+        if self.finished:
+            return
         training = self._run.recipe.training
         with np.errstate(all="ignore"):
             weights = fold(weights)
@@ -76,7 +76,6 @@ class Monitor:
             name: sum(totals[name] for totals in by_member) / self._validation_weight
             for name in (self._metrics if by_member else ())
         }
-        self._last_training_loss = trained["loss"]
         finite = all(np.isfinite(weight).all() for weight in weights.values())
         if not finite or not math.isfinite(trained["loss"] + validated.get("loss", 0.0)):
             self._failure, self.finished = self._explain_divergence(epoch), True
@@ -92,6 +91,7 @@ class Monitor:
             self._best_loss, self._best_epoch = validated.get(self._watched, -epoch), epoch
         if improved or not training.keeps_best:
             self._kept, self._kept_epoch = weights, epoch
+            self._kept_loss = min(trained["loss"], validated.get("loss", math.inf))
         if training.keeps_best and len(by_member) > 1:
             self._keep_for_others(
                 weights, np.array([totals[self._watched] for totals in by_member])
@@ -103,9 +103,8 @@ class Monitor:
     def result(self) -> Result:
         """The kept weights, and their predictions of the held-out rows."""
         job, run = self._job, self._run
-        kept_last = self._kept_epoch == (self._epochs or [0.0])[-1]
-        if self._failure is None and kept_last and self._last_training_loss > _HOPELESS_LOSS:
-            self._failure = self._explain_divergence(self._epochs[-1])
+        if self._failure is None and self._kept_loss > self._hopeless_loss():
+            self._failure = self._explain_divergence(self._kept_epoch)
         training, validation = ({k: tuple(v) for k, v in curves.items()} for curves in self._curves)
         history = History(
             epochs=tuple(self._epochs),
@@ -126,6 +125,13 @@ class Monitor:
                 rows = own[start : start + 16 * _ROWS_AT_ONCE]
                 held_out[rows] = member.predict_many(encoder.encode(np, job.scored.values[rows]))
         return Result(pack=pack, held_out=held_out, failure=self._failure)
+
+    def _hopeless_loss(self) -> float:
+        rows = self._job.scored
+        rows = rows.block(0, math.ceil(len(rows) / _VALIDATION_ROWS))
+        zeros = np.zeros((len(rows), self._head.outputs), np.float32)
+        idle = self._totals(zeros, self._head.scale(rows.truth), rows.weights)["loss"]
+        return _HOPELESS_RATIO * max(idle / rows.weights.sum(), 0.05)
 
     def _validate(self, weights: Mapping[str, Floats]) -> list[dict[str, float]]:
         by_member = []
@@ -163,7 +169,10 @@ class Monitor:
 
     def _explain_divergence(self, epoch: float) -> str:
         recipe = self._run.recipe
-        fixes = f"Lower learning_rate (now {recipe.optimiser.rate:g}) tenfold, or set clip_norm = 1.0, under [optimiser]"
+        fixes = (
+            f"Under [optimiser], lower learning_rate (now {recipe.optimiser.rate:g}) tenfold "
+            "or set clip_norm = 1.0"
+        )
         if recipe.inputs.scaling == "none":
             fixes += ', or set scaling = "z_score" under [inputs]'
         return (

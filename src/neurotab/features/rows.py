@@ -1,7 +1,7 @@
 """Labelled rows in numeric form, and the blocks in which training reads them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -24,6 +24,19 @@ class Rows:
     def take(self, rows: Ints | Bools | slice) -> "Rows":
         """The chosen rows."""
         return Rows(self.values[rows], self.truth[rows], self.weights[rows], self.folds[rows])
+
+    def thin(self, wanted: int, *, by_class: bool) -> tuple["Rows", Bools]:
+        """About `wanted` rows that stand for all, and which they are.
+
+        A rare class keeps more of its rows, which then weigh less.
+        """
+        if len(self) <= wanted:
+            return self, np.ones(len(self), bool)
+        strata = self.truth.astype(np.intp) if by_class else np.zeros(len(self), np.intp)
+        counts = np.bincount(strata)
+        chance = np.minimum(wanted / np.count_nonzero(counts) / counts[strata], 1.0)
+        kept = np.random.default_rng(0).random(len(self)) < chance
+        return replace(self, weights=self.weights / chance).take(kept), kept
 
     def block(self, index: int, count: int) -> "Rows":
         """Every `count`-th row, so that a block of a sorted table still looks like the whole."""

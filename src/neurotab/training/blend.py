@@ -11,7 +11,6 @@ from neurotab.analysis.held_out import HeldOut
 from neurotab.base.arrays import Floats
 from neurotab.features.rows import Rows
 from neurotab.model.predictor import Calibration, Predictor
-from neurotab.table import Task
 
 # Enough numbers to settle a handful of shares.
 _MOST_CELLS = 60_000
@@ -38,7 +37,9 @@ class Blend:
 
 def fit_blend(predictions: Floats, rows: Rows, plain: Calibration) -> Blend:
     """The blend with the lowest loss on these rows. `plain` is a calibration that changes nothing."""
-    rows, predictions = _thin(rows, predictions, plain.task)
+    wanted = max(_MOST_CELLS // predictions.shape[2], 2000)
+    rows, kept = rows.thin(wanted, by_class=plain.task != "regression")
+    predictions = predictions[:, kept]
     if plain.task == "regression":
         amounts, calibration = _least_squares(predictions[:, :, 0], rows), plain
     else:
@@ -80,18 +81,6 @@ def temper(predictor: Predictor, latest: HeldOut) -> tuple[Predictor, HeldOut]:
     tempered = replace(calibration, sharpness=calibration.sharpness * factor, offsets=offsets)
     predicted = plain.apply(np, factor * logits(latest.predicted) + centre)
     return replace(predictor, calibration=tempered), replace(latest, predicted=predicted)
-
-
-def _thin(rows: Rows, predictions: Floats, task: Task) -> tuple[Rows, Floats]:
-    """A sample that stands for all rows. It keeps more of a rare class, and weights it less."""
-    wanted = max(_MOST_CELLS // predictions.shape[2], 2000)
-    if len(rows) <= wanted:
-        return rows, predictions
-    strata = np.zeros(len(rows), np.intp) if task == "regression" else rows.truth.astype(np.intp)
-    counts = np.bincount(strata)
-    chance = np.minimum(wanted / np.count_nonzero(counts) / counts[strata], 1.0)
-    kept = np.random.default_rng(0).random(len(rows)) < chance
-    return replace(rows, weights=rows.weights / chance).take(kept), predictions[:, kept]
 
 
 def _least_squares(predictions: Floats, rows: Rows) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurotab.analysis.held_out import HeldOut
+from neurotab.base.cores import core_count
 from neurotab.base.errors import TrainingError
 from neurotab.engine.job import Job, Result, Run, job_key
 from neurotab.engine.loop import find_device
@@ -34,7 +35,7 @@ def train_folds(
     """Each recipe's encoder and result, in order, with a member for each fold."""
     rows = dataset.sample.rows
     folds = tuple(np.unique(rows.folds).tolist())
-    # A GPU is fastest with as many members side by side as it can get, and a CPU with a job per core.
+    # A GPU is fastest with as many members side by side as it can get, and a CPU with many jobs.
     stacks = workers.executor is None and find_device(workers.device).platform != "cpu"
     encoders: dict[str, CrossEncoder] = {}
     jobs: dict[object, Job] = {}
@@ -53,6 +54,7 @@ def train_folds(
             encoder=encoders[inputs],
             head=Head.fit(dataset.target, rows.truth, recipe.training.loss),
             device=workers.device,
+            spreads=not stacks and core_count() > len(recipes),
         )
         places.append((key, len(job.runs)))
         run = Run(recipe=recipe, held_out=folds, seed=seed * len(recipes) + index)

@@ -15,7 +15,7 @@ from neurotab.network.start import count_values
 
 @dataclass(frozen=True)
 class Workers:
-    """Where jobs run: on `executor`, or else on a thread per core."""
+    """Where jobs run: on `executor`, or else on threads."""
 
     device: Device = "auto"
     progress: Progress = silent
@@ -37,7 +37,8 @@ class Workers:
 
         self.progress(stage, 0.0)
         results: list[list[Result]] = [[] for _ in jobs]
-        with single_threaded_blas(), ThreadPoolExecutor(core_count()) as threads:
+        # More threads than cores, so that a job which waits for another's compiling wastes none.
+        with single_threaded_blas(), ThreadPoolExecutor(2 * core_count()) as threads:
             futures = {}
             # The longest first, so that no core is left alone with one at the end.
             for index in sorted(range(len(jobs)), key=lambda index: -costs[index]):
