@@ -1,0 +1,168 @@
+"""What the service says of its model: the answer of `/model`, and the OpenAPI schema's fields."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from neurotab.interfaces.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES
+from neurotab.model.summaries import ColumnSummary
+from neurotab.model.trained import TrainedModel
+from neurotab.table import Column
+
+Json = dict[str, Any]
+
+_CATEGORIES_LISTED = 500
+_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+
+
+def describe(trained: TrainedModel) -> Json:
+    """All that a client needs to build a form."""
+    target, columns = trained.target, trained.used_columns
+    return {
+        "target": target.name,
+        "task": target.task,
+        "classes": target.classes,
+        "labels": target.labels,
+        "positive": target.positive,
+        "cutoff": trained.cutoff if target.task == "binary" else None,
+        "prior": trained.prior,
+        "rows": trained.provenance.rows,
+        "metrics": trained.evaluation.to_dict()["metrics"],
+        "columns": list(map(_column, columns, trained.summaries or [None] * len(columns))),
+        "has_reasons": trained.background is not None,
+        "has_intervals": trained.ranges is not None,
+        "limits": {"json_bytes": MAX_JSON_BYTES, "file_bytes": MAX_FILE_BYTES},
+    }
+
+
+def _column(column: Column, summary: ColumnSummary | None) -> Json:
+    about: Json = {"name": column.name, "kind": column.kind, "typical": None}
+    marks = summary.bins.marks if summary else ()
+    if summary and marks:
+        counts = np.array(summary.counts[: len(marks)])
+        if column.kind == "category":
+            place = counts.argmax()
+        else:
+            place = np.searchsorted(counts.cumsum(), sum(summary.counts[:-1]) / 2)
+        about["typical"] = column.cell(marks[min(int(place), len(marks) - 1)])
+    is_whole = all(mark % 1 == 0 for mark in marks)
+    if column.kind == "category":
+        commonest_first = dict.fromkeys([*map(int, marks), *range(len(column.levels))])
+        listed = sorted(list(commonest_first)[:_CATEGORIES_LISTED])
+        return about | {"categories": [column.levels[code] for code in listed]}
+    if column.kind == "date":
+        return about | {"has_time": not is_whole}
+    about |= {"is_whole": is_whole, "is_percent": column.is_percent}
+    return about | _usual_range(summary) if summary and marks else about
+
+
+def _usual_range(summary: ColumnSummary) -> Json:
+    """The training rows' range, less any long tail, which would cramp a slider."""
+    # A summary's limits lie one whole range beyond each end.
+    third = summary.highest / 3 - summary.lowest / 3
+    first, last = summary.bins.marks[0], summary.bins.marks[-1]
+    reach = (last - first) or third
+    low = max(summary.lowest + third, first - reach)
+    high = min(summary.highest - third, last + reach)
+    digits = 9 - math.floor(math.log10(third)) if 0 < third < math.inf else 0
+    return {"low": round(low, digits), "high": round(high, digits)}
+
+
+def records_operation(about: Json) -> Json:
+    """The OpenAPI description of `POST /predict`."""
+    fields = {column["name"]: _field(column) for column in about["columns"]}
+    record = {"title": "Record", "type": "object", "properties": fields, "required": list(fields)}
+    example = {column["name"]: column["typical"] for column in about["columns"]}
+    scored = {
+        "title": "ScoredRecord",
+        "description": "The record as it was sent, unless scores_only, and then its scores.",
+        "type": "object",
+        "properties": _score_fields(about),
+        "patternProperties": {r"^reason_\d+$": {"type": ["string", "null"]}},
+        "required": ["prediction", *(f"probability_{name}" for name in about["classes"])],
+    }
+    body = {"application/json": {"schema": _one_or_list(record), "example": example}}
+    return {
+        "parameters": _scoring_parameters(about),
+        "requestBody": {"required": True, "content": body},
+        "responses": _responses({"application/json": {"schema": _one_or_list(scored)}}),
+    }
+
+
+def file_operation(about: Json) -> Json:
+    """The OpenAPI description of `POST /predict/file`."""
+    return {
+        "parameters": [
+            _parameter("name", "The file's name. Its extension sets the format of the answer."),
+            _parameter("encoding", "Of a text file.", default="utf-8"),
+            _parameter("sheet", "Of a workbook."),
+            *_scoring_parameters(about),
+        ],
+        "requestBody": {"required": True, "content": {"application/octet-stream": {}}},
+        "responses": _responses({"text/csv": {}, "application/octet-stream": {}}),
+    }
+
+
+def require_token(schema: Json, *, but: str) -> None:
+    """Say in a whole OpenAPI `schema` that every path needs the token, `but` one."""
+    schemes = {"token": {"type": "http", "scheme": "bearer"}}
+    schema.setdefault("components", {})["securitySchemes"] = schemes
+    schema["security"] = [{"token": []}]
+    schema["paths"][but]["get"]["security"] = []
+
+
+def _field(column: Json) -> Json:
+    if column["kind"] == "number":
+        return {"type": ["number", "null"]}
+    if column["kind"] == "date":
+        return {"type": ["string", "null"], "description": "A date, like 2018-09-03."}
+    # Examples, not an enum: a category that training never had is scored too.
+    return {"type": ["string", "null"], "examples": column["categories"]}
+
+
+def _score_fields(about: Json) -> Json:
+    labels = about["labels"]
+    if not labels:
+        return {name: {"type": "number"} for name in ("prediction", "lower", "upper")}
+    share = {"type": "number", "minimum": 0, "maximum": 1}
+    return {
+        "prediction": {"type": _JSON_TYPES[type(labels[0])], "enum": labels},
+        **{f"probability_{name}": share for name in about["classes"]},
+    }
+
+
+def _one_or_list(schema: Json) -> Json:
+    return {"oneOf": [schema, {"type": "array", "items": schema}]}
+
+
+def _parameter(name: str, description: str, **schema: object) -> Json:
+    schema = {"type": "string", **schema}
+    return {"name": name, "in": "query", "description": description, "schema": schema}
+
+
+def _scoring_parameters(about: Json) -> list[Json]:
+    interval = _parameter("interval", "Add a range that holds this share of values.", type="number")
+    return [
+        _parameter("explain", "Add this many reasons.", type="integer", minimum=0, default=0),
+        *([interval] if about["has_intervals"] else []),
+        _parameter("scores_only", "Leave out the input's fields.", type="boolean", default=False),
+        _parameter(
+            "bad_cells", "What an unreadable value does.", enum=["stop", "missing"], default="stop"
+        ),
+    ]
+
+
+def _responses(content: Json) -> Json:
+    problem = {
+        "loc": {"type": "array", "items": {"type": ["string", "integer"]}},
+        "msg": {"type": "string"},
+        "type": {"type": "string"},
+    }
+    detail = {"type": "array", "items": {"type": "object", "properties": problem}}
+    refusal = {"application/json": {"schema": {"type": "object", "properties": {"detail": detail}}}}
+    return {
+        "200": {"description": "The scores.", "content": content},
+        "413": {"description": "The body is too large.", "content": refusal},
+        "422": {"description": "A bad record or option, which `loc` names.", "content": refusal},
+    }

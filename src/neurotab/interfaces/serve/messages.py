@@ -1,0 +1,101 @@
+"""Reading a request's options and body, and writing answers and refusals as JSON."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from neurotab.base.errors import NeurotabError, suggest
+
+NOTES_HEADER = "Neurotab-Notes"
+_NOTES_BYTES = 3000  # proxies refuse headers of over 4 kB
+_COMMAND_LINE_OPTION = re.compile(r"(?<!\S)--(bad-cells|encoding|sheet|explain|interval)\b")
+
+
+class Refusal(Exception):
+    """A request that gets an error, shaped like FastAPI's own."""
+
+    def __init__(self, status: int, message: str, *place: str | int) -> None:
+        super().__init__(message)
+        self.status, self.place = status, place
+
+    @classmethod
+    def of(cls, error: NeurotabError, *place: str | int) -> "Refusal":
+        """Pass on a user's mistake, with options spelt as the query string has them."""
+        message = _COMMAND_LINE_OPTION.sub(lambda found: found[1].replace("-", "_"), str(error))
+        return cls(422, message, *place)
+
+    def response(self) -> Response:
+        """The answer to send."""
+        problem = {"loc": self.place, "msg": str(self), "type": "value_error"}
+        headers = {"WWW-Authenticate": "Bearer"} if self.status == 401 else None
+        return json_response({"detail": [problem]}, self.status, headers)
+
+
+def json_response(
+    content: object, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    """An answer in strict JSON, which has no NaN."""
+    return Response(to_json(content, inf_nan_mode="null"), status, headers, "application/json")
+
+
+def notes_header(notes: Sequence[str]) -> dict[str, str]:
+    """As many of the notes as fit in a header, as a JSON list in ASCII."""
+    if not notes:
+        return {}
+    shown: list[str] = []
+    for note in notes:
+        if len(json.dumps([*shown, note])) > _NOTES_BYTES:
+            shown.append(f"And {len(notes) - len(shown):,} more.")
+            break
+        shown.append(note)
+    return {NOTES_HEADER: json.dumps(shown)}
+
+
+def flag(text: str) -> bool:
+    """Read `true` or `false`."""
+    return bool(("false", "true", "0", "1").index(text.lower()) % 2)
+
+
+_EXPECTED = {int: "a whole number", float: "a number", flag: "true or false"}
+
+
+def read_options(request: Request, known: Mapping[str, Callable[[str], Any]]) -> dict[str, Any]:
+    """Read the query string. A misspelt option is refused, not ignored."""
+    options: dict[str, Any] = {}
+    if not request.scope["query_string"]:
+        return options
+    for name, text in request.query_params.items():
+        if name not in known:
+            message = f"There is no option {name!r}. {suggest(name, known)}"
+            raise Refusal(422, message, "query", name)
+        try:
+            options[name] = known[name](text)
+        except ValueError:
+            message = f"{name} cannot be {text!r}. Give {_EXPECTED[known[name]]}."
+            raise Refusal(422, message, "query", name) from None
+    return options
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    """Read at most `limit` bytes. A body that declares more is refused unread."""
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise _too_large(limit)
+    chunks, size = [], 0
+    try:
+        async for chunk in request.stream():
+            if (size := size + len(chunk)) > limit:
+                raise _too_large(limit)
+            chunks.append(chunk)
+    except ClientDisconnect:
+        raise Refusal(400, "The body was cut short.", "body") from None
+    return b"".join(chunks)
+
+
+def _too_large(limit: int) -> Refusal:
+    fix = "Send fewer rows at a time, or score the file with `neurotab predict`."
+    return Refusal(413, f"The body is over the limit of {limit // 10**6} MB. {fix}", "body")

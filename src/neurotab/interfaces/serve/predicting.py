@@ -1,0 +1,133 @@
+"""The routes that score, and which thread each request gets."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from anyio import CapacityLimiter, to_thread
+from pydantic_core import from_json
+from starlette.background import BackgroundTask
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+
+from neurotab.base.errors import NeurotabError, OptionError
+from neurotab.interfaces.scoring import Scorer, Surprises, join_record
+from neurotab.interfaces.serve.messages import (
+    Refusal,
+    flag,
+    json_response,
+    notes_header,
+    read_body,
+    read_options,
+)
+from neurotab.table import CellError, Upload, read_batches, write_batches
+
+MAX_JSON_BYTES = 10_000_000
+MAX_FILE_BYTES = 50_000_000
+
+_SMALL_BYTES = 64_000
+_FEW_ROWS = 16
+_SCORING_OPTIONS = {"explain": int, "interval": float, "scores_only": flag, "bad_cells": str}
+_FILE_OPTIONS = _SCORING_OPTIONS | {"name": str, "encoding": str, "sheet": str}
+_KEPT_FORMATS = (".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
+
+
+class Predicting:
+    """A few rows are scored on the event loop, where they cost less than a hop to a thread.
+
+    Reasons for a few rows get a thread, and anything larger waits its turn for another. So no
+    small request queues behind a large one, and only one large one is in memory as rows.
+    """
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._light, self._heavy = CapacityLimiter(2), CapacityLimiter(1)
+
+    async def records(self, request: Request) -> Response:
+        """Score one JSON record, or a list of them. The answer has the same shape."""
+        options = read_options(request, _SCORING_OPTIONS)
+        body = await read_body(request, MAX_JSON_BYTES)
+        if len(body) <= _SMALL_BYTES:
+            sent = _parse(body)
+            if type(sent) is dict or len(sent) <= _FEW_ROWS:
+                if not options.get("explain"):
+                    return self._answer(sent, options)
+                return await to_thread.run_sync(self._answer, sent, options, limiter=self._light)
+        return await to_thread.run_sync(
+            lambda: self._answer(_parse(body), options), limiter=self._heavy
+        )
+
+    async def file(self, request: Request) -> Response:
+        """Score a file that is sent as the body. It comes back with the scores added."""
+        options = read_options(request, _FILE_OPTIONS)
+        upload = Upload(options.pop("name", "The file"), await read_body(request, MAX_FILE_BYTES))
+        return await to_thread.run_sync(self._answer_file, upload, options, limiter=self._heavy)
+
+    def _answer(self, sent: Any, options: dict[str, Any]) -> Response:
+        is_one, scores_only = type(sent) is dict, options.pop("scores_only", False)
+        records, surprises = [sent] if is_one else sent, Surprises()
+        try:
+            rows = self._scorer.records(records, surprises=surprises, **options)
+            if surprises.counts:
+                _refuse_nested(records, [name for _, name in surprises.counts])
+        except NeurotabError as error:
+            raise _refusal(error, with_row=not is_one) from None
+        if not scores_only:
+            rows = list(map(join_record, records, rows))
+        return json_response(rows[0] if is_one else rows, headers=notes_header(surprises.notes))
+
+    def _answer_file(self, upload: Upload, options: dict[str, Any]) -> Response:
+        reading = {name: options.pop(name) for name in ("encoding", "sheet") if name in options}
+        suffix = Path(upload.name.lower().removesuffix(".gz")).suffix
+        suffix = {".xls": ".xlsx", ".ndjson": ".jsonl"}.get(suffix, suffix)
+        # On disk, because a packed file's rows may not fit in memory. Only this user can read it.
+        folder = tempfile.TemporaryDirectory(prefix="neurotab-")
+        path = Path(folder.name, "scored" + (suffix if suffix in _KEPT_FORMATS else ".csv"))
+        surprises = Surprises()
+        try:
+            batches = read_batches(upload, needed=self._scorer.needed, **reading)
+            first = next(batches)
+            frames = self._scorer.batches(chain([first], batches), surprises=surprises, **options)
+            write_batches(frames, path, like=first)
+        except BaseException as error:
+            folder.cleanup()
+            if isinstance(error, NeurotabError):
+                raise _refusal(error, with_row=True) from None
+            raise
+        return FileResponse(
+            path,
+            filename=path.name,
+            headers=notes_header(surprises.notes),
+            background=BackgroundTask(folder.cleanup),
+        )
+
+
+def _parse(body: bytes) -> Any:
+    shape = 'Send one record, like {"Age": 40}, or a list of records.'
+    try:
+        sent = from_json(body, cache_strings="keys")
+    except ValueError as error:
+        raise Refusal(422, f"The body is not JSON: {error}. {shape}", "body") from None
+    if not isinstance(sent, dict | list):
+        raise Refusal(422, f"The body is not a record. {shape}", "body")
+    return sent
+
+
+def _refuse_nested(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> None:
+    """A list or an object would otherwise pass for a category that training never had."""
+    for name in names:
+        for number, record in enumerate(records, 1):
+            if isinstance(record.get(name), list | dict):
+                where = f"The input, column {name!r}, data row {number}"
+                raise CellError(f"{where}: give one value, not a list or an object.", name, number)
+
+
+def _refusal(error: NeurotabError, *, with_row: bool) -> Refusal:
+    if isinstance(error, OptionError):
+        return Refusal.of(error, "query")
+    if not isinstance(error, CellError):
+        return Refusal.of(error, "body")
+    row = [error.row - 1] if with_row and error.row else []
+    return Refusal.of(error, "body", *row, *([error.column] if error.column else []))
