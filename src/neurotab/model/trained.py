@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from neurotab.metrics import Evaluation
+from neurotab.model.curves import Curves
+from neurotab.model.drivers import Drivers
 from neurotab.model.predictor import Predictor
+from neurotab.model.summaries import Background, ColumnSummary, Ranges, Sketch, Tradeoff
 from neurotab.table import Column, Target
 
 
@@ -15,6 +19,10 @@ class Finding:
     kind: str
     columns: tuple[str, ...] = ()
     message: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the finding as `--json` prints it."""
+        return {"kind": self.kind, "columns": list(self.columns), "message": self.message}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +52,15 @@ class TrainedModel:
     prior: tuple[float, ...]  # the training rows' class shares, or their mean
     provenance: Provenance
     cutoff: float = 0.5
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...] = ()  # the gravest first
+    # A model that was fitted as a scikit-learn estimator has none of the rest.
+    drivers: Drivers | None = None
+    curves: Curves | None = None  # of the rows behind `evaluation`
+    background: Background | None = None
+    tradeoff: Tradeoff | None = None  # two classes only
+    ranges: Ranges | None = None  # regression only
+    summaries: tuple[ColumnSummary, ...] | None = None  # one per used column
+    sketch: Sketch | None = None
 
     @cached_property
     def used_columns(self) -> tuple[Column, ...]:

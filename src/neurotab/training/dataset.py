@@ -4,32 +4,40 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from neurotab.analysis.checks import check_copies
 from neurotab.analysis.copies import find_copies
 from neurotab.base.arrays import Bools, Floats, Ints
-from neurotab.base.errors import OptionError, TableError
+from neurotab.base.errors import OptionError
 from neurotab.features.rows import Rows, RowSource
 from neurotab.model.predictor import Calibration
 from neurotab.model.trained import Finding
 from neurotab.table import (
     Column,
+    Data,
     Table,
     Target,
     Typed,
-    infer_columns,
-    infer_target,
     parse_columns,
     parse_groups,
     parse_target,
     parse_times,
-    parse_weights,
     read_table,
 )
 from neurotab.training import splits
+from neurotab.training.labelling import (
+    Labelled,
+    check_columns,
+    check_enough,
+    claimed_columns,
+    find_target,
+    labelled_rows,
+    type_columns,
+    unused_reasons,
+)
 from neurotab.training.options import Options
-from neurotab.training.screening import set_aside, useless_names
+from neurotab.training.screening import screen
 
 FOLDS = 5
-_FEWEST_ROWS = 20
 _USUAL_TEST_SHARE = 0.2
 
 
@@ -60,6 +68,7 @@ class Dataset:
     is_shuffled: bool = False  # the training rows stand in random order
     labelled_rows: int
     group: str | None = None
+    has_copies: bool = False  # more rows repeat than chance explains
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
 
@@ -71,167 +80,104 @@ class Dataset:
 
 
 @dataclass(frozen=True)
-class _Labelled:
-    table: Table
-    truth: Floats
-    weights: Floats
-
-    def take(self, rows: Ints | Bools) -> "_Labelled":
-        return _Labelled(self.table.take(rows), self.truth[rows], self.weights[rows])
+class _TestRows:
+    labelled: Labelled
+    groups: Ints | None
+    source: str
 
 
 def build_dataset(table: Table, options: Options) -> Dataset:
-    """Decide what each column means, set aside the useless ones, and split the rows."""
-    missing = [
-        v for name, v in options.missing.items() if table.find(name) == table.find(options.target)
-    ]
-    target, truth = infer_target(
-        table,
-        options.target,
-        task=options.task,
-        positive=options.positive,
-        missing=missing[0] if missing else (),
-    )
-    roles = _roles(table, target, options)
+    """Decide what each column means, split the rows, and check the training side."""
+    target, truth = find_target(table, options)
+    claimed = claimed_columns(table, target, options)
     notes = list(table.notes)
-    labelled = _labelled(table, truth, options.weight, notes)
-    _check_enough(labelled, target, options)
-
-    typed = _infer(labelled.table, target, roles, options)
+    labelled = labelled_rows(table, truth, options.weight, notes)
+    check_enough(labelled, target, options)
+    typed = type_columns(labelled.table, target, claimed, options)
     group, groups = _find_groups(labelled.table, typed, options, notes)
-    share = options.test_size or _USUAL_TEST_SHARE
-    test, test_groups, test_source = None, None, ""
-    if options.test is not None:
-        needed = [target.name, *(c.name for c in typed.columns if c.kind != "unused")]
-        other = read_table(options.test, encoding=options.encoding, needed=needed)
-        weight = options.weight if options.weight and other.has(options.weight) else None
-        test = _labelled(other, parse_target(other, target), weight, notes)
-        test_groups = parse_groups(test.table, group) if group and other.has(group) else None
-        test_source = f"the test rows of {other.name}"
-    elif not options.time and (options.test_size or (options.recipe and not options.as_estimator)):
-        classes = None if target.task == "regression" else labelled.truth.astype(np.intp)
-        trained, tested = splits.split_at_random(groups, classes, share, options.seed)
-        if len(tested) < 1 or len(np.unique(groups[trained])) < 2:
-            raise OptionError(
-                f"Testing on {share:.0%} of {len(groups):,} rows leaves one side nearly empty. Change --test-size."
-            )
-        test, test_groups, groups = (
-            labelled.take(tested),
-            groups[tested],
-            splits.dense(groups[trained]),
-        )
-        labelled = labelled.take(trained)
+    copies = find_copies(typed.values)
+    joined = None if copies is None else _join_copies(groups, copies)
+    groups = groups if joined is None else joined
+
+    all_rows, share, test = len(groups), options.test_size or _USUAL_TEST_SHARE, None
+    wants_split = options.test_size or (options.recipe and not options.as_estimator)
+    if wants_split and not options.time and options.test is None:
+        trained, tested = _split(labelled.truth, groups, target, share, options.seed)
+        source = f"a random {share:.0%} of the rows, kept out of training"
+        test = _TestRows(labelled.take(tested), groups[tested], source)
+        labelled, groups = labelled.take(trained), splits.dense(groups[trained])
         # Typed afresh, so that not even a list of categories comes from the test rows.
-        typed = _infer(labelled.table, target, roles | _unused_reasons(typed), options)
-        test_source = f"a random {share:.0%} of the rows, kept out of training"
+        typed = type_columns(labelled.table, target, claimed | unused_reasons(typed), options)
 
     folds = splits.assign_folds(labelled.truth, groups, min(FOLDS, groups.max() + 1), options.seed)
-    columns, values = typed.columns, typed.values
+    columns, rows = typed.columns, Rows(typed.values, labelled.truth, labelled.weights, folds)
+    findings: tuple[Finding, ...] = ()
     if not options.as_estimator:
-        used = [column for column in columns if column.kind != "unused"]
-        reasons = useless_names(used, values, labelled.truth, folds, target)
-        for name in options.kind:
-            reasons.pop(table.find(name), None)
-        columns, values = set_aside(columns, values, reasons)
-    _check_columns(table, columns)
-    rows = Rows(np.ascontiguousarray(values), labelled.truth, labelled.weights, folds)
+        keep = {table.find(name) for name in options.kind}
+        columns, rows, findings = screen(columns, rows, groups, target, keep)
+        findings += check_copies(copies, stay_together=joined is not None)
+    check_columns(table, columns)
+    if options.test is not None:
+        test = _read_test(options.test, columns, target, group, options, notes)
 
+    rows = replace(rows, values=np.ascontiguousarray(rows.values))
     dataset = Dataset(
         columns=columns,
         target=target,
         source=rows,
         sample=Sample(rows=rows, groups=groups),
-        labelled_rows=len(rows) + (len(test.truth) if test and options.test is None else 0),
+        is_shuffled=test is not None and options.test is None,
+        labelled_rows=all_rows,
         group=group,
+        has_copies=copies is not None,
         notes=(*notes, *typed.notes),
+        findings=findings,
     )
     if options.time:
         return _with_periods(dataset, parse_times(labelled.table, options.time), share, options)
-    if test is None:
-        return dataset
-    parsed = parse_columns(test.table, columns, bad_cells="missing")
-    test_rows = Rows(parsed.values, test.truth, test.weights, np.zeros(len(test.truth), np.intp))
-    test_groups = np.arange(len(test_rows)) if test_groups is None else splits.dense(test_groups)
+    return dataset if test is None else _with_test(dataset, test)
+
+
+def _split(
+    truth: Floats, groups: Ints, target: Target, share: float, seed: int
+) -> tuple[Ints, Ints]:
+    classes = None if target.task == "regression" else truth.astype(np.intp)
+    trained, tested = splits.split_at_random(groups, classes, share, seed)
+    if len(tested) < 1 or len(np.unique(groups[trained])) < 2:
+        raise OptionError(
+            f"Testing on {share:.0%} of {len(groups):,} rows leaves one side nearly empty. "
+            "Change --test-size."
+        )
+    return trained, tested
+
+
+def _read_test(
+    data: Data,
+    columns: tuple[Column, ...],
+    target: Target,
+    group: str | None,
+    options: Options,
+    notes: list[str],
+) -> _TestRows:
+    needed = [target.name, *(column.name for column in columns if column.kind != "unused")]
+    table = read_table(data, encoding=options.encoding, needed=needed)
+    weight = options.weight if options.weight and table.has(options.weight) else None
+    labelled = labelled_rows(table, parse_target(table, target), weight, notes)
+    groups = parse_groups(labelled.table, group) if group and table.has(group) else None
+    return _TestRows(labelled, groups, f"the test rows of {table.name}")
+
+
+def _with_test(dataset: Dataset, test: _TestRows) -> Dataset:
+    labelled, count = test.labelled, len(test.labelled.truth)
+    parsed = parse_columns(labelled.table, dataset.columns, bad_cells="missing")
+    rows = Rows(parsed.values, labelled.truth, labelled.weights, np.zeros(count, np.intp))
+    groups = np.arange(count) if test.groups is None else splits.dense(test.groups)
     return replace(
         dataset,
-        test=Sample(rows=test_rows, groups=test_groups),
-        test_source=test_source,
-        is_shuffled=options.test is None,
+        test=Sample(rows=rows, groups=groups),
+        test_source=test.source,
         notes=(*dataset.notes, *(f"Test rows: {note}" for note in parsed.notes)),
     )
-
-
-def _roles(table: Table, target: Target, options: Options) -> dict[str, str]:
-    """The columns that an option claims, each with the reason why it is no input."""
-    taken = {target.name: "target"}
-    for option in ("weight", "group", "time"):
-        if (name := getattr(options, option)) is not None:
-            found = table.find(name)
-            if found in taken:
-                raise OptionError(f"{found!r} cannot be both --{taken[found]} and --{option}.")
-            taken[found] = option
-    reasons = {"weight": "it weights the rows", "group": "it groups the rows"}
-    return {name: reasons[option] for name, option in taken.items() if option in reasons}
-
-
-def _labelled(table: Table, truth: Floats, weight: str | None, notes: list[str]) -> _Labelled:
-    """The rows that have a target and some weight."""
-    if blank := int(np.isnan(truth).sum()):
-        notes.append(
-            f"Left out {blank:,} of the {len(truth):,} rows of {table.name}, whose target is blank."
-        )
-        table, truth = table.take(~np.isnan(truth)), truth[~np.isnan(truth)]
-    if weight is None or not len(truth):
-        return _Labelled(table, truth, np.ones(len(truth)))
-    labelled = _Labelled(table, truth, parse_weights(table, weight))
-    if weightless := int((labelled.weights == 0).sum()):
-        notes.append(f"Left out {weightless:,} of the rows of {table.name}, whose weight is 0.")
-        labelled = labelled.take(labelled.weights > 0)
-    shares = labelled.weights / labelled.weights.max()
-    return replace(labelled, weights=shares / shares.mean())
-
-
-def _check_enough(labelled: _Labelled, target: Target, options: Options) -> None:
-    rows, fewest = len(labelled.truth), 2 if options.as_estimator else _FEWEST_ROWS
-    if rows < fewest:
-        raise TableError(
-            f"{labelled.table.name} has only {rows} rows with a value for {target.name!r}. "
-            f"Training needs at least {fewest}, and does better with hundreds."
-        )
-    if not options.as_estimator and labelled.truth.min() == labelled.truth.max():
-        raise TableError(
-            f"{labelled.table.name}, column {target.name!r} has only one class or value among the "
-            "rows that count, so there is nothing to learn."
-        )
-
-
-def _unused_reasons(typed: Typed) -> dict[str, str]:
-    return {c.name: c.reason or "" for c in typed.columns if c.kind == "unused"}
-
-
-def _infer(table: Table, target: Target, unused: dict[str, str], options: Options) -> Typed:
-    typed = infer_columns(
-        table,
-        exclude=[target.name],
-        ignore=[*options.ignore, *unused],
-        kinds=options.kind,
-        missing=options.missing,
-        keep_all=options.as_estimator,
-    )
-    columns = tuple(
-        replace(c, reason=unused[c.name]) if c.name in unused else c for c in typed.columns
-    )
-    _check_columns(table, columns)
-    return replace(typed, columns=columns)
-
-
-def _check_columns(table: Table, columns: tuple[Column, ...]) -> None:
-    if all(column.kind == "unused" for column in columns):
-        why = "".join(f" {column.name!r}: {column.reason}." for column in columns[:5])
-        raise TableError(
-            f"{table.name} has no column to learn from, besides the target.{why} "
-            "Add columns, or use one anyway with --kind COLUMN=number or --kind COLUMN=category."
-        )
 
 
 def _find_groups(
@@ -250,12 +196,15 @@ def _find_groups(
                 "side of a split needs at least 3. Choose another --group."
             )
         notes.append(f"Rows with the same {name!r} stay together in every split.")
-    if (copies := find_copies(typed.values)) is not None:
-        merged = splits.merge_groups(groups, copies)
-        # Chance matches can chain most groups into one, which no split could then divide.
-        if np.bincount(merged).max() <= max(len(merged) / FOLDS, np.bincount(groups).max()):
-            groups = merged
     return name, groups
+
+
+def _join_copies(groups: Ints, copies: Ints) -> Ints | None:
+    """Groups that also keep each row's copies together, if a split could still divide those."""
+    merged = splits.merge_groups(groups, copies)
+    # Chance matches can chain most groups into one.
+    largest = max(len(merged) / FOLDS, np.bincount(groups).max())
+    return merged if np.bincount(merged).max() <= largest else None
 
 
 def _with_periods(dataset: Dataset, times: Floats, share: float, options: Options) -> Dataset:

@@ -20,6 +20,7 @@ from neurotab.training.compact import distil
 from neurotab.training.dataset import Dataset, Sample, build_dataset
 from neurotab.training.effort import plan
 from neurotab.training.ensemble import fit_ensemble
+from neurotab.training.keeping import keep_summaries
 from neurotab.training.options import Options
 from neurotab.training.single import fit_single
 from neurotab.training.workers import Workers
@@ -106,6 +107,8 @@ def build_model(
         provenance=provenance,
         findings=dataset.findings,
     )
+    if not options.as_estimator:
+        model = keep_summaries(model, dataset, held_out, scored)
     seconds = {"fit": fit_seconds, "total": time.perf_counter() - started}
     return replace(model, provenance=replace(provenance, seconds=seconds))
 

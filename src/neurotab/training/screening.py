@@ -1,10 +1,15 @@
-"""Setting aside columns that the target shows to be useless."""
+"""Setting aside columns that the target shows to be useless, or that give it away."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
+from neurotab.analysis.checks import check_rows
+from neurotab.analysis.leaks import find_leaks
 from neurotab.base.arrays import Floats, Ints
+from neurotab.features.rows import Rows
+from neurotab.model.trained import Finding
 from neurotab.table import Column, Target
 
 _MANY_LEVELS = 50
@@ -12,6 +17,25 @@ _RARE_ROWS = 10
 # Standard errors. Each pair of rows counts from both sides, so this is nearer three true ones.
 _CLEAR_SIGNAL = 4.0
 _MOST_CLASSES = 10
+
+
+def screen(
+    columns: tuple[Column, ...], rows: Rows, groups: Ints, target: Target, keep: Collection[str]
+) -> tuple[tuple[Column, ...], Rows, tuple[Finding, ...]]:
+    """Check the training rows, and return what is left of them. Columns in `keep` always stay."""
+    used = [column for column in columns if column.kind != "unused"]
+    useless = useless_names(used, rows.values, rows.truth, rows.folds, target)
+    useless = {name: reason for name, reason in useless.items() if name not in keep}
+    columns, values = set_aside(columns, rows.values, useless)
+    if not (used := [column for column in columns if column.kind != "unused"]):
+        return columns, replace(rows, values=values), ()
+    leaks, findings = find_leaks(used, values, rows.truth, groups, target, keep)
+    columns, values = set_aside(columns, values, leaks)
+    used, rows = (
+        [column for column in used if column.name not in leaks],
+        replace(rows, values=values),
+    )
+    return columns, rows, (*findings, *check_rows(used, rows, target))
 
 
 def useless_names(

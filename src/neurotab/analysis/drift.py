@@ -1,0 +1,228 @@
+"""Do new rows still look like the training rows? Column by column, against kept summaries."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from neurotab.analysis.kept import require_kept
+from neurotab.analysis.sampling import evidence_of_excess, random_rows
+from neurotab.base.arrays import Floats, Ints
+from neurotab.base.errors import TableError
+from neurotab.model.bins import Bins
+from neurotab.model.summaries import ColumnSummary
+from neurotab.model.trained import TrainedModel
+from neurotab.table import Column, Table
+from neurotab.table.table import quote
+
+Severity = Literal["none", "moderate", "serious"]
+_GRAVEST_FIRST: tuple[Severity, ...] = ("serious", "moderate", "none")
+
+_MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000
+_NUMBER_BINS, _CATEGORY_BINS = 10, 20
+# The customary limits of the population stability index.
+_MODERATE_SHIFT, _SERIOUS_SHIFT = 0.1, 0.25
+_SERIOUS_FOREIGN_SHARE = 0.02
+_FALSE_ALARMS = 0.001  # per file, over all of its columns
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnDrift:
+    """How far one column has moved."""
+
+    column: str
+    severity: Severity
+    shift: float  # the population stability index, less what sampling alone gives
+    foreign_share: float  # new categories, or numbers far outside the training range
+    message: str  # what changed; empty if nothing did
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drift:
+    """Every used column, the gravest first."""
+
+    rows: int
+    columns: tuple[ColumnDrift, ...]
+
+    @property
+    def severity(self) -> Severity:
+        """That of the worst column."""
+        return self.columns[0].severity
+
+    @property
+    def is_serious(self) -> bool:
+        """Whether a scheduled job should act."""
+        return self.severity == "serious"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        columns = [asdict(column) for column in self.columns]
+        return {"rows": self.rows, "severity": self.severity, "columns": columns}
+
+
+def summarise_columns(columns: Sequence[Column], values: Floats) -> tuple[ColumnSummary, ...]:
+    """Summarise the training rows, or a sample of them."""
+    count = min(_MOST_ROWS, max(1000, _MOST_CELLS // len(columns)))
+    sample = np.asfortranarray(values[random_rows(len(values), count)])
+    return tuple(map(_summarise, columns, sample.T))
+
+
+def _summarise(column: Column, cells: Floats) -> ColumnSummary:
+    known = cells[~np.isnan(cells)]
+    mean, lowest, highest, lone = None, 0.0, math.inf, 0
+    if column.kind == "category":
+        bins = Bins.fit(cells, _CATEGORY_BINS, of_category=True)
+        # New categories keep arriving as often as ones seen just once did (Good, 1953).
+        lone = int(np.count_nonzero(np.bincount(known.astype(np.intp)) == 1))
+    else:
+        bins = Bins.fit(cells, _NUMBER_BINS)
+        if known.size:
+            low, high = float(known.min()), float(known.max())
+            mean, lowest, highest = (
+                float(np.sum(known / known.size)),
+                2 * low - high,
+                2 * high - low,
+            )
+    return ColumnSummary(
+        bins=bins,
+        counts=tuple(np.bincount(bins.codes(cells), minlength=bins.size).tolist()),
+        mean=mean,
+        lowest=lowest,
+        highest=highest,
+        foreign_share=(lone + 1 + 2 * math.sqrt(lone)) / (len(cells) + 1),
+    )
+
+
+class DriftCounter:
+    """Feed it rows, in any number of batches, and ask for the `result`. It keeps only counts."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        summaries = require_kept(model.summaries, "measuring drift")
+        self._tallies = list(map(_Tally, model.used_columns, summaries))
+        self._rows = 0
+
+    def add(self, values: Floats, table: Table | None = None) -> None:
+        """Count one batch. With the `table` that it came from, new categories are named."""
+        self._rows += len(values)
+        for tally, cells in zip(self._tallies, values.T, strict=True):
+            tally.add(cells, table)
+
+    def result(self) -> Drift:
+        """Judge the rows so far."""
+        if not self._rows:
+            raise TableError("There are no rows to compare with the training rows.")
+        needed = math.log(len(self._tallies) / _FALSE_ALARMS)
+        columns = [tally.judge(needed) for tally in self._tallies]
+        columns.sort(key=lambda drift: (_GRAVEST_FIRST.index(drift.severity), -drift.shift))
+        return Drift(rows=self._rows, columns=tuple(columns))
+
+
+def measure_drift(model: TrainedModel, values: Floats, table: Table | None = None) -> Drift:
+    """`DriftCounter`, for rows that are all in memory."""
+    counter = DriftCounter(model)
+    counter.add(values, table)
+    return counter.result()
+
+
+class _Tally:
+    """One column's counts among the new rows."""
+
+    def __init__(self, column: Column, summary: ColumnSummary) -> None:
+        self.column, self.summary = column, summary
+        self.counts: Ints = np.zeros(summary.bins.size, np.int64)
+        self.total, self.foreign = 0.0, 0
+        self.examples: dict[str, None] = {}
+
+    def add(self, cells: Floats, table: Table | None) -> None:
+        summary = self.summary
+        self.counts += np.bincount(summary.bins.codes(cells), minlength=summary.bins.size)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.total += float(np.nansum(cells))
+        foreign = np.flatnonzero((cells < summary.lowest) | (cells > summary.highest))
+        self.foreign += len(foreign)
+        if table is not None and foreign.size and len(self.examples) < _EXAMPLES:
+            written = table.column(table.find(self.column.name)).gather(foreign)
+            self.examples |= dict.fromkeys(
+                map(quote, written.unique(maintain_order=True).head(_EXAMPLES))
+            )
+
+    def judge(self, needed: float) -> ColumnDrift:
+        """`needed` is the evidence, as minus a log of chance, that an alarm must have."""
+        before, rows = np.array(self.summary.counts), int(self.counts.sum())
+        shift, severity = _shift(before, self.counts, needed)
+        message = self._describe(before) if severity != "none" else ""
+        if self.column.kind == "date":
+            # Time moves on, so new dates alone must not fail a scheduled job. New gaps may.
+            gaps = [np.array([side[:-1].sum(), side[-1]]) for side in (before, self.counts)]
+            if severity == "serious" and _shift(gaps[0], gaps[1], needed)[1] != "serious":
+                severity = "moderate"
+        elif evidence_of_excess(self.foreign, rows, self.summary.foreign_share) > needed:
+            excess = self.foreign / rows - self.summary.foreign_share
+            message = f"{self._describe_foreign(rows)} {message}".strip()
+            is_serious = severity == "serious" or excess >= _SERIOUS_FOREIGN_SHARE
+            severity = "serious" if is_serious else "moderate"
+        return ColumnDrift(
+            column=self.column.name,
+            severity=severity,
+            shift=shift,
+            foreign_share=self.foreign / rows,
+            message=message,
+        )
+
+    def _describe_foreign(self, rows: int) -> str:
+        what = (
+            "a category that training never had"
+            if self.column.kind == "category"
+            else "a value far outside the training range"
+        )
+        examples = f", such as {', '.join(list(self.examples)[:_EXAMPLES])}" * bool(self.examples)
+        return f"{_percent(self.foreign / rows)} of rows have {what}{examples}."
+
+    def _describe(self, before: Ints) -> str:
+        column, marks, was = self.column, self.summary.bins.marks, self.summary.mean
+        old, new = before / before.sum(), self.counts / self.counts.sum()
+
+        def moved(what: str, start: float, end: float) -> str:
+            return f"{what} went from {_percent(start)} to {_percent(end)} of rows."
+
+        known = int(self.counts[:-1].sum())
+        if not (known and marks) or abs(new[-1] - old[-1]) >= np.abs(new - old).max() / 2:
+            return moved("Blank cells", old[-1], new[-1])
+        if was is None:
+            most = int(np.abs(new - old)[:-2].argmax())
+            return moved(quote(column.show(marks[most])), old[most], new[most])
+        now = self.total / known
+        if column.kind == "date":
+            return f"The average date went from {column.show(was // 1)} to {column.show(now // 1)}."
+        most = int(np.abs((new - old).cumsum()[:-2]).argmax())
+        below = old[: most + 1].sum(), new[: most + 1].sum()
+        averages = " to ".join(column.show(float(f"{mean:.4g}")) for mean in (was, now))
+        is_rescaled = min(was, now) > 0 and not 1 / 5 < now / was < 5
+        advice = " Check its unit." * is_rescaled
+        shares = moved(f"Values up to {column.show(marks[most])}", *below)
+        return f"The average went from {averages}. {shares}{advice}"
+
+
+def _shift(before: Ints, after: Ints, needed: float) -> tuple[float, Severity]:
+    """The population stability index beyond sampling noise, and what it amounts to."""
+    counts = np.stack([before, after])[:, before + after > 0]
+    sizes, pooled = counts.sum(axis=1, keepdims=True), counts.sum(axis=0) / counts.sum()
+    freedom = counts.shape[1] - 1
+    # Half a row more in each bin of the smaller side, and as much in proportion on the other.
+    old, new = (counts / sizes + 0.5 / sizes.min()) / (1 + 0.5 * counts.shape[1] / sizes.min())
+    index = float(np.sum((new - old) * np.log(new / old)))
+    shift = max(0.0, index - freedom * float(np.sum(1 / sizes)))
+    # The G-test, against a bound on the chi-square's tail (Laurent and Massart, 2000).
+    statistic = 2 * np.sum(counts * np.log(np.maximum(counts, 1) / (sizes * pooled)))
+    if statistic <= freedom + 2 * math.sqrt(freedom * needed) + 2 * needed:
+        return shift, "none"
+    if shift >= _SERIOUS_SHIFT:
+        return shift, "serious"
+    return shift, "moderate" if shift >= _MODERATE_SHIFT else "none"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share == 0 or share >= 0.01 else f"{100 * share:.1g}%"

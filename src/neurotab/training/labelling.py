@@ -1,0 +1,110 @@
+"""Applying the options to a table: its target, the rows that count, and each column's kind."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.errors import OptionError, TableError
+from neurotab.table import Column, Table, Target, Typed, infer_columns, infer_target, parse_weights
+from neurotab.training.options import Options
+
+_FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A table's rows, still as cells, with their targets and weights."""
+
+    table: Table
+    truth: Floats
+    weights: Floats
+
+    def take(self, rows: Ints | Bools) -> "Labelled":
+        """The chosen rows."""
+        return Labelled(self.table.take(rows), self.truth[rows], self.weights[rows])
+
+
+def find_target(table: Table, options: Options) -> tuple[Target, Floats]:
+    """The target, and its value in each row."""
+    name = table.find(options.target)
+    markers = [markers for other, markers in options.missing.items() if table.find(other) == name]
+    missing = markers[0] if markers else ()
+    return infer_target(table, name, task=options.task, positive=options.positive, missing=missing)
+
+
+def claimed_columns(table: Table, target: Target, options: Options) -> dict[str, str]:
+    """The columns that an option claims, each with the reason why it is no input."""
+    taken = {target.name: "target"}
+    for option in ("weight", "group", "time"):
+        if (name := getattr(options, option)) is not None:
+            found = table.find(name)
+            if found in taken:
+                raise OptionError(f"{found!r} cannot be both --{taken[found]} and --{option}.")
+            taken[found] = option
+    reasons = {"weight": "it weights the rows", "group": "it groups the rows"}
+    return {name: reasons[option] for name, option in taken.items() if option in reasons}
+
+
+def labelled_rows(table: Table, truth: Floats, weight: str | None, notes: list[str]) -> Labelled:
+    """The rows that have a target and some weight."""
+    if blank := int(np.isnan(truth).sum()):
+        notes.append(
+            f"Left out {blank:,} of the {len(truth):,} rows of {table.name}, whose target is blank."
+        )
+        table, truth = table.take(~np.isnan(truth)), truth[~np.isnan(truth)]
+    if weight is None or not len(truth):
+        return Labelled(table, truth, np.ones(len(truth)))
+    labelled = Labelled(table, truth, parse_weights(table, weight))
+    if weightless := int((labelled.weights == 0).sum()):
+        notes.append(f"Left out {weightless:,} of the rows of {table.name}, whose weight is 0.")
+        labelled = labelled.take(labelled.weights > 0)
+    shares = labelled.weights / labelled.weights.max()
+    return replace(labelled, weights=shares / shares.mean())
+
+
+def check_enough(labelled: Labelled, target: Target, options: Options) -> None:
+    """Refuse rows that are too few, or all alike."""
+    rows, fewest = len(labelled.truth), 2 if options.as_estimator else _FEWEST_ROWS
+    if rows < fewest:
+        raise TableError(
+            f"{labelled.table.name} has only {rows} rows with a value for {target.name!r}. "
+            f"Training needs at least {fewest}, and does better with hundreds."
+        )
+    if not options.as_estimator and labelled.truth.min() == labelled.truth.max():
+        raise TableError(
+            f"{labelled.table.name}, column {target.name!r} has only one class or value among the "
+            "rows that count, so there is nothing to learn."
+        )
+
+
+def unused_reasons(typed: Typed) -> dict[str, str]:
+    """Why each unused column is so."""
+    return {c.name: c.reason or "" for c in typed.columns if c.kind == "unused"}
+
+
+def type_columns(table: Table, target: Target, unused: dict[str, str], options: Options) -> Typed:
+    """Give each column a kind. `unused` gives the reasons of those that are already out."""
+    typed = infer_columns(
+        table,
+        exclude=[target.name],
+        ignore=[*options.ignore, *unused],
+        kinds=options.kind,
+        missing=options.missing,
+        keep_all=options.as_estimator,
+    )
+    columns = tuple(
+        replace(c, reason=unused[c.name]) if c.name in unused else c for c in typed.columns
+    )
+    check_columns(table, columns)
+    return replace(typed, columns=columns)
+
+
+def check_columns(table: Table, columns: tuple[Column, ...]) -> None:
+    """Refuse a table of which no column is used."""
+    if all(column.kind == "unused" for column in columns):
+        why = "".join(f" {column.name!r}: {column.reason}." for column in columns[:5])
+        raise TableError(
+            f"{table.name} has no column to learn from, besides the target.{why} "
+            "Add columns, or use one anyway with --kind COLUMN=number or --kind COLUMN=category."
+        )
