@@ -1,15 +1,33 @@
 """The base of every section of a recipe: frozen, and strict about keys and values."""
 
-from typing import Any
+import re
+import reprlib
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from neurotab.base.errors import RecipeError, suggest
 
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)  # pydantic gives it no public name
 
-class _SpecType(type(BaseModel)):  # type: ignore[misc]
-    def __call__(cls, **fields: Any) -> Any:
+_SIDE = re.compile(r"constrained-|literal\[|(str|int|float|bool)$")
+_KINDS = {
+    "tuple": "a list",
+    "dict": "a table of keys",
+    "model": "a table of keys",
+    "string": "text in quotes",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+}
+
+
+class _SpecType(ModelMetaclass):
+    def __call__(cls, /, **fields: Any) -> Any:
         """Turn pydantic's report into one message. Nested sections are built without this call."""
         try:
             return super().__call__(**fields)
@@ -38,16 +56,33 @@ def _explain(problems: list[ErrorDetails]) -> str:
     first = problems[0]
     # A value that fits no side of a union fails once per side, under the side's type name.
     sides = [p for p in problems if p["loc"][:-1] == first["loc"][:-1] and _is_side(p["loc"])]
-    path = first["loc"][:-1] if sides else first["loc"]
-    where = ".".join(str(part + 1 if isinstance(part, int) else part) for part in path)
+    sides = sides if len(sides) > 1 else []
+    where = ".".join(map(_show_key, first["loc"][:-1] if sides else first["loc"]))
     if first["type"] == "value_error":
         reason = first["msg"].removeprefix("Value error, ")
         return f"In {where}, {reason}" if where else reason[0].upper() + reason[1:]
     if first["type"] == "missing":
         return f"{where} is needed."
-    wanted = " or ".join(p["msg"].removeprefix("Input should be ") for p in sides or [first])
-    return f"{where} cannot be {first['input']!r}. It should be {wanted}."
+    if first["type"] == "too_long":
+        sizes = first["ctx"]
+        return (
+            f"{where} has {sizes['actual_length']:,} entries. The limit is {sizes['max_length']}."
+        )
+    wanted = " or ".join(dict.fromkeys(_wanted(problem) for problem in sides or [first]))
+    return f"{where} cannot be {reprlib.repr(first['input'])}. It should be {wanted}."
 
 
 def _is_side(path: tuple[int | str, ...]) -> bool:
-    return bool(path) and str(path[-1]).startswith(("constrained-", "literal["))
+    return len(path) > 1 and bool(_SIDE.match(str(path[-1])))
+
+
+def _show_key(key: int | str) -> str:
+    if isinstance(key, int):
+        return str(key + 1)
+    return key if key.isidentifier() else repr(key)
+
+
+def _wanted(problem: ErrorDetails) -> str:
+    """In the words of a TOML file, where pydantic's would be Python's."""
+    kind = problem["type"].removesuffix("_type").removesuffix("_parsing")
+    return _KINDS.get(kind, problem["msg"].removeprefix("Input should be "))

@@ -121,6 +121,11 @@ def _steps_by_name(preparation: Preparation, columns: Sequence[Column]) -> dict[
                 f"The recipe encodes {name!r} as a category, but it was read as a {column.kind}. "
                 f"Add --kind {name}=category."
             )
+        if column.kind in ("category", "date") and steps.transform in ("log", "sqrt"):
+            raise RecipeError(
+                f"The recipe takes the {steps.transform} of {name!r}, but it was read as a "
+                f"{column.kind}. Remove the transform, or add --kind {name}=number."
+            )
         found[column.name] = steps
     return found
 
@@ -185,7 +190,7 @@ def _plan_category(
 
     flagged: Sequence[int] | Ints = ()
     if encoding in ("label", "ordinal"):
-        ranks = _ranks(column, own.order) if own.order else np.argsort(np.argsort(column.levels))
+        ranks = _ranks(column, own.order) if own.order else _sorted_ranks(column.levels)
         plan.add_lookup(position, np.r_[[np.nan] * LEADING_ENTRIES, ranks], steps)
         flagged = [levels] if counts[-1] and steps.gaps == "flag" else ()
     elif encoding == "one_hot":
@@ -206,6 +211,16 @@ def _plan_category(
         equals = GAP if level == levels else float(level)
         share = counts[level] / len(cells)
         plan.flags.append(_Flag(position, equals, share, steps.scaling == "z_score"))
+
+
+def _sorted_ranks(levels: Sequence[str]) -> Floats:
+    """Each level's place in sorted order: by value where all are numbers, so that 9 precedes 10."""
+    keys: Sequence[float] | Sequence[str]
+    try:
+        keys = [float(level) for level in levels]
+    except ValueError:
+        keys = levels
+    return np.argsort(sorted(range(len(keys)), key=lambda code: keys[code])).astype(float)
 
 
 def _ranks(column: Column, order: Sequence[str | int | float]) -> Floats:
@@ -268,5 +283,5 @@ def _gather_flags(plan: _Plan, used: Sequence[Column], values: Floats) -> Flags:
         rise=rise.astype(np.float32),
         neutral=(share * rise).astype(np.float32),
         of_category=np.array([column.kind == "category" for column in used]),
-        had_gaps=np.isnan(values).any(axis=0),
+        had_gaps=np.isnan(values).sum(axis=0) > 0,
     )

@@ -1,5 +1,6 @@
 """What a recipe can ask to be done to the columns before they reach the network."""
 
+from collections import Counter
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -19,7 +20,7 @@ class ColumnSteps(Spec):
     transform: Transform | None = None
     gaps: Gaps | None = None
     encoding: Encoding | Literal["ordinal"] | None = None
-    order: tuple[str | int | float, ...] = ()
+    order: tuple[str | bool | int | float, ...] = ()
 
     @model_validator(mode="after")
     def _order_goes_with_ordinal(self) -> Self:
@@ -27,6 +28,8 @@ class ColumnSteps(Spec):
             raise ValueError('ordinal encoding needs an order, such as ["low", "mid", "high"].')
         if self.order and self.encoding not in (None, "ordinal"):
             raise ValueError(f"an order goes with ordinal encoding, not {self.encoding!r}.")
+        if repeated := [level for level, times in Counter(self.order).items() if times > 1]:
+            raise ValueError(f"the order lists {repeated[0]!r} twice. Give each category once.")
         return self
 
 

@@ -1,5 +1,6 @@
 """Fitting the transform, centre, spread and filling of each continuous input."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -75,9 +76,11 @@ def sorted_quantiles(ordered: Floats, shares: Floats) -> Floats:
 
 def mean_and_deviation(values: Floats) -> tuple[float, float]:
     """Safe for values whose squares would overflow."""
-    unit = float(np.abs(values).max()) or 1.0
-    shifted = (values - values[0]) / unit
-    return float(values[0] + shifted.mean() * unit), float(shifted.std() * unit)
+    # Dividing by a power of two loses no digits.
+    unit = math.ldexp(0.5, math.frexp(np.abs(values).max())[1])
+    first = values[0] / unit
+    shifted = values / unit - first
+    return float((first + shifted.mean()) * unit), float(shifted.std() * unit)
 
 
 def skewness(values: Floats) -> float:

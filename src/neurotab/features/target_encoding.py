@@ -85,7 +85,7 @@ class CrossEncoder:
         return replace(self.encoder, scalars=replace(self.encoder.scalars, table=table))
 
     def encode(self, rows: Rows, held_out: int) -> Floats:
-        """Inputs for a member that validates on `held_out`: blind to it, and to a row's own fold."""
+        """Inputs for a member that validates on `held_out`: blind to it and to a row's own fold."""
         if not self.sums:
             encoded: Floats = self.encoder.encode(np, rows.values)
             return encoded

@@ -1,5 +1,6 @@
 """Recipes as TOML: the ones that ship with neurotab, and the user's own."""
 
+import os
 import tomllib
 from functools import cache
 from importlib.resources import files
@@ -31,23 +32,32 @@ def load_recipe(recipe: Recipe | PathLike) -> Recipe:
     """A recipe by its name, or from a TOML file."""
     if isinstance(recipe, Recipe):
         return recipe
+    if not isinstance(recipe, str | os.PathLike):
+        raise RecipeError(
+            f"A recipe is a name, the path of a TOML file or a Recipe, not {type(recipe).__name__}."
+        )
     path = Path(recipe)
-    if isinstance(recipe, str) and (recipe in recipe_names() or not (path.suffix or path.exists())):
-        return _shipped(recipe)
     try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise RecipeError(f"{path} is far too large to be a recipe.")
-        text = path.read_text(encoding="utf-8-sig")
+        if isinstance(recipe, str) and (
+            recipe in recipe_names() or not (path.suffix or path.exists())
+        ):
+            return _shipped(recipe)
+        with path.open(encoding="utf-8-sig") as stream:
+            text = stream.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise RecipeError(f"Cannot open the recipe {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise RecipeError(f"{path} is not UTF-8 text. Save the recipe again as UTF-8.") from None
+    if len(text) > _LARGEST_FILE:
+        raise RecipeError(f"{path} is far too large to be a recipe.")
     return _parse(text, name=path.stem, source=str(path))
 
 
 def recipe_toml(recipe: Recipe) -> str:
     """A file that `load_recipe` reads back as the same recipe."""
-    return tomli_w.dumps(recipe.model_dump(mode="json", exclude_defaults=True, exclude_none=True))
+    changed = recipe.model_dump(mode="json", exclude_defaults=True, exclude_none=True)
+    # Without a name, the recipe would take its file's.
+    return tomli_w.dumps({"name": recipe.name} | changed)
 
 
 @cache
@@ -57,8 +67,10 @@ def _shipped(name: str) -> Recipe:
 
 def _parse(text: str, *, name: str, source: str) -> Recipe:
     try:
-        return Recipe(**{"name": name, **tomllib.loads(text)})
-    except tomllib.TOMLDecodeError as error:
+        keys = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise RecipeError(f"{source} is not valid TOML: {error}.") from None
+    try:
+        return Recipe(**{"name": name, **keys})
     except RecipeError as error:
         raise RecipeError(f"{source}: {error}") from None

@@ -9,16 +9,18 @@ from neurotab.base.arrays import Bools, Floats, Ints
 
 def merge_groups(first: Ints, second: Ints) -> Ints:
     """Rows are in one group if a chain of either grouping links them."""
-    labels = first
+    # Each group of `first` points at a lower one that it is linked to. Joining whole trees, and not
+    # just neighbours, gets through a long chain in a few rounds (Shiloach and Vishkin, 1982).
+    root = np.arange(first.max() + 1)
     while True:
-        merged = labels
-        for groups in (second, first):
-            lowest = np.full(groups.max() + 1, len(labels))
-            np.minimum.at(lowest, groups, merged)
-            merged = lowest[groups]
-        if np.array_equal(merged, labels):
+        labels = root[first]
+        lowest = np.full(second.max() + 1, len(root))
+        np.minimum.at(lowest, second, labels)
+        if np.array_equal(lowest[second], labels):
             return dense(labels)
-        labels = merged
+        np.minimum.at(root, labels, lowest[second])
+        while not np.array_equal(root[root], root):
+            root = root[root]
 
 
 def dense(groups: Ints) -> Ints:
@@ -32,11 +34,13 @@ def assign_folds(truth: Floats, groups: Ints, folds: int, seed: int) -> Ints:
     """Deal groups of like size and target to the folds in turn, so that the folds are alike."""
     rng = np.random.default_rng(seed)
     sizes = np.bincount(groups)
-    typical = np.bincount(groups, truth / (np.abs(truth).max() or 1.0)) / sizes
-    ranked = np.lexsort((rng.random(len(sizes)), np.round(np.log(sizes)), typical.round(12)))
+    offsets = truth / 2 - truth.min() / 2  # halved, so that no difference overflows
+    # Rounded, so that groups of one class tie whatever their size.
+    typical = (np.bincount(groups, offsets / (offsets.max() or 1.0)) / sizes).round(12)
+    ranked = np.lexsort((rng.random(len(sizes)), np.round(np.log(sizes)), typical))
     if len(sizes) < 50 * folds and sizes.max() > 2 * sizes.min() + 2:
-        return _balance(sizes, folds, rng)[groups]
-    # The order within each round is random, or a numeric target would fix the folds whatever the seed.
+        return _balance(sizes, typical, folds, rng)[groups]
+    # Each round's order is random, or a numeric target would fix the folds whatever the seed.
     rounds = np.tile(np.arange(folds), (math.ceil(len(sizes) / folds), 1))
     dealt = rng.permuted(rounds, axis=1) if len(np.unique(typical)) > len(sizes) / 2 else rounds
     of_group = np.empty(len(sizes), np.intp)
@@ -44,12 +48,16 @@ def assign_folds(truth: Floats, groups: Ints, folds: int, seed: int) -> Ints:
     return of_group[groups]
 
 
-def _balance(sizes: Ints, folds: int, rng: np.random.Generator) -> Ints:
-    """For a few uneven groups: the largest first, each to the emptiest fold."""
+def _balance(sizes: Ints, typical: Floats, folds: int, rng: np.random.Generator) -> Ints:
+    """For a few uneven groups: the largest first, each to the emptiest fold short of its class."""
+    _, classes, counts = np.unique(typical, return_inverse=True, return_counts=True)
     filled, of_group = np.zeros(folds), np.empty(len(sizes), np.intp)
+    dealt = np.zeros((len(counts), folds))
     for group in np.lexsort((rng.random(len(sizes)), -sizes)):
-        of_group[group] = filled.argmin()
-        filled[of_group[group]] += sizes[group]
+        fold = of_group[group] = np.lexsort((filled, dealt[classes[group]]))[0]
+        filled[fold] += sizes[group]
+        # The commonest class is left free to even out the sizes.
+        dealt[classes[group], fold] += classes[group] != counts.argmax()
     return of_group
 
 
