@@ -3,11 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from neurotab.analysis.kept import require_kept
+from neurotab.analysis.ranges import check_level, predict_ranges
+from neurotab.analysis.reasons import explain_rows
+from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
+from neurotab.interfaces.ranking import Predicted, highest
 from neurotab.metrics import decide
 from neurotab.model.trained import TrainedModel
 from neurotab.table import (
@@ -18,6 +25,7 @@ from neurotab.table import (
     count_notes,
     join_scores,
     parse_columns,
+    parse_numbers,
 )
 from neurotab.table.frames import INPUT_SUFFIX
 
@@ -36,7 +44,10 @@ class Surprises:
 
 
 class Scorer:
-    """Scores rows with one model. Build it once and keep it; any thread may call it."""
+    """Scores rows with one model. Build it once and keep it; any thread may call it.
+
+    `Model.predict` documents the options.
+    """
 
     def __init__(self, trained: TrainedModel) -> None:
         self.trained = trained
@@ -56,67 +67,159 @@ class Scorer:
         surprises: Surprises | None = None,
     ) -> list[dict[str, Any]]:
         """Each record's score fields. This is the fast path for a few rows: it needs no frame."""
-        if bad_cells != "stop":
-            check_bad_cells(bad_cells)
+        has_extras = explain != 0 or interval is not None
+        if has_extras or bad_cells != "stop":
+            self.check(bad_cells=bad_cells, explain=explain, interval=interval)
         parsed = self._parser.parse(records, bad_cells=bad_cells)
         if parsed.counts and surprises is not None:
             surprises.counts.update(parsed.counts)
-        predicted = self.trained.predictor.predict(parsed.values).tolist()
-        names, labels, positive = self._names, self._labels, self._positive
-        # `metrics.decide` in plain Python, which for one row is ten times faster than NumPy.
-        if not labels:
-            rows = predicted
-        elif positive is None:
-            rows = [(labels[row.index(max(row))], *row) for row in predicted]
-        else:
-            cutoff, either = self.trained.cutoff, (labels[1 - positive], labels[positive])
-            rows = [(either[row[positive] >= cutoff], *row) for row in predicted]
-        return [dict(zip(names, row, strict=True)) for row in rows]
-
-    def table(
-        self,
-        table: Table,
-        *,
-        bad_cells: BadCells = "stop",
-        explain: int = 0,
-        interval: float | None = None,
-        surprises: Surprises | None = None,
-    ) -> pl.DataFrame:
-        """The score columns for a table, or for one batch of it."""
-        check_bad_cells(bad_cells)
-        parsed = parse_columns(table, self.trained.columns, bad_cells=bad_cells)
-        if surprises is not None:
-            surprises.skipped.extend(table.notes)
-            surprises.counts.update(parsed.counts)
         predicted = self.trained.predictor.predict(parsed.values)
-        columns = [pl.Series(column) for column in predicted.T]
-        if self._labels:
-            decided = decide(self.trained.target, predicted, self.trained.cutoff)
-            columns.insert(0, pl.Series(self._labels).gather(decided))
-        return pl.DataFrame(dict(zip(self._names, columns, strict=True)))
+        names, labels, positive, rows = (
+            self._names,
+            self._labels,
+            self._positive,
+            predicted.tolist(),
+        )
+        # `metrics.decide` in plain Python, which for one row is faster than NumPy.
+        if positive is not None:
+            cutoff, either = self.trained.cutoff, (labels[1 - positive], labels[positive])
+            rows = [(either[row[positive] >= cutoff], *row) for row in rows]
+        elif labels:
+            rows = [(labels[row.index(max(row))], *row) for row in rows]
+        scores = [dict(zip(names, row, strict=True)) for row in rows]
+        if has_extras:
+            for name, cells in self._extras(parsed.values, predicted, explain, interval).items():
+                for row, cell in zip(scores, cells.tolist(), strict=True):
+                    row[name] = cell
+        return scores
 
-    def batches(
+    def tables(
         self,
         batches: Iterable[Table],
         *,
-        scores_only: bool = False,
         bad_cells: BadCells = "stop",
         explain: int = 0,
         interval: float | None = None,
+        top: int | None = None,
+        value: str | None = None,
         surprises: Surprises | None = None,
+    ) -> Iterator[tuple[Table, pl.DataFrame]]:
+        """Each batch with its score columns; or with `top`, one table of the highest rows."""
+        self.check(bad_cells=bad_cells, explain=explain, interval=interval, top=top, value=value)
+        found: Iterable[Predicted] = (
+            self._predict(batch, bad_cells, value, surprises or Surprises()) for batch in batches
+        )
+        # Reasons are slow, so they wait until the rows are chosen.
+        for rows in found if top is None else [highest(found, top)]:
+            columns = [pl.Series(column) for column in rows.predicted.T]
+            if self._labels:
+                decided = decide(self.trained.target, rows.predicted, self.trained.cutoff)
+                columns.insert(0, pl.Series(self._labels).gather(decided))
+            scores = dict(zip(self._names, columns, strict=True))
+            for name, cells in self._extras(rows.values, rows.predicted, explain, interval).items():
+                is_text = cells.dtype == object
+                scores[name] = (
+                    pl.Series(cells.tolist(), dtype=pl.String) if is_text else pl.Series(cells)
+                )
+            if value is not None:
+                scores["value_at_risk"] = pl.Series(rows.risks, nan_to_null=True)
+            yield rows.table, pl.DataFrame(scores)
+
+    def table(self, table: Table, **options: Any) -> pl.DataFrame:
+        """The score columns for one table, with the options of `tables`."""
+        return next(self.tables([table], **options))[1]
+
+    def batches(
+        self, batches: Iterable[Table], *, scores_only: bool = False, **options: Any
     ) -> Iterator[pl.DataFrame]:
-        """Each batch's cells, followed by its scores."""
-        for batch in batches:
-            scores = self.table(
-                batch, bad_cells=bad_cells, explain=explain, interval=interval, surprises=surprises
+        """Each batch's cells followed by its scores, with the options of `tables`."""
+        for table, scores in self.tables(batches, **options):
+            yield scores if scores_only else join_scores(table, scores)
+
+    def check(
+        self,
+        *,
+        bad_cells: BadCells = "stop",
+        explain: int = 0,
+        interval: float | None = None,
+        top: int | None = None,
+        value: str | None = None,
+    ) -> None:
+        """Refuse an option that is impossible, or that does not suit this model."""
+        check_bad_cells(bad_cells)
+        if explain != 0:
+            _check_count("--explain", explain, "reasons, such as 3")
+            require_kept(self.trained.background, "explaining rows")
+        if interval is not None:
+            if not isinstance(interval, Real):
+                raise OptionError(f"--interval cannot be {interval!r}. Give a share, such as 0.9.")
+            check_level(self.trained, interval)
+        if top is not None:
+            _check_count("--top", top, "rows, such as 500")
+            if self.trained.target.task == "multiclass":
+                raise OptionError(
+                    "--top ranks by the chance of the positive class, or by a predicted number, "
+                    "and this model has many classes. Sort its output by a probability_ column."
+                )
+        if value is not None and self._positive is None:
+            raise OptionError(
+                "--value multiplies a column by the chance of the positive class, "
+                "so it needs a model of two classes."
             )
-            yield scores if scores_only else join_scores(batch, scores)
+
+    def _predict(
+        self, table: Table, bad_cells: BadCells, value: str | None, surprises: Surprises
+    ) -> Predicted:
+        values = read_values(self.trained, table, bad_cells, surprises)
+        predicted = self.trained.predictor.predict(values)
+        risks = predicted[:, self._positive or 0]
+        if value is not None:
+            risks = risks * self._amounts(table, values, value, bad_cells)
+        return Predicted(table=table, values=values, predicted=predicted, risks=risks)
+
+    def _amounts(self, table: Table, values: Floats, name: str, bad_cells: BadCells) -> Floats:
+        """A column that the model uses is read as training read it, gaps and notation included."""
+        found = table.find(name)
+        for place, column in enumerate(self.trained.used_columns):
+            if column.kind == "number" and table.find(column.name) == found:
+                return values[:, place]
+        return parse_numbers(table, found, bad_cells=bad_cells)
+
+    def _extras(
+        self, values: Floats, predicted: Floats, explain: int, interval: float | None
+    ) -> dict[str, Any]:
+        """The range and the reasons, each as an array over the rows."""
+        extras: dict[str, Any] = {}
+        if interval is not None:
+            ranges = predict_ranges(self.trained, values, predicted, interval)
+            extras = {"lower": ranges.lower, "upper": ranges.upper}
+        if count := min(explain, len(self.needed)):
+            reasons = explain_rows(self.trained, values).reasons(count) if len(values) else []
+            by_rank = np.array(reasons, dtype=object).reshape(len(values), count).T
+            extras |= {f"reason_{rank}": cells for rank, cells in enumerate(by_rank, 1)}
+        return extras
+
+
+def read_values(
+    trained: TrainedModel, table: Table, bad_cells: BadCells, surprises: Surprises
+) -> Floats:
+    """Read a table's cells as the model's inputs, and note what was odd about them."""
+    check_bad_cells(bad_cells)
+    parsed = parse_columns(table, trained.columns, bad_cells=bad_cells)
+    surprises.skipped.extend(table.notes)
+    surprises.counts.update(parsed.counts)
+    return parsed.values
 
 
 def check_bad_cells(bad_cells: object) -> None:
     """Refuse a misspelt choice, even where no cell is bad."""
     if bad_cells not in ("stop", "missing"):
         raise OptionError(f"--bad-cells is 'stop' or 'missing', not {bad_cells!r}.")
+
+
+def _check_count(option: str, count: object, what: str) -> None:
+    if not isinstance(count, Integral) or int(count) < 1:
+        raise OptionError(f"{option} cannot be {count!r}. Give a number of {what}.")
 
 
 def join_record(record: Mapping[str, Any], scores: dict[str, Any]) -> dict[str, Any]:

@@ -26,9 +26,7 @@ def summary_facts(model: TrainedModel, evaluation: Evaluation | None = None) -> 
         **scored.to_dict(),
         "rows": evaluation.rows if evaluation else model.provenance.rows,
         "scored_rows": scored.rows,
-        "warnings": [
-            {**asdict(finding), "columns": list(finding.columns)} for finding in model.findings
-        ],
+        "warnings": [finding.to_dict() for finding in model.findings],
         "notes": list(model.provenance.notes),
         "seconds": dict(model.provenance.seconds),
     }

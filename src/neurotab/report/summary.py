@@ -11,6 +11,8 @@ from neurotab.table import Column
 from neurotab.table.table import count
 
 _KIND_NAMES = {"number": "Numbers", "category": "Categories", "date": "Dates"}
+# Findings that make the scores untrustworthy come before them.
+_GRAVE = ("leak", "too_good", "overlap")
 _LEAD = 14
 _REASONS_SHOWN = 4
 _REMARKS_SHOWN = 3
@@ -19,8 +21,8 @@ _REMARKS_SHOWN = 3
 def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -> None:
     """Add what was learnt from, what was decided, how good the model is and what to look into."""
     provenance = model.provenance
-    leaks = [finding for finding in model.findings if finding.kind == "leak"]
-    others = [finding for finding in model.findings if finding.kind != "leak"]
+    leaks = [finding for finding in model.findings if finding.kind in _GRAVE]
+    others = [finding for finding in model.findings if finding.kind not in _GRAVE]
     show_findings(page, "Check this before you trust the scores", leaks, _REMARKS_SHOWN)
 
     rows = count(provenance.rows, "row")
@@ -33,6 +35,9 @@ def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -
     _show_some(page, provenance.notes, "  Note".ljust(_LEAD), _REMARKS_SHOWN)
 
     show_scores(page, model.evaluation, model.target, brief=True)
+    if model.drivers and (clear := [i for i in model.drivers.importances if i.is_clear]):
+        page.gap()
+        page.say(listed([short(each.column) for each in clear], 56), "  Leans most on: ")
     show_findings(page, "Worth a look", others, _REMARKS_SHOWN)
     if saved_as:
         page.gap()

@@ -10,6 +10,7 @@ WIDTH = 80
 _LONGEST_NAME = 40
 # Control characters, and the marks that make a terminal reorder what follows them.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_OPTION = re.compile(r"(--[a-z-]+) ")
 
 
 def harmless(text: str) -> str:
@@ -92,11 +93,14 @@ class Page:
 
     def _wrap(self, text: str, lead: str) -> list[str]:
         indent = cell_len(lead)
-        # Options such as --test-size, and paths, must stay whole to be copied.
+        # Paths, and options with their values, must stay on one line to be copied.
         lines = textwrap.wrap(
-            harmless(text),
+            _OPTION.sub("\\1\0", harmless(text)),
             max(self.width - indent, 20),
             break_long_words=False,
             break_on_hyphens=False,
         )
-        return [(" " * indent if at else lead) + line for at, line in enumerate(lines)]
+        return [
+            (" " * indent if at else lead) + line.replace("\0", " ")
+            for at, line in enumerate(lines)
+        ]

@@ -1,14 +1,30 @@
 """Plain words for tasks, scores and verdicts. The terminal and HTML views share them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from neurotab.metrics import Evaluation, Score
-from neurotab.report.text import short
+from neurotab.report.text import listed, short
 from neurotab.table import Target
 
 # Under this share of the rows, accuracy says little: guessing "no" every time already scores well.
 RARE_SHARE = 0.1
+
+SHORT_NAMES = {
+    "accuracy": "Accuracy",
+    "auc": "AUC",
+    "top_tenth_recall": "In top tenth",
+    "average_precision": "Avg precision",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "log_loss": "Log loss",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "rmsle": "RMSLE",
+}
 
 _LABEL_LETTERS = 12
 _PERCENTAGES = {"accuracy", "precision", "recall", "top_tenth_recall", "auc", "r2"}
@@ -161,3 +177,30 @@ def _amount_verdict(metrics: dict[str, Score]) -> str:
         f"It is off by {amount(error.value)} on average; always guessing the mean is off by "
         f"{amount(error.baseline)}."
     )
+
+
+def overlap_warning(share: float, honest: Evaluation) -> str:
+    """That scores on training rows are too good, and what the honest ones are."""
+    scores = " and ".join(
+        f"{show_metric(name, honest.metrics[name].value)} ({SHORT_NAMES[name]})"
+        for name in leading_metrics(honest)[:2]
+    )
+    part = "all" if share >= 0.995 else f"about {share:.0%}"
+    return (
+        f"The model trained on {part} of these rows. On rows that it had not seen, it scored "
+        f"{scores}: expect that of new rows."
+    )
+
+
+def reasons_note(target: Target, bases: Sequence[float]) -> str:
+    """What the numbers in a row's reasons mean. `bases` has one average for each output."""
+    if target.positive_index is not None:
+        what = f"the probability of {label(target.classes[target.positive_index])}"
+        base = f"{bases[target.positive_index]:.4g}"
+    elif target.classes:
+        what = "the predicted class's probability"
+        pairs = zip(target.classes, bases, strict=True)
+        base = listed([f"{base:.4g} for {label(name)}" for name, base in pairs], 400)
+    else:
+        what, base = "the prediction", amount(bases[0], digits=6)
+    return f"Each reason says how far one cell moves {what} from a base of {base}."

@@ -7,11 +7,13 @@ import gc
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-_COMMANDS_THAT_COMPILE = ("train", "demo")
+_COMMANDS_THAT_COMPILE = ("train", "tune", "demo")
+_CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
 
 def main() -> NoReturn:
@@ -22,6 +24,7 @@ def main() -> NoReturn:
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
+    sys.unraisablehook = _stop_again
     arguments = sys.argv[1:]
     if arguments and arguments[0] in _COMMANDS_THAT_COMPILE:
         from neurotab.interfaces.cli.cache import keep_compiled_code
@@ -40,11 +43,22 @@ def _stop(number: int, _frame: object) -> NoReturn:
     raise SystemExit(128 + number)
 
 
+def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+    """A signal that lands in a finaliser cannot unwind the stack from there, so send it again."""
+    if isinstance(lost.exc_value, SystemExit) and isinstance(lost.exc_value.code, int):
+        threading.Timer(0.2, signal.raise_signal, [lost.exc_value.code - 128]).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     try:
         return _run(arguments)
     except SystemExit as stopped:
+        # Typer exits 1 on a closed pipe, which a caller would take for `drift`'s verdict.
+        if isinstance(stopped.__context__, BrokenPipeError):
+            return _CLOSED_PIPE
         return int(stopped.code or 0)
 
 

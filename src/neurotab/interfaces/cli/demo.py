@@ -47,7 +47,7 @@ def _walk_through() -> None:
     from neurotab.interfaces.synthetic import bank_customers
     from neurotab.table import write_batches
 
-    customers = bank_customers(6005)
+    customers = bank_customers(6500)
     write_batches([customers[:5000]], _PAST)
     write_batches([customers[5000:6000]], _LATER)
     write_batches([customers[6000:].drop("Exited")], _NEW)
@@ -59,8 +59,8 @@ def _walk_through() -> None:
     train(_PAST, target="Exited", output=_MODEL)
     _announce(f"evaluate {_MODEL} {_LATER}")
     evaluate(_MODEL, _LATER)
-    _announce(f"predict {_MODEL} {_NEW} --scores-only")
-    predict(_MODEL, _NEW, scores_only=True)
+    _announce(f"predict {_MODEL} {_NEW} --top 5 --explain 2 --scores-only")
+    predict(_MODEL, _NEW, top=5, explain=2, scores_only=True)
 
 
 def _announce(command: str) -> None:

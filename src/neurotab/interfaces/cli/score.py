@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
     from neurotab.table import Table
 
+_ROWS_EXPLAINED_AT_ONCE = 500
+
 
 def predict(
     model: ModelPath,
@@ -51,6 +53,21 @@ def predict(
         list[str] | None,
         Option("--set", metavar="COL=VALUE", help="Score one row, with no file. Repeatable."),
     ] = None,
+    explain: Annotated[
+        int,
+        Option(metavar="N", help="Add each row's N strongest reasons.", show_default=False),
+    ] = 0,
+    top: Annotated[
+        int | None, Option(metavar="N", help="Keep the N rows of highest risk, highest first.")
+    ] = None,
+    value: Annotated[
+        str | None,
+        Option(metavar="COL", help="Weigh each risk by this column, as value_at_risk."),
+    ] = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Add a range that holds the true number this often."),
+    ] = None,
     scores_only: Annotated[
         bool, Option("--scores-only", help="Leave out the input's columns.")
     ] = False,
@@ -66,6 +83,8 @@ def predict(
     Examples:
       neurotab predict churn.ntab new_customers.csv -o scored.csv
       neurotab predict churn.ntab --set Age=40 --set Geography=France --set Balance=
+      neurotab predict churn.ntab customers.csv --top 500 --value Balance --explain 3
+      neurotab predict prices.ntab houses.csv --interval 0.9
     """
     if (data is None) == (not cells):
         raise OptionError(
@@ -83,30 +102,40 @@ def predict(
         check_destination(output, model, data)
         check_format(output)
     scorer, surprises, written = Scorer(load_model(model)), Surprises(), []
+    scorer.check(explain=explain, interval=interval, top=top, value=value)
 
     def counted(frames: Iterator["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
         for frame in frames:
             written.append(frame.height)
             yield frame
 
+    needed = [*scorer.needed, *([value] if value else [])]
+    most_rows = _ROWS_EXPLAINED_AT_ONCE if explain and top is None else None
     # A bar would tangle with rows on the same terminal.
     with showing_progress("Scoring", hidden=output == "-" and sys.stdout.isatty()) as progress:
         batches = (
             iter([_one_row(cells or [], [column.name for column in scorer.trained.columns])])
             if data is None
-            else watched_batches(
-                data, encoding=encoding, sheet=sheet, needed=scorer.needed, progress=progress
-            )
+            else watched_batches(data, encoding, sheet, needed, progress, most_rows=most_rows)
         )
         first = next(batches)
         frames = scorer.batches(
             chain([first], batches),
             scores_only=scores_only,
+            explain=explain,
+            interval=interval,
+            top=top,
+            value=value,
             bad_cells=bad_cells,
             surprises=surprises,
         )
         write_batches(counted(frames), output, like=first)
     tell(surprises.notes)
+    if explain and (background := scorer.trained.background):
+        from neurotab.report.words import reasons_note
+
+        bases = scorer.trained.predictor.predict(background.values).mean(axis=0)
+        tell([reasons_note(scorer.trained.target, bases.tolist())])
     if output != "-":
         tell([f"Wrote {count(sum(written), 'row')} to {output}."])
 
@@ -126,6 +155,9 @@ def _one_row(pairs: Sequence[str], known: Sequence[str]) -> "Table":
 def evaluate(
     model: ModelPath,
     data: DataPath,
+    by: Annotated[
+        str | None, Option(metavar="COL", help="Also score each value, or band, of this column.")
+    ] = None,
     bad_cells: BadCells = "stop",
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -134,26 +166,23 @@ def evaluate(
     """Measure a model on rows whose outcome is known.
 
     \b
-    Example:
+    Examples:
       neurotab evaluate churn.ntab last_quarter.csv
+      neurotab evaluate churn.ntab last_quarter.csv --by Geography
     """
     from neurotab.interfaces.cli.streaming import watched_batches
     from neurotab.interfaces.evaluating import evaluate_batches, needed_to_evaluate
     from neurotab.interfaces.scoring import Surprises
     from neurotab.model.file import load_model
-    from neurotab.report.facts import summary_facts
-    from neurotab.report.scores import show_scores
+    from neurotab.report.assessment import assessment_facts, show_assessment
 
     trained, surprises = load_model(model), Surprises()
     with showing_progress("Scoring") as progress:
-        needed = needed_to_evaluate(trained)
-        batches = watched_batches(
-            data, encoding=encoding, sheet=sheet, needed=needed, progress=progress
-        )
-        result = evaluate_batches(trained, batches, bad_cells=bad_cells, surprises=surprises)
+        batches = watched_batches(data, encoding, sheet, needed_to_evaluate(trained), progress)
+        result = evaluate_batches(trained, batches, by=by, bad_cells=bad_cells, surprises=surprises)
     tell(surprises.notes)
     if as_json:
-        print_json({**summary_facts(trained, result), "notes": surprises.notes})
+        print_json({**assessment_facts(trained, result), "notes": surprises.notes})
     else:
-        show_scores(page := new_page(), result, trained.target)
+        show_assessment(page := new_page(), trained, result)
         print_page(page)

@@ -1,0 +1,80 @@
+"""What `evaluate` finds on a table, and how it is shown."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from neurotab.analysis import Overlap, Segments
+from neurotab.metrics import Evaluation
+from neurotab.model.trained import Finding, TrainedModel
+from neurotab.report.facts import Facts, summary_facts
+from neurotab.report.scores import show_scores
+from neurotab.report.text import Page, short
+from neurotab.report.words import (
+    SHORT_NAMES,
+    leading_metrics,
+    overlap_warning,
+    percent,
+    show_metric,
+)
+
+
+@dataclass(frozen=True)
+class Assessment(Evaluation):
+    """An evaluation on a table that the user brought."""
+
+    overlap: Overlap | None = None  # with the training rows, if there is any
+    segments: Segments | None = None  # if asked for
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the assessment as lists and dicts."""
+        return {
+            **super().to_dict(),
+            "overlap": self.overlap and self.overlap.to_dict(),
+            "segments": self.segments and self.segments.to_dict(),
+        }
+
+
+def assessment_facts(model: TrainedModel, result: Assessment) -> Facts:
+    """What `evaluate --json` prints."""
+    facts = summary_facts(model, result)
+    if result.overlap:
+        message = overlap_warning(result.overlap.share, model.evaluation)
+        facts["warnings"].insert(0, Finding(kind="trained_on", message=message).to_dict())
+        facts["held_out_metrics"] = model.evaluation.to_dict()["metrics"]
+    return facts
+
+
+def show_assessment(page: Page, model: TrainedModel, result: Assessment) -> None:
+    """Add the scores, after a warning if they flatter the model."""
+    if result.overlap:
+        page.heading("These scores flatter the model")
+        page.say(overlap_warning(result.overlap.share, model.evaluation), "  ")
+    show_scores(page, result, model.target)
+    if result.segments:
+        _show_segments(page, model, result.segments, leading_metrics(result))
+
+
+def _show_segments(page: Page, model: TrainedModel, found: Segments, names: list[str]) -> None:
+    page.heading(f"By {short(found.column)}")
+    positive, (first, *others) = model.target.positive, names
+    rows = [["", "Rows", *([f"Share {short(positive, 10)!r}"] if positive else [])]]
+    rows[0] += [SHORT_NAMES[first], "95% range", "Guessing", *map(SHORT_NAMES.__getitem__, others)]
+    for segment in found.segments:
+        scored = segment.evaluation
+        row = [short(segment.label, 26), f"{scored.rows:,}"]
+        row += [percent(scored.positive_share or 0.0)] if positive else []
+        if score := scored.metrics.get(first):
+            value, low, high, baseline = (show_metric(first, part) for part in vars(score).values())
+            row += [value, f"{low} to {high}", baseline]
+        else:
+            row += ["-"] * 3
+        row += [
+            show_metric(name, scored.metrics[name].value) if name in scored.metrics else "-"
+            for name in others
+        ]
+        rows.append(row)
+    fewest = len(rows[0]) - len(others)
+    while len(rows[0]) > fewest and not page.fits(rows):
+        rows = [row[:-1] for row in rows]
+    page.table(rows, "<" + ">" * (len(rows[0]) - 1))
+    page.say("--json has every score of every segment, each with its range.", "  ")

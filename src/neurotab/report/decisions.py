@@ -1,0 +1,86 @@
+"""What `threshold` and `drift` print."""
+
+from neurotab.analysis import Drift, Outcome, Threshold
+from neurotab.report.text import Page, listed, short
+from neurotab.report.words import amount, label, percent
+from neurotab.table.table import count
+
+_VERDICTS = {
+    "serious": "Serious drift: check the columns below before you trust new scores",
+    "moderate": "Moderate drift: keep an eye on the columns below",
+    "none": "No drift: these rows look like the training rows",
+}
+_OTHERS = {
+    "half": "the cut-off 0.5",
+    "everyone": "acting on everyone",
+    "no_one": "acting on no one",
+}
+
+
+def show_threshold(page: Page, threshold: Threshold) -> None:
+    """Add the chosen cut-off, and what it would have done beside the obvious policies."""
+    positive, chosen, costs = label(threshold.positive), threshold.chosen, threshold.costs
+    if not chosen.flagged:
+        page.heading("Act on no one: acting costs more than it saves, even at the highest risks")
+    else:
+        page.heading(f"Act where the probability of {positive} is at least {chosen.cutoff:.4g}")
+        wanted = percent(threshold.wanted or 0.0)
+        why = {
+            "cost": "This cut-off costs the least.",
+            "recall": f"This is the highest cut-off that finds {wanted} of the {positive} rows.",
+            "precision": f"This finds the most {positive} rows while being right for {wanted}.",
+        }
+        page.say(why[threshold.goal], "  ")
+    if costs:
+        page.say(
+            f"Each {positive} that is not prevented costs {costs.miss_cost:,.10g}. Acting on a row "
+            f"costs {costs.action_cost:,.10g}, and works {percent(costs.save_rate)} of the time.",
+            "  ",
+        )
+
+    page.heading(f"What it would have done on {count(threshold.rows, 'row')} held out of training")
+    heads = ["", "Acted on", "Found", "Missed", "Recall", "Precision", *(["Cost"] if costs else [])]
+    policies = {
+        "This cut-off": chosen,
+        "Cut-off 0.5": threshold.half,
+        "Everyone": threshold.everyone,
+        "No one": threshold.no_one,
+    }
+    rows = [[name, *_figures(outcome)] for name, outcome in policies.items()]
+    page.table([heads, *rows], "<" + ">" * (len(heads) - 1))
+    if gains := threshold.gains:
+        changes = [
+            f"{_money(abs(gain))} {'less' if gain > 0 else 'more'} than {_OTHERS[name]}"
+            if gain
+            else f"the same as {_OTHERS[name]}"
+            for name, gain in gains.items()
+        ]
+        page.say(f"It costs {', '.join(changes[:-1])}, and {changes[-1]}.", "  ")
+
+
+def _figures(outcome: Outcome) -> list[str]:
+    return [
+        *(f"{rows:z,.0f}" for rows in (outcome.flagged, outcome.caught, outcome.missed)),
+        percent(outcome.recall),
+        "-" if outcome.precision is None else percent(outcome.precision),
+        *([] if outcome.cost is None else [_money(outcome.cost)]),
+    ]
+
+
+def _money(value: float) -> str:
+    return amount(value, digits=3)
+
+
+def show_drift(page: Page, drift: Drift) -> None:
+    """Add the verdict, and what changed in each column that moved."""
+    page.heading(_VERDICTS[drift.severity])
+    page.say(f"Compared {count(drift.rows, 'row')}, column by column.", "  ")
+    if moved := [column for column in drift.columns if column.severity != "none"]:
+        page.gap()
+        page.table([[short(c.column, 24), c.severity, c.message] for c in moved], "<<<")
+        if steady := [short(c.column) for c in drift.columns if c.severity == "none"]:
+            page.gap()
+            page.say(f"Steady: {listed(steady, 200)}.", "  ")
+    if drift.is_serious:
+        page.gap()
+        page.say("If the data is at fault, mend it. If the world has changed, train on newer rows.")

@@ -1,0 +1,79 @@
+"""What `explain` prints: which columns matter, and how the prediction moves with them."""
+
+from neurotab.model.drivers import ASSOCIATION_NOTE, Drivers, Effect
+from neurotab.report.text import Page, listed, short
+from neurotab.report.words import amount, label, percent
+from neurotab.table import Target
+from neurotab.table.table import count
+
+_COLUMNS_SHOWN = 20
+_BAR = 12
+
+
+def show_drivers(page: Page, drivers: Drivers, target: Target) -> None:
+    """Add the ranking of the columns, and the effect of each leading one."""
+    page.heading(f"What drives the predictions of {short(target.name)}")
+    metric = "log loss" if drivers.metric == "log_loss" else "RMSE"
+    page.say(
+        f"How much the model's error ({metric} {amount(drivers.loss, digits=3)}) rises when one "
+        f"column is shuffled. Measured on {count(drivers.rows, 'row')} "
+        f"(drawn from {drivers.source}).",
+        "  ",
+    )
+    clear = [each for each in drivers.importances if each.is_clear]
+    if clear:
+        page.gap()
+        largest = clear[0].value
+        rows = [
+            [
+                short(each.column, 24),
+                ("█" * round(_BAR * each.value / largest) or "▏").ljust(_BAR),
+                percent(each.share),
+                _beside(each.value, largest),
+                f"{_beside(each.low, largest)} to {_beside(each.high, largest)}",
+            ]
+            for each in clear[:_COLUMNS_SHOWN]
+        ]
+        page.table([["", "", "Share", "Rise", "95% range"], *rows], "<<>>>")
+    for title, chosen in (
+        ("Smaller", clear[_COLUMNS_SHOWN:]),
+        ("No clear effect", [each for each in drivers.importances if not each.is_clear]),
+    ):
+        if chosen:
+            page.say(f"{title}: {listed([short(each.column) for each in chosen], 200)}.", "  ")
+    if drivers.unmeasured:
+        rest = count(drivers.unmeasured, "more column")
+        page.say(f"{rest} moved the prediction too little to be measured.", "  ")
+    if drivers.effects:
+        what = "prediction" if target.task == "regression" else "probability"
+        page.heading(f"The average {what} if every row had the same value")
+        for effect in drivers.effects:
+            _show_effect(page, effect, target)
+    page.gap()
+    page.say(ASSOCIATION_NOTE)
+
+
+def _beside(value: float, largest: float) -> str:
+    """A number with the decimals that give `largest` three digits."""
+    shown = amount(largest, digits=3)
+    return f"{value:.2g}" if "e" in shown else f"{value:z,.{len(shown.partition('.')[2])}f}"
+
+
+def _show_effect(page: Page, effect: Effect, target: Target) -> None:
+    show = percent if target.classes else amount
+    names = [label(name, 20) if target.classes else short(name, 20) for name in effect.predicted]
+    side = [short(effect.column, 24), *(f"  {name}" for name in names)]
+    points = [
+        [short(name, 24), *map(show, figures)]
+        for name, *figures in zip(effect.labels, *effect.predicted.values(), strict=False)
+    ]
+    # The points run across the page, and carry on below where they do not fit.
+    while points:
+        fitting = len(points)
+        while (
+            not page.fits(rows := list(zip(side, *points[:fitting], strict=True))) and fitting > 1
+        ):
+            fitting -= 1
+        page.table(rows, "<" + ">" * fitting)
+        points = points[fitting:]
+    page.gap()
