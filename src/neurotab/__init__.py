@@ -6,7 +6,7 @@
     model.save("churn.ntab")
     model = neurotab.load("churn.ntab")
 
-A mistake in the input or the options raises a `NeurotabError`. Only `train` imports JAX.
+A mistake in the input or the options raises a `NeurotabError`. Only training imports JAX.
 """
 
 from importlib import import_module
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from neurotab.interfaces.model import Model, load
     from neurotab.interfaces.notes import DataWarning
     from neurotab.interfaces.train import train
+    from neurotab.interfaces.tune import TunedModel, tune
     from neurotab.network.library import load_recipe
     from neurotab.network.recipe import Embedding, Layer, Optimiser, Output, Recipe, Training
 
@@ -49,9 +50,11 @@ __all__ = [
     "TableError",
     "Training",
     "TrainingError",
+    "TunedModel",
     "load",
     "load_recipe",
     "train",
+    "tune",
 ]
 
 # Each name is imported on first use, so that `import neurotab` and `neurotab --help` are instant.
@@ -61,6 +64,7 @@ _HOMES = {
     "interfaces.model": ["Model", "load"],
     "interfaces.notes": ["DataWarning"],
     "interfaces.train": ["train"],
+    "interfaces.tune": ["TunedModel", "tune"],
     "network.library": ["load_recipe"],
     "network.recipe": ["Embedding", "Layer", "Optimiser", "Output", "Recipe", "Training"],
 }

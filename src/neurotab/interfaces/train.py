@@ -1,7 +1,11 @@
 """The verb `train`."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from typing import Any
 
+from neurotab.base.errors import OptionError
 from neurotab.base.files import PathLike
 from neurotab.base.progress import Progress, silent
 from neurotab.engine.job import Device
@@ -70,29 +74,7 @@ def train(
     Warns:
         DataWarning: The checks found something, such as a column that gives the target away.
     """
-    options = Options(
-        target=target,
-        ignore=[ignore] if isinstance(ignore, str) else list(ignore),
-        kind=dict(kind or {}),
-        missing={
-            name: values if isinstance(values, Sequence) and type(values) is not str else [values]
-            for name, values in (missing or {}).items()
-        },
-        task=task,
-        positive=positive,
-        test=test,
-        test_size=test_size,
-        group=group,
-        time=time,
-        weight=weight,
-        seed=seed,
-        effort=effort,
-        recipe=None if recipe is None else load_recipe(recipe),
-        compact=compact,
-        device=device,
-        encoding=encoding,
-        sheet=sheet,
-    )
+    options = checked_options(locals())
     # These import JAX, which takes about a second.
     from neurotab.training.pipeline import train_model
     from neurotab.training.workers import Workers
@@ -100,3 +82,34 @@ def train(
     trained = train_model(data, options, Workers(device=device, progress=progress))
     warn(finding.message for finding in trained.findings)
     return Model(trained)
+
+
+def checked_options(given: Mapping[str, Any]) -> Options:
+    """`train`'s arguments, by name, in the form that training takes."""
+    for name, expected, example in (
+        ("target", str, 'the name of a column, such as "Exited"'),
+        ("kind", Mapping | None, 'a dict, such as {"Postcode": "category"}'),
+        ("missing", Mapping | None, 'a dict, such as {"Glucose": 0}'),
+        ("recipe", Recipe | str | os.PathLike | None, "a Recipe, a name or a path"),
+        ("group", str | None, "the name of a column"),
+        ("time", str | None, "the name of a column"),
+        ("weight", str | None, "the name of a column"),
+    ):
+        if not isinstance(value := given[name], expected):
+            raise OptionError(
+                f"{name} takes {example}, not a value of type {type(value).__name__}."
+            )
+    ignore, recipe = given["ignore"], given["recipe"]
+    converted = {
+        "ignore": [ignore] if isinstance(ignore, str) else list(ignore),
+        "kind": dict(given["kind"] or {}),
+        "missing": {
+            name: [*values]
+            if isinstance(values, Iterable) and type(values) is not str
+            else [values]
+            for name, values in (given["missing"] or {}).items()
+        },
+        "recipe": None if recipe is None else load_recipe(recipe),
+    }
+    named = {field.name: given[field.name] for field in fields(Options) if field.name in given}
+    return Options(**named | converted)

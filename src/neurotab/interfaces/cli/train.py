@@ -1,6 +1,7 @@
 """The command `train`."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from typer import Option
@@ -15,6 +16,8 @@ from neurotab.interfaces.cli.options import (
     split_pair,
 )
 from neurotab.interfaces.cli.terminal import new_page, print_json, print_page, showing_progress
+
+_ONLY_OF_THE_COMMAND = ("output", "as_json")
 
 
 def _column(purpose: str) -> Any:
@@ -77,35 +80,13 @@ def train(
       neurotab train sales.xlsx --target Units --time Date --ignore Notes -o sales.ntab
       neurotab train customers.csv --target Exited --recipe churn-adam -o small.ntab
     """
-    check_destination(output, data, test, recipe if recipe and "." in recipe else None)
-    kinds, markers = _kinds(kind or []), _markers(missing or [])
+    arguments = checked_arguments(locals())
     with showing_progress("Starting") as progress, warnings.catch_warnings():
         import neurotab
 
         # The summary shows the findings.
         warnings.simplefilter("ignore", neurotab.DataWarning)
-        model = neurotab.train(
-            data,
-            target=target,
-            ignore=ignore or (),
-            kind=kinds,
-            missing=markers,
-            task=task,
-            positive=positive,
-            test=test,
-            test_size=test_size,
-            group=group,
-            time=time,
-            weight=weight,
-            seed=seed,
-            effort=effort,
-            recipe=recipe,
-            compact=compact,
-            device=device,
-            encoding=encoding,
-            sheet=sheet,
-            progress=progress,
-        )
+        model = neurotab.train(**arguments, progress=progress)
         model.save(output)
     if as_json:
         from neurotab.report.facts import summary_facts
@@ -116,6 +97,22 @@ def train(
 
         show_summary(page := new_page(), model.trained, saved_as=output)
         print_page(page)
+
+
+def checked_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The command's options, by name, as `neurotab.train` takes them. `tune` shares them."""
+    check_destination(given["output"], *input_files(given))
+    return {name: value for name, value in given.items() if name not in _ONLY_OF_THE_COMMAND} | {
+        "ignore": given["ignore"] or (),
+        "kind": _kinds(given["kind"] or []),
+        "missing": _markers(given["missing"] or []),
+    }
+
+
+def input_files(given: Mapping[str, Any]) -> list[str | None]:
+    """The files that no output may replace."""
+    recipe = given["recipe"]
+    return [given["data"], given["test"], recipe if recipe and "." in recipe else None]
 
 
 def _kinds(pairs: list[str]) -> dict[str, Any]:

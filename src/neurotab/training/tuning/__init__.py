@@ -1,0 +1,1 @@
+"""Searching network designs, and blending the best with the default model."""
