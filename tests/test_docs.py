@@ -74,7 +74,8 @@ def test_the_networks_behave_as_the_tutorial_says(tutorial):
     assert models["churn"].trained.predictor.parts[0].pack.layers()[1].parameters == 72
     stuck = models["vanishing"].evaluation.metrics["accuracy"]
     assert stuck.value == pytest.approx(stuck.baseline)
-    assert stuck.baseline == pytest.approx(0.8, abs=0.03)
+    assert stuck.baseline == pytest.approx(5 / 6, abs=0.02)
+    assert models["perceptron"].evaluation.metrics["accuracy"].low < stuck.baseline
     history = models["large"].history
     assert history.training["loss"][-1] < 0.8 * history.training["loss"][10]
     assert history.validation["loss"][-1] > 1.1 * min(history.validation["loss"])
