@@ -124,6 +124,8 @@ def test_the_example_in_the_docs_learns_pickles_and_refits_without_compiling(
     assert neurotab.load("churn.ntab").predict(X)["prediction"].tolist() == list(fitted.predict(X))
     copy = pickle.loads(pickle.dumps(fitted))
     np.testing.assert_array_equal(copy.predict_proba(X), fitted.predict_proba(X))
+    one_by_one = [fitted.predict_proba(X[row : row + 1])[0] for row in range(20)]
+    np.testing.assert_allclose(one_by_one, fitted.predict_proba(X)[:20], rtol=1e-9)
 
     def compiled_by(action):
         caplog.clear()

@@ -1,7 +1,7 @@
 """One ONNX graph from raw columns to predictions, traced from the model's own forward pass."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -131,7 +131,11 @@ def _check(trained: TrainedModel, graph: bytes) -> None:
 
     rng = np.random.default_rng(0)
     columns = trained.used_columns
-    feed = {column.name: _trial_cells(column, rng) for column in columns}
+    summaries = trained.summaries or [None] * len(columns)
+    feed = {
+        column.name: _trial_cells(column, summary.bins.marks if summary else (), rng)
+        for column, summary in zip(columns, summaries, strict=True)
+    }
     frame = pl.DataFrame([_as_series(column, feed[column.name]) for column in columns])
     # The graph takes parsed numbers, so the rule about % signs has no bearing on them.
     plain = [replace(column, is_percent=False) for column in columns]
@@ -155,14 +159,18 @@ def _check(trained: TrainedModel, graph: bytes) -> None:
         )
 
 
-def _trial_cells(column: Column, rng: np.random.Generator) -> NDArray[Any]:
+def _trial_cells(
+    column: Column, quantiles: Sequence[float], rng: np.random.Generator
+) -> NDArray[Any]:
     """Ordinary cells, among gaps, markers and categories that training never had."""
     ordinary: NDArray[Any]
     if column.kind == "category":
         ordinary = rng.choice(np.array(column.levels or ("",), dtype=object), _CHECKED_ROWS)
         odd = np.array(["", "(new category)", *column.missing], dtype=object)
     else:
-        if column.kind == "date":
+        if quantiles:
+            ordinary = rng.choice(quantiles, _CHECKED_ROWS)
+        elif column.kind == "date":
             ordinary = rng.integers(4 * 10_000, 4 * 22_000, _CHECKED_ROWS) / 4
         else:
             ordinary = rng.random(_CHECKED_ROWS) * column.magnitude

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self, cast
 
@@ -18,6 +19,7 @@ from neurotab.base.errors import TableError
 from neurotab.base.files import PathLike
 from neurotab.engine.job import Device
 from neurotab.interfaces.model import Model
+from neurotab.model.predictor import Part, Predictor
 from neurotab.network.library import load_recipe
 from neurotab.network.recipe import Recipe
 from neurotab.table import BadCells, Data, Kind, Task, infer_target, parse_columns, read_table
@@ -40,7 +42,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     """The parameters are `neurotab.train`'s, with `random_state` for its seed.
 
     The columns of an array are called `x0`, `x1` and so on. After `fit`, `model_` is a
-    `neurotab.Model`, which can be saved, explained and served.
+    `neurotab.Model`, which can be saved, served and exported.
     """
 
     def __init__(
@@ -121,7 +123,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         trained = self.model_.trained
         table = read_table(_as_data(X, self._column_names(), {}))
         parsed = parse_columns(table, trained.columns, bad_cells=self.bad_cells)
-        return trained.predictor.predict(parsed.values)
+        return _in_float64(trained.predictor).predict(parsed.values)
 
     def _column_names(self) -> list[str]:
         if hasattr(self, "feature_names_in_"):
@@ -171,6 +173,16 @@ class NeurotabRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         """Return a number for each row."""
         return self._score_rows(X)[:, 0]
+
+
+def _in_float64(predictor: Predictor) -> Predictor:
+    """scikit-learn forbids what float32 allows: last digits that vary with a row's neighbours."""
+
+    def widen(part: Part) -> Part:
+        weights = {name: array.astype(np.float64) for name, array in part.pack.weights.items()}
+        return replace(part, pack=replace(part.pack, weights=weights))
+
+    return replace(predictor, parts=tuple(map(widen, predictor.parts)))
 
 
 def _check_table(X: Any) -> Any:

@@ -1,9 +1,12 @@
 """A model as a web service, with a what-if page. `docs/serving.md` describes the routes."""
 
+import gc
 import ipaddress
 import os
 import socket
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from neurotab.base.errors import OptionError
 from neurotab.base.extras import require_extra
@@ -12,6 +15,8 @@ from neurotab.model.trained import TrainedModel
 TOKEN_VARIABLE = "NEUROTAB_TOKEN"
 # Each time that a small request lets go of the GIL, it waits this long behind a large one.
 _SWITCH_SECONDS = 0.0002
+# The command line collects garbage rarely, to start sooner. Errors' tracebacks would pile up here.
+_OBJECTS_BETWEEN_COLLECTIONS = 5_000
 
 
 def serve(trained: TrainedModel, *, host: str = "127.0.0.1", port: int = 8000) -> None:
@@ -38,14 +43,21 @@ def serve(trained: TrainedModel, *, host: str = "127.0.0.1", port: int = 8000) -
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         print(f"Serving at {url} (Ctrl+C stops it)", file=sys.stderr, flush=True)
-        usual = sys.getswitchinterval()
-        sys.setswitchinterval(_SWITCH_SECONDS)
-        try:
+        # Uvicorn raises the interrupt again after a clean stop, and it is how a server ends.
+        with _tuned_interpreter(), suppress(KeyboardInterrupt):
             uvicorn.Server(config).run(sockets=[listener])
-        except KeyboardInterrupt:
-            pass  # Uvicorn raises it again after a clean stop, and it is how a server ends.
-        finally:
-            sys.setswitchinterval(usual)
+
+
+@contextmanager
+def _tuned_interpreter() -> Iterator[None]:
+    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+        gc.set_threshold(*thresholds)
 
 
 def _listen(host: str, port: int, *, has_token: bool) -> socket.socket:
@@ -62,7 +74,7 @@ def _listen(host: str, port: int, *, has_token: bool) -> socket.socket:
             f"long random one in the environment variable {TOKEN_VARIABLE}, or leave --host out."
         )
     try:
-        return socket.create_server(address, family=family, backlog=2048)  # type: ignore[arg-type]
+        return socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
         raise OptionError(
             f"Cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}. "

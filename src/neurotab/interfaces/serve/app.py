@@ -6,7 +6,6 @@ from importlib.resources import files
 from fastapi import FastAPI, Request, Response
 from starlette.types import ASGIApp
 
-from neurotab.interfaces.scoring import Scorer
 from neurotab.interfaces.serve import description
 from neurotab.interfaces.serve.guard import Guard
 from neurotab.interfaces.serve.messages import Refusal, json_response
@@ -32,9 +31,10 @@ def create_app(trained: TrainedModel, *, token: str | None = None) -> ASGIApp:
         version=trained.provenance.versions.get("neurotab", "0"),
         docs_url=None,
         redoc_url=None,
+        telemetry={"logs": False, "tracing": False},  # these would hold messages and query strings
         exception_handlers={Refusal: _refuse},
     )
-    predicting = Predicting(Scorer(trained))
+    predicting = Predicting(trained)
     about = description.describe(trained)
 
     async def health() -> Response:

@@ -13,6 +13,7 @@ from neurotab.table import Column
 Json = dict[str, Any]
 
 _CATEGORIES_LISTED = 500
+_FEW_VALUES = 8
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
@@ -54,7 +55,14 @@ def _column(column: Column, summary: ColumnSummary | None) -> Json:
     if column.kind == "date":
         return about | {"has_time": not is_whole}
     about |= {"is_whole": is_whole, "is_percent": column.is_percent}
+    if len(marks) > _FEW_VALUES and not is_whole:
+        # A median is somebody's own value, and its last digits are noise in a form.
+        about["typical"] = _rounded(about["typical"], marks[-1] - marks[0], digits=2)
     return about | _usual_range(summary) if summary and marks else about
+
+
+def _rounded(value: float, size: float, *, digits: int) -> float:
+    return round(value, digits - math.floor(math.log10(size))) if 0 < size < math.inf else value
 
 
 def _usual_range(summary: ColumnSummary) -> Json:
@@ -65,8 +73,7 @@ def _usual_range(summary: ColumnSummary) -> Json:
     reach = (last - first) or third
     low = max(summary.lowest + third, first - reach)
     high = min(summary.highest - third, last + reach)
-    digits = 9 - math.floor(math.log10(third)) if 0 < third < math.inf else 0
-    return {"low": round(low, digits), "high": round(high, digits)}
+    return {"low": _rounded(low, reach, digits=3), "high": _rounded(high, reach, digits=3)}
 
 
 def records_operation(about: Json) -> Json:

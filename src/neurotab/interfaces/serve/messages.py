@@ -11,6 +11,8 @@ from starlette.responses import Response
 
 from neurotab.base.errors import NeurotabError, suggest
 
+Readers = dict[str, Callable[[str], Any]]  # for each option of a query string
+
 NOTES_HEADER = "Neurotab-Notes"
 _NOTES_BYTES = 3000  # proxies refuse headers of over 4 kB
 _COMMAND_LINE_OPTION = re.compile(r"(?<!\S)--(bad-cells|encoding|sheet|explain|interval)\b")
@@ -64,7 +66,7 @@ def flag(text: str) -> bool:
 _EXPECTED = {int: "a whole number", float: "a number", flag: "true or false"}
 
 
-def read_options(request: Request, known: Mapping[str, Callable[[str], Any]]) -> dict[str, Any]:
+def read_options(request: Request, known: Readers) -> dict[str, Any]:
     """Read the query string. A misspelt option is refused, not ignored."""
     options: dict[str, Any] = {}
     if not request.scope["query_string"]:

@@ -1,7 +1,8 @@
 """The routes that score, and which thread each request gets."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from starlette.responses import FileResponse, Response
 from neurotab.base.errors import NeurotabError, OptionError
 from neurotab.interfaces.scoring import Scorer, Surprises, join_record
 from neurotab.interfaces.serve.messages import (
+    Readers,
     Refusal,
     flag,
     json_response,
@@ -22,6 +24,8 @@ from neurotab.interfaces.serve.messages import (
     read_body,
     read_options,
 )
+from neurotab.interfaces.serve.pooling import Pool, Scores
+from neurotab.model.trained import TrainedModel
 from neurotab.table import CellError, Upload, read_batches, write_batches
 
 MAX_JSON_BYTES = 10_000_000
@@ -29,7 +33,12 @@ MAX_FILE_BYTES = 50_000_000
 
 _SMALL_BYTES = 64_000
 _FEW_ROWS = 16
-_SCORING_OPTIONS = {"explain": int, "interval": float, "scores_only": flag, "bad_cells": str}
+_SCORING_OPTIONS: Readers = {
+    "explain": int,
+    "interval": float,
+    "scores_only": flag,
+    "bad_cells": str,
+}
 _FILE_OPTIONS = _SCORING_OPTIONS | {"name": str, "encoding": str, "sheet": str}
 _KEPT_FORMATS = (".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 
@@ -37,46 +46,39 @@ _KEPT_FORMATS = (".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 class Predicting:
     """A few rows are scored on the event loop, where they cost less than a hop to a thread.
 
-    Reasons for a few rows get a thread, and anything larger waits its turn for another. So no
-    small request queues behind a large one, and only one large one is in memory as rows.
+    Their reasons or intervals get a thread, and anything larger waits its turn for another.
+    So no small request queues behind a large one, and only one large one is in memory as rows.
     """
 
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer = scorer
+    def __init__(self, trained: TrainedModel) -> None:
+        self._scorer, self._pool = Scorer(trained), Pool(trained)
         self._light, self._heavy = CapacityLimiter(2), CapacityLimiter(1)
 
     async def records(self, request: Request) -> Response:
         """Score one JSON record, or a list of them. The answer has the same shape."""
         options = read_options(request, _SCORING_OPTIONS)
+        scores_only = options.pop("scores_only", False)
         body = await read_body(request, MAX_JSON_BYTES)
-        if len(body) <= _SMALL_BYTES:
-            sent = _parse(body)
-            if type(sent) is dict or len(sent) <= _FEW_ROWS:
-                if not options.get("explain"):
-                    return self._answer(sent, options)
-                return await to_thread.run_sync(self._answer, sent, options, limiter=self._light)
-        return await to_thread.run_sync(
-            lambda: self._answer(_parse(body), options), limiter=self._heavy
-        )
+        sent = _parse(body) if len(body) <= _SMALL_BYTES else None
+        is_small = sent is not None and len(_as_list(sent)) <= _FEW_ROWS
+        if is_small and options.keys() <= {"bad_cells"}:
+            with _refusing(with_row=type(sent) is list):
+                scores, surprises = await self._pool.score(_as_list(sent), **options)
+                return _answer(sent, scores, surprises, scores_only)
+
+        def answer() -> Response:
+            whole, surprises = _parse(body) if sent is None else sent, Surprises()
+            with _refusing(with_row=type(whole) is list):
+                scores = self._scorer.records(_as_list(whole), surprises=surprises, **options)
+                return _answer(whole, scores, surprises, scores_only)
+
+        return await to_thread.run_sync(answer, limiter=self._light if is_small else self._heavy)
 
     async def file(self, request: Request) -> Response:
         """Score a file that is sent as the body. It comes back with the scores added."""
         options = read_options(request, _FILE_OPTIONS)
         upload = Upload(options.pop("name", "The file"), await read_body(request, MAX_FILE_BYTES))
         return await to_thread.run_sync(self._answer_file, upload, options, limiter=self._heavy)
-
-    def _answer(self, sent: Any, options: dict[str, Any]) -> Response:
-        is_one, scores_only = type(sent) is dict, options.pop("scores_only", False)
-        records, surprises = [sent] if is_one else sent, Surprises()
-        try:
-            rows = self._scorer.records(records, surprises=surprises, **options)
-            if surprises.counts:
-                _refuse_nested(records, [name for _, name in surprises.counts])
-        except NeurotabError as error:
-            raise _refusal(error, with_row=not is_one) from None
-        if not scores_only:
-            rows = list(map(join_record, records, rows))
-        return json_response(rows[0] if is_one else rows, headers=notes_header(surprises.notes))
 
     def _answer_file(self, upload: Upload, options: dict[str, Any]) -> Response:
         reading = {name: options.pop(name) for name in ("encoding", "sheet") if name in options}
@@ -86,16 +88,13 @@ class Predicting:
         folder = tempfile.TemporaryDirectory(prefix="neurotab-")
         path = Path(folder.name, "scored" + (suffix if suffix in _KEPT_FORMATS else ".csv"))
         surprises = Surprises()
-        try:
+        with _refusing(with_row=True), ExitStack() as on_failure:
+            on_failure.callback(folder.cleanup)
             batches = read_batches(upload, needed=self._scorer.needed, **reading)
             first = next(batches)
             frames = self._scorer.batches(chain([first], batches), surprises=surprises, **options)
             write_batches(frames, path, like=first)
-        except BaseException as error:
-            folder.cleanup()
-            if isinstance(error, NeurotabError):
-                raise _refusal(error, with_row=True) from None
-            raise
+            on_failure.pop_all()
         return FileResponse(
             path,
             filename=path.name,
@@ -115,6 +114,18 @@ def _parse(body: bytes) -> Any:
     return sent
 
 
+def _as_list(sent: Any) -> list[Any]:
+    return sent if type(sent) is list else [sent]
+
+
+def _answer(sent: Any, scores: Scores, surprises: Surprises, scores_only: bool) -> Response:
+    records = _as_list(sent)
+    _refuse_nested(records, [name for _, name in surprises.counts])
+    rows = scores if scores_only else list(map(join_record, records, scores))
+    content = rows if type(sent) is list else rows[0]
+    return json_response(content, headers=notes_header(surprises.notes))
+
+
 def _refuse_nested(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> None:
     """A list or an object would otherwise pass for a category that training never had."""
     for name in names:
@@ -124,10 +135,15 @@ def _refuse_nested(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -
                 raise CellError(f"{where}: give one value, not a list or an object.", name, number)
 
 
-def _refusal(error: NeurotabError, *, with_row: bool) -> Refusal:
-    if isinstance(error, OptionError):
-        return Refusal.of(error, "query")
-    if not isinstance(error, CellError):
-        return Refusal.of(error, "body")
-    row = [error.row - 1] if with_row and error.row else []
-    return Refusal.of(error, "body", *row, *([error.column] if error.column else []))
+@contextmanager
+def _refusing(*, with_row: bool) -> Iterator[None]:
+    """Turn the user's mistake into a 422 that says where it is."""
+    try:
+        yield
+    except OptionError as error:
+        raise Refusal.of(error, "query") from None
+    except CellError as error:
+        row = [error.row - 1] if with_row and error.row else []
+        raise Refusal.of(error, "body", *row, *([error.column] if error.column else [])) from None
+    except NeurotabError as error:
+        raise Refusal.of(error, "body") from None

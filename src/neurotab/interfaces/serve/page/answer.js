@@ -85,6 +85,7 @@ const WORDS = { binary: binaryWords, multiclass: multiclassWords, regression: re
 
 export function showAnswer(model, scored, notes) {
   for (const [id, text] of Object.entries(WORDS[model.task](model, scored))) byId(id).textContent = text;
+  byId("prediction").classList.toggle("long", byId("prediction").textContent.length > 13);
   showReasons(scored);
   showNotes(byId("notes"), notes);
 }
