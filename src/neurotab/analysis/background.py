@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from neurotab.analysis.sampling import random_rows
+from neurotab.analysis.sampling import own_random, random_rows
 from neurotab.base.arrays import Floats
 from neurotab.model.predictor import Predictor
 from neurotab.model.summaries import Background
 
-_ROWS = 16
 # Explaining one row costs its columns times the background's rows, so a wide table gets fewer.
-_WIDE_COLUMNS, _WIDE_ROWS = 200, 8
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 16, 4, 4000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 200_000
 _CANDIDATES = 8
 
@@ -21,14 +20,15 @@ def make_background(predictor: Predictor, values: Floats, prior: Floats) -> Back
     Of a few pairings, the one whose average prediction is nearest to `prior` is kept.
     """
     columns = values.shape[1]
-    count = _ROWS if columns <= _WIDE_COLUMNS else _WIDE_ROWS
+    count = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // columns))
     sample = values[random_rows(len(values), min(_SAMPLE_ROWS, max(200, _SAMPLE_CELLS // columns)))]
     places = ((np.arange(count) + 0.5) / count * len(sample)).astype(np.intp)
     quantiles = np.sort(sample, axis=0)[places]  # (row, column); gaps come last
-    grades = sum(~(sample <= quantile) + ~(sample < quantile) * 1.0 for quantile in quantiles)
-    grades = grades - np.mean(grades, axis=0)
+    # Rough ranks, in which ties stand halfway and gaps on top.
+    grades = -np.sum([(sample <= each) * 1.0 + (sample < each) for each in quantiles], axis=0)
+    grades -= grades.mean(axis=0)
     # A random mixture of all rows has the table's correlations.
-    rng = np.random.default_rng(0)
+    rng = own_random(1)
     mixtures = rng.standard_normal((_CANDIDATES, count, len(sample))) @ grades
     mixtures += 1e-6 * rng.standard_normal(mixtures.shape)
     candidates = quantiles[mixtures.argsort(axis=1).argsort(axis=1), np.arange(columns)]

@@ -20,7 +20,7 @@ from neurotab.table.table import quote
 Severity = Literal["none", "moderate", "serious"]
 _GRAVEST_FIRST: tuple[Severity, ...] = ("serious", "moderate", "none")
 
-_MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000
+_MOST_ROWS, _MOST_CELLS = 20_000, 1_000_000
 _NUMBER_BINS, _CATEGORY_BINS = 10, 20
 # The customary limits of the population stability index.
 _MODERATE_SHIFT, _SERIOUS_SHIFT = 0.1, 0.25

@@ -8,7 +8,7 @@ import numpy as np
 
 from neurotab.analysis.effects import measure_effects
 from neurotab.analysis.held_out import HeldOut
-from neurotab.analysis.sampling import balanced_rows
+from neurotab.analysis.sampling import balanced_rows, own_random
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
 from neurotab.features.rows import Rows
@@ -21,11 +21,12 @@ from neurotab.table import Column, Target
 
 # Work is counted in multiplications, never timed, so that the result repeats.
 _WORK_PER_CELL = 1_500  # copying and encoding one cell
-_WORK_IN_TRAINING, _WORK_ON_A_FILE = 150_000_000, 40_000_000_000
+_WORK_IN_TRAINING, _WORK_ON_A_FILE = 500_000_000, 40_000_000_000
 # Training passes each row through the networks some hundreds of times.
 _SCORINGS_PER_TRAINING_ROW = 2
 _FEWEST_ROWS, _MOST_ROWS, _MOST_SHUFFLES = 200, 10_000, 8
-_FEWEST_COLUMNS = 16
+# Of a table past _WIDE columns, only as many are measured as can each get _ROWS_IF_WIDE rows.
+_WIDE, _FEWEST_COLUMNS, _ROWS_IF_WIDE, _ROWS_TO_SEARCH = 40, 16, 400, 24
 _CELLS_AT_ONCE = 2_000_000
 _TRIFLE = 0.005  # of the rises of all columns
 
@@ -71,7 +72,7 @@ def drivers_in_training(
 
 
 def _scorings(work: int, predictor: Predictor, values: Floats) -> int:
-    return work // (predictor.cost + _WORK_PER_CELL * values.shape[1])
+    return work // (predictor.cost + _WORK_PER_CELL * int(values.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -110,12 +111,14 @@ def _measure(
     scorings: int,
     source: str,
 ) -> Drivers:
-    followed = min(len(columns), max(_FEWEST_COLUMNS, scorings // _FEWEST_ROWS))
+    followed = len(columns)
+    if followed > _WIDE:
+        followed = min(followed, max(_FEWEST_COLUMNS, scorings // _ROWS_IF_WIDE))
     count = min(_MOST_ROWS, max(_FEWEST_ROWS, scorings // followed))
     chosen, stands_for = balanced_rows(rows.truth, count, by_class=bool(target.classes))
     shuffles = min(_MOST_SHUFFLES, max(1, count // len(chosen)))
     chosen, stands_for = np.tile(chosen, shuffles), np.tile(stands_for, shuffles)
-    rng = np.random.default_rng(1)
+    rng = own_random(1)
     donors = rng.choice(len(rows), len(chosen), p=rows.weights / rows.weights.sum())
     tested = replace(rows.take(chosen), weights=rows.weights[chosen] * stands_for)
     shuffler = _Shuffler(predictors, tested, rows.values[donors])
@@ -161,7 +164,7 @@ def _most_moving(shuffler: _Shuffler, wanted: int) -> Ints:
     columns = shuffler.donors.shape[1]
     if columns <= wanted:
         return np.arange(columns)
-    few = slice(32)
+    few = slice(_ROWS_TO_SEARCH)
     shuffler = replace(shuffler, rows=shuffler.rows.take(few), donors=shuffler.donors[few])
     blocks = np.array_split(np.arange(columns), min(columns, 5 * wanted))
     while True:

@@ -7,9 +7,14 @@ import numpy as np
 from neurotab.base.arrays import Floats, Ints
 
 
+def own_random(stream: int = 0) -> np.random.Generator:
+    """Repeatable draws. A plain seed of 0 would fall in step with a table generated from it."""
+    return np.random.default_rng([*b"neurotab", stream])
+
+
 def random_rows(rows: int, count: int) -> Ints:
     """At most `count` of the rows, in random order, and the same ones on every call."""
-    return np.random.default_rng(0).choice(rows, min(rows, count), replace=False)
+    return own_random().choice(rows, min(rows, count), replace=False)
 
 
 def balanced_rows(truth: Floats, count: int, *, by_class: bool) -> tuple[Ints, Floats]:
@@ -21,7 +26,7 @@ def balanced_rows(truth: Floats, count: int, *, by_class: bool) -> tuple[Ints, F
     # In proportion to the root of each class's size: halfway to equal numbers.
     favour = np.bincount(classes)[classes] ** -0.5
     chance = np.minimum(favour * (count / favour.sum()), 1.0)
-    rng = np.random.default_rng(0)
+    rng = own_random()
     rows = rng.permutation(np.flatnonzero(rng.random(len(truth)) < chance))
     return rows, 1 / chance[rows]
 
@@ -30,7 +35,8 @@ def spaced_rows(score: Floats, weights: Floats, count: int) -> Ints:
     """The rows at `count` evenly spaced weighted quantiles of `score`. A row may repeat."""
     order = np.argsort(score)
     total = weights[order].cumsum()
-    return order[np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])]
+    rows: Ints = order[np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])]
+    return rows
 
 
 def evidence_of_excess(count: int, rows: int, expected_share: float) -> float:

@@ -1,10 +1,11 @@
 """Shapley values of any prediction function, against background rows.
 
-A *walk* turns a background row into the explained row one column at a time, and credits each
-column with the change that its step makes (Štrumbelj and Kononenko, 2014). Three things make few
-walks enough. Each background row gets orders of its own, so that errors cancel between them. Orders
-come from Latin squares and are also walked backwards, which is exact for pairwise interactions.
-And a step that changes no cell is never scored.
+Up to eight columns, every set of them is scored, so the values are exact. Beyond that, a *walk*
+turns a background row into the explained row one column at a time, and credits each column with
+the change that its step makes (Štrumbelj and Kononenko, 2014). Three things make few walks enough.
+Each background row gets orders of its own, so that errors cancel between them. Orders come from
+Latin squares and are also walked backwards, which is exact for pairwise interactions. And a step
+that changes no cell is never scored.
 """
 
 import math
@@ -13,12 +14,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from neurotab.base.arrays import Floats, Ints
+from neurotab.base.arrays import Bools, Floats, Ints
 
 Predict = Callable[[Floats], Floats]
 
-# Blends of a row and the background to score for each row, where the columns allow so few.
-_BLENDS_PER_ROW = 1024
+_EXACT_COLUMNS = 8
+# Blends of a row and the background that its walks score, where the columns allow so few.
+_BLENDS_PER_ROW = 2048
 _CELLS_AT_ONCE = 2_000_000
 
 
@@ -28,7 +30,7 @@ def shapley_values(
     """Return base values (row,) and contributions (row, column) to each row's chosen output."""
     columns = values.shape[1]
     starts = predict(background)
-    if len(background) * 2**columns <= _BLENDS_PER_ROW:
+    if columns <= _EXACT_COLUMNS:
         method, blends = _enumerate, len(background) * 2**columns
     else:
         method, blends = _walk, _orders(columns, len(background)).size
@@ -41,14 +43,19 @@ def shapley_values(
 
 
 def _enumerate(
-    predict: Predict, values: Floats, background: Floats, _starts: Floats, outputs: Ints
+    predict: Predict, values: Floats, background: Floats, starts: Floats, outputs: Ints
 ) -> Floats:
     """The definition itself: every set of columns."""
-    rows, columns = values.shape
-    is_own = (np.arange(2**columns)[:, None] >> np.arange(columns) & 1).astype(bool)
-    blends = np.where(is_own[:, None], values[:, None, None], background)
-    predicted = predict(blends.reshape(-1, columns)).reshape(*blends.shape[:3], -1)
-    worth = predicted[np.arange(rows), :, :, outputs].mean(axis=2)  # (row, set)
+    columns = values.shape[1]
+    sets, bits = np.arange(2**columns), 1 << np.arange(columns)
+    is_own = sets[:, None] & bits > 0  # (set, column)
+    # (row, background row, set): each set without the columns in which the two rows agree.
+    same_as = sets & (_differs(values, background) @ bits)[:, :, None]
+    row, origin, chosen = np.nonzero(same_as == sets)
+    predicted = predict(np.where(is_own[chosen], values[row], background[origin]))
+    scored = np.empty(same_as.shape)
+    scored[row, origin, chosen] = predicted[np.arange(len(row)), outputs[row]]
+    worth = np.take_along_axis(scored, same_as, axis=2).mean(axis=1)  # (row, set)
     others = is_own.sum(axis=1, keepdims=True) - is_own
     by_size = np.array([1 / (columns * math.comb(columns - 1, size)) for size in range(columns)])
     contributions: Floats = worth @ np.where(is_own, by_size[others], -by_size[others])
@@ -62,9 +69,7 @@ def _walk(
     orders = _orders(columns, len(background))  # (walk, step): the column that each step sets
     turns = orders.argsort(axis=1).astype(np.int16)  # (walk, column): the step that sets it
     origins = np.arange(len(orders)) * len(background) // len(orders)
-    own = values[:, None]
-    differs = (own != background) & ~(np.isnan(own) & np.isnan(background))
-    moves = differs[:, origins[:, None], orders]  # (row, walk, step)
+    moves = _differs(values, background)[:, origins[:, None], orders]  # (row, walk, step)
     made = moves.cumsum(axis=2)
     # The last move of every walk arrives at the row itself, which is scored just once.
     has_arrived = made == made[:, :, -1:]
@@ -85,6 +90,13 @@ def _walk(
     changes = np.diff(levels, axis=2, prepend=start)
     contributions: Floats = np.take_along_axis(changes, turns[None], axis=2).mean(axis=1)
     return contributions
+
+
+def _differs(values: Floats, background: Floats) -> Bools:
+    """(row, background row, column). One gap equals another."""
+    own = values[:, None]
+    differs: Bools = (own != background) & ~(np.isnan(own) & np.isnan(background))
+    return differs
 
 
 @lru_cache(maxsize=8)

@@ -1,7 +1,4 @@
-"""A small model of how large a row's error tends to be.
-
-It is fitted to the roots of the errors' sizes, which one wild error cannot drag far.
-"""
+"""A small model of how large a row's error tends to be."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from neurotab.base.arrays import Floats, Ints
+from neurotab.metrics.rows import sums_by
 from neurotab.model.bins import Bins
 from neurotab.model.summaries import Spread, SpreadTerm
 from neurotab.table import Column
@@ -34,31 +32,31 @@ def fit_spread(
     columns: Sequence[Column], values: Floats, predicted: Floats, errors: Floats, groups: Ints
 ) -> tuple[Spread, Floats]:
     """Fit to rows in random order. Also return each row's size by a fit that never saw it."""
-    roots = np.sqrt(np.abs(errors))
-    # No size may be zero, even where every error is.
-    roots += 0.02 * roots.mean() or 1.0
-    knots = Bins.fit(predicted, min(_MOST_KNOTS, len(roots) // _ROWS_PER_KNOT + 2))
+    misses = np.abs(errors)
+    # One wild error must not widen its whole bin, and no size may be zero even if every error is.
+    misses = np.minimum(misses, np.quantile(misses, 0.998))
+    misses += 0.01 * misses.mean() or 1.0
+    knots = Bins.fit(predicted, min(_MOST_KNOTS, len(misses) // _ROWS_PER_KNOT + 2))
     bands = knots.codes(predicted)
     head = slice(_SEARCH_ROWS)
-    unexplained = roots / _means(bands, roots, knots.size)[bands]
+    unexplained = misses / _means(bands, misses, knots.size)[bands]
     chosen = _telling_columns(columns, values[head], unexplained[head])
     codes = {place: bins.codes(values[:, place]) for place, bins in chosen.items()}
 
     def fit(rows: Ints) -> tuple[Spread, Floats]:
         counts = np.bincount(bands[rows], minlength=knots.size)
-        centres = np.bincount(bands[rows], predicted[rows], knots.size)[counts > 0]
-        centres = centres / counts[counts > 0]
-        sizes = _means(bands[rows], roots[rows], knots.size)[counts > 0] ** 2
+        centres = sums_by(bands[rows], predicted[rows], knots.size)[counts > 0] / counts[counts > 0]
+        sizes = _means(bands[rows], misses[rows], knots.size)[counts > 0]
         fitted = np.interp(predicted, centres, sizes)
         terms = []
         for place, bins in chosen.items():
-            left = roots[rows] / np.sqrt(fitted[rows])
-            factors = (_means(codes[place][rows], left, bins.size) / left.mean()) ** 2
+            left = misses[rows] / fitted[rows]
+            factors = _means(codes[place][rows], left, bins.size) / left.mean()
             fitted *= factors[codes[place]]
             terms.append(SpreadTerm(column=place, bins=bins, factors=factors))
         return Spread(predictions=centres, sizes=sizes, terms=tuple(terms)), fitted
 
-    spread, sizes = fit(np.arange(len(roots)))
+    spread, sizes = fit(np.arange(len(misses)))
     folds = groups % _FOLDS
     for fold in np.unique(folds):
         if (others := np.flatnonzero(folds != fold)).size:

@@ -35,7 +35,10 @@ def screen(
         [column for column in used if column.name not in leaks],
         replace(rows, values=values),
     )
-    return columns, rows, (*findings, *check_rows(used, rows, target))
+    later = check_rows(used, rows, target)
+    # A column that is named in a sum needs no finding of its own.
+    summed = {name for finding in later if finding.kind == "leak" for name in finding.columns}
+    return columns, rows, (*(f for f in findings if not summed.issuperset(f.columns)), *later)
 
 
 def useless_names(
