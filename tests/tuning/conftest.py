@@ -8,5 +8,5 @@ from neurotab.training.tuning import proposals
 @pytest.fixture(scope="module")
 def one_shape():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(proposals, "_NEW_SHAPE_EVERY", 1)
+        patch.setattr(proposals, "_OLD_SHAPE_EVERY", 1)
         yield

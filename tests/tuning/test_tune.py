@@ -14,6 +14,7 @@ import pytest
 
 import neurotab
 from neurotab.interfaces.cli import run
+from neurotab.training import dataset as datasets
 from neurotab.training.options import Options
 from neurotab.training.tuning import pipeline
 from neurotab.training.tuning.budget import Budget
@@ -74,7 +75,7 @@ def test_the_leaderboard_is_in_order_and_most_trials_stop_early(tuned):
 
 
 def test_the_targets_of_the_scored_rows_cannot_change_the_search(searched, monkeypatch, tuned):
-    build = pipeline.build_dataset
+    build = datasets.build_dataset
 
     def with_the_scored_fold_flipped(*arguments):
         dataset = build(*arguments)
@@ -82,7 +83,7 @@ def test_the_targets_of_the_scored_rows_cannot_change_the_search(searched, monke
         rows = replace(rows, truth=np.where(rows.folds == 0, 1 - rows.truth, rows.truth))
         return replace(dataset, source=rows, sample=replace(dataset.sample, rows=rows))
 
-    monkeypatch.setattr(pipeline, "build_dataset", with_the_scored_fold_flipped)
+    monkeypatch.setattr(datasets, "build_dataset", with_the_scored_fold_flipped)
     flipped = tune()
     assert [(e.recipe, e.loss) for e in flipped.leaderboard.entries] == [
         (e.recipe, e.loss) for e in tuned.leaderboard.entries

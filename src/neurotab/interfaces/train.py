@@ -9,6 +9,7 @@ from neurotab.base.errors import OptionError
 from neurotab.base.files import PathLike
 from neurotab.base.progress import Progress, silent
 from neurotab.engine.job import Device
+from neurotab.interfaces.cluster import ClusterLike, connect
 from neurotab.interfaces.model import Model
 from neurotab.interfaces.notes import warn
 from neurotab.network.library import load_recipe
@@ -36,6 +37,7 @@ def train(
     recipe: Recipe | PathLike | None = None,
     compact: bool = False,
     device: Device = "auto",
+    cluster: ClusterLike = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
     progress: Progress = silent,
@@ -64,6 +66,7 @@ def train(
             shipped one, or a TOML file.
         compact: Distil the default model into one small network, which scores faster.
         device: `auto`, `cpu` or `gpu`.
+        cluster: Train on Dask: a scheduler's address, or a `distributed.Client`.
         encoding: Of a text file.
         sheet: Of a workbook.
         progress: Called with the stage and the share of it that is done, from any thread.
@@ -79,7 +82,8 @@ def train(
     from neurotab.training.pipeline import train_model
     from neurotab.training.workers import Workers
 
-    trained = train_model(data, options, Workers(device=device, progress=progress))
+    with connect(cluster) as executor:
+        trained = train_model(data, options, Workers(device, progress, executor))
     warn(finding.message for finding in trained.findings)
     return Model(trained)
 
@@ -100,7 +104,7 @@ def checked_options(given: Mapping[str, Any]) -> Options:
                 f"{name} takes {example}, not a value of type {type(value).__name__}."
             )
     ignore, recipe = given["ignore"], given["recipe"]
-    converted = {
+    converted: dict[str, Any] = {
         "ignore": [ignore] if isinstance(ignore, str) else list(ignore),
         "kind": dict(given["kind"] or {}),
         "missing": {

@@ -49,7 +49,7 @@ def show_leaderboard(page: Page, board: Leaderboard) -> None:
 
 
 def _outcomes(board: Leaderboard) -> str:
-    states = Counter(entry.state for entry in board.trials)
+    states: Counter[str] = Counter(entry.state for entry in board.trials)
     words = {
         "finished": "trained on every fold",
         "stopped": "stopped after one fold",

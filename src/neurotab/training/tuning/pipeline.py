@@ -15,10 +15,10 @@ from neurotab.model.predictor import Predictor
 from neurotab.model.trained import TrainedModel
 from neurotab.network.head import check_fit
 from neurotab.network.recipe import Recipe
-from neurotab.table import Data, read_table
+from neurotab.table import Data
 from neurotab.training import splits
 from neurotab.training.compact import distil
-from neurotab.training.dataset import FOLDS, Dataset, build_dataset
+from neurotab.training.dataset import FOLDS, Dataset, open_dataset
 from neurotab.training.effort import plan
 from neurotab.training.ensemble import train_folds
 from neurotab.training.options import Options
@@ -64,13 +64,19 @@ def tune_model(
     """Read `data` and search. `started` is the `perf_counter` time from which `budget` counts."""
     if workers.executor is None:
         find_device(workers.device)
-    workers.progress("Reading", 0.0)
-    table = read_table(
-        data, encoding=options.encoding, sheet=options.sheet, needed=[options.target]
-    )
-    dataset = build_dataset(table, options)
-    del table
+    with open_dataset(data, options, workers.progress) as dataset:
+        return _tune(dataset, options, workers, budget, started, own_recipe, folder)
 
+
+def _tune(
+    dataset: Dataset,
+    options: Options,
+    workers: Workers,
+    budget: Budget,
+    started: float,
+    own_recipe: Recipe | None,
+    folder: Path | None,
+) -> Tuned:
     seed, recipes = int(options.seed), plan(options.effort, dataset)
     space = _space(dataset, recipes, own_recipe)
     seen = _seen_rows(dataset)

@@ -12,8 +12,10 @@ from neurotab.network.recipe import Recipe
 from neurotab.training.tuning.space import OF_PACK, SHAPE, Choices, Space
 from neurotab.training.tuning.trials import Trial
 
-# Of every so many packs, one keeps a shape that is already compiled, and changes only its settings.
-_NEW_SHAPE_EVERY = 2
+# Of every so many packs, one keeps a shape that is already compiled.
+_OLD_SHAPE_EVERY = 2
+# A network's size is changed twice as often as the rest of its shape.
+_CHANGES_OF_SHAPE = (*SHAPE, "layers", "width")
 # How many times the work of the heaviest starting recipe a trial may be.
 _MOST_WORK = 5.0
 _DRAWS = 20
@@ -44,7 +46,7 @@ class Proposer:
         self._study.sampler = optuna.samplers.TPESampler(seed=int(rng.integers(2**31)))
         # Mostly one of the best few. A blend gains from variety, so any can have a turn.
         parent = self._finished[int(len(self._finished) * rng.random() ** 3)].choices
-        shared = self._vary_pack(parent, rng, new_shape=number % _NEW_SHAPE_EVERY > 0)
+        shared = self._vary_pack(parent, rng, new_shape=number % _OLD_SHAPE_EVERY > 0)
         settings = [name for name in parent if name not in OF_PACK]
         pack = []
         for _ in range(size):
@@ -58,7 +60,7 @@ class Proposer:
     ) -> dict[str, Any]:
         kept = {name: parent[name] for name in OF_PACK}
         for _ in range(_DRAWS):
-            changed = [*rng.choice(SHAPE, rng.integers(1, 4), replace=False)] if new_shape else []
+            changed = [*rng.choice(_CHANGES_OF_SHAPE, rng.integers(1, 4))] if new_shape else []
             changed += ["epochs"] * (rng.random() < 0.5)
             if not changed:
                 break
