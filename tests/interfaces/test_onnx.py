@@ -123,7 +123,7 @@ def test_every_link_and_preparation_of_a_number_is_exported(tmp_path, loss, sect
 def test_labels_keep_their_type_and_awkward_names_stay_usable(tmp_path, labels):
     names = {"Age": "prediction", "Country": "Größe (m²)", "Income": "a/b.c", "Joined": "rows"}
     table = customers().with_columns(Exited=labels).rename(names)
-    model = neurotab.train(table, target="Exited", recipe=briefly())
+    model = neurotab.train(table, target="Exited", kind={"prediction": "number"}, recipe=briefly())
     export(model.trained, tmp_path / "m.onnx")
     assert onnx.load(tmp_path / "m.onnx").graph.input[0].name == "prediction_input"
     assert_same_scores(model, tmp_path / "m.onnx", table)
