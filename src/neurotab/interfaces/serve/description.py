@@ -13,7 +13,6 @@ from neurotab.table import Column
 Json = dict[str, Any]
 
 _CATEGORIES_LISTED = 500
-_FEW_VALUES = 8
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
@@ -55,7 +54,7 @@ def _column(column: Column, summary: ColumnSummary | None) -> Json:
     if column.kind == "date":
         return about | {"has_time": not is_whole}
     about |= {"is_whole": is_whole, "is_percent": column.is_percent}
-    if len(marks) > _FEW_VALUES and not is_whole:
+    if not is_whole:
         # A median is somebody's own value, and its last digits are noise in a form.
         about["typical"] = _rounded(about["typical"], marks[-1] - marks[0], digits=2)
     return about | _usual_range(summary) if summary and marks else about
