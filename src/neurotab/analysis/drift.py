@@ -192,8 +192,9 @@ class _Tally:
         if not (known and marks) or abs(new[-1] - old[-1]) >= np.abs(new - old).max() / 2:
             return moved("Blank cells", old[-1], new[-1])
         if was is None:
-            most = int(np.abs(new - old)[:-2].argmax())
-            return moved(quote(column.show(marks[most])), old[most], new[most])
+            most = int(np.abs(new - old)[:-1].argmax())
+            what = quote(column.show(marks[most])) if most < len(marks) else "Rare or new values"
+            return moved(what, old[most], new[most])
         now = self.total / known
         if column.kind == "date":
             return f"The average date went from {column.show(was // 1)} to {column.show(now // 1)}."

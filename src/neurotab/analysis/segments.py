@@ -42,7 +42,7 @@ def read_segment_column(table: Table, name: str) -> tuple[Column, Floats]:
     others = [other for other in table.cells.columns if other not in own]
     typed = infer_columns(table, exclude=others, keep_all=True)
     place = [column.name for column in typed.columns].index(found)
-    return typed.columns[place], typed.values[:, place]
+    return typed.columns[place], list(typed.values.T)[place]
 
 
 def score_segments(
