@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from neurotab.interfaces.cli import demo, deploy, inspect, score, train
+from neurotab.interfaces.cli import decide, demo, deploy, inspect, score, train, tune
 from neurotab.interfaces.cli.terminal import print_text
 
 app = typer.Typer(
@@ -47,6 +47,10 @@ for _command in (
     score.evaluate,
     inspect.describe,
     inspect.recipe,
+    decide.explain,
+    decide.threshold,
+    decide.drift,
+    tune.tune,
     deploy.serve,
     deploy.export,
 ):
