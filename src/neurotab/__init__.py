@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from neurotab.base.errors import (
+        ClusterError,
         MissingExtraError,
         ModelFileError,
         NeurotabError,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from neurotab.network.recipe import Embedding, Layer, Optimiser, Output, Recipe, Training
 
 __all__ = [
+    "ClusterError",
     "ColumnSteps",
     "DataWarning",
     "Embedding",

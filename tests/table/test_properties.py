@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from neurotab.base.errors import NeurotabError
@@ -62,6 +62,7 @@ def test_any_bytes_give_a_table_or_a_clear_error(content):
 
 @settings(max_examples=150)
 @given(st.lists(st.fixed_dictionaries({"a": CELLS, "b": CELLS}), min_size=1, max_size=8))
+@example([{"a": "12%", "b": None}, {"a": "7", "b": None}])
 def test_training_rows_parse_again_to_the_same_values_by_either_path(records):
     table = read_table(records)
     with contextlib.suppress(NeurotabError):

@@ -4,11 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurotab.base.arrays import Floats, Ints
+from neurotab.table import StoredValues
 
 _SAMPLE_ROWS = 20_000
 
 
-def row_hashes(values: Floats) -> NDArray[np.uint64]:
+def row_hashes(values: Floats | StoredValues) -> NDArray[np.uint64]:
     """(row, column) -> (row,). Model files keep some of these, so the mixing must never change."""
     hashes = np.zeros(len(values), np.uint64)
     for column in values.T:
@@ -34,16 +35,17 @@ def chance_of_match(values: Floats) -> float:
     return chance
 
 
-def find_copies(values: Floats) -> Ints | None:
+def find_copies(values: Floats | StoredValues) -> Ints | None:
     """A code per row, equal for copies. None if there are none, or if chance explains them."""
+    hashes = row_hashes(values)
+    if np.diff(np.sort(hashes)).all():
+        return None
     _, first, codes, counts = np.unique(
-        row_hashes(values), return_index=True, return_inverse=True, return_counts=True
+        hashes, return_index=True, return_inverse=True, return_counts=True
     )
     rows, distinct = len(values), len(counts)
-    if distinct == rows:
-        return None
     # From one of each row, so that the copies do not make their own values look common.
-    expected = chance_of_match(values[first]) * (rows - 1)
+    expected = chance_of_match(values[first[:: max(1, distinct // _SAMPLE_ROWS)]]) * (rows - 1)
     observed = float(counts @ (counts - 1)) / rows
     # Related columns also agree more than independent ones would, but then in large crowds.
     is_beyond_chance = expected < 0.01 or (observed > 1.5 * expected and rows <= 4 * distinct)

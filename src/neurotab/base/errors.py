@@ -26,6 +26,10 @@ class TrainingError(NeurotabError):
     """Training could not finish, such as when a network diverges."""
 
 
+class ClusterError(NeurotabError):
+    """A Dask cluster cannot be reached, or cannot do the work."""
+
+
 class ModelFileError(NeurotabError):
     """A model file is missing, damaged, foreign, or newer than this release."""
 

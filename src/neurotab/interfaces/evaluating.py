@@ -1,7 +1,7 @@
 """Measuring a model against a table, read a batch at a time: scores, drivers and drift."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -23,68 +23,98 @@ from neurotab.table import (
 )
 from neurotab.table.table import count
 
+# Scores such as AUC need all their rows at once. Beyond these, they get a sample.
+MOST_ROWS, _MOST_OUTPUTS = 2_000_000, 16_000_000
+
 
 def needed_to_evaluate(trained: TrainedModel) -> list[str]:
     """The columns that a labelled table must have."""
     return [trained.target.name, *(column.name for column in trained.used_columns)]
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Labelled:
-    """Reads the rows that have a target. It keeps all that is needed of them but their inputs."""
+    """What is kept of the rows that have a target."""
 
-    trained: TrainedModel
-    bad_cells: BadCells
-    surprises: Surprises
-    by: str | None = None
-    _truths: list[Floats] = field(default_factory=list)
-    _weights: list[Floats] = field(default_factory=list)
-    _tables: list[Table] = field(default_factory=list)  # only the columns of the group and `by`
+    table: Table  # only the columns of the group and `by`
+    outputs: Floats  # (row, ...)
+    truth: Floats
+    weights: Floats
+    draws: Floats  # random: a sample is the rows whose draw is under some limit
 
-    def read(self, batches: Iterable[Table]) -> Iterator[tuple[Floats, Floats]]:
-        """Yield each batch's values and truth."""
-        target, provenance, blank = self.trained.target, self.trained.provenance, 0
-        weight, group = provenance.weight, provenance.group
-        for batch in batches:
-            truth = parse_target(batch, target)
-            known = ~np.isnan(truth)
-            table = batch if known.all() else batch.take(known)
-            blank += len(batch) - len(table)
-            self._truths.append(truth[known])
-            if weight and table.has(weight):
-                self._weights.append(_weights(table, weight))
-            self._tables.append(_only(table, self.by, group if table.has(group or "") else None))
-            yield read_values(self.trained, table, self.bad_cells, self.surprises), truth[known]
-        if not any(map(len, self._truths)):
-            raise TableError(
-                f"{self.name} has no row with a value for {target.name!r}, so there is nothing to "
-                "check the model against. To score rows whose outcome is unknown, use predict."
-            )
-        notes = self.surprises.skipped
-        if blank:
-            notes.append(f"Left out {count(blank, 'row')} whose {target.name!r} is blank.")
-        if weight and not self._weights:
-            notes.append(
-                f"Every row counts the same, as {self.name} lacks training's weights, {weight!r}."
-            )
+    def under(self, limit: float) -> "_Labelled":
+        kept = self.draws < limit
+        table = self.table.take(kept) if self.table.headers else self.table
+        arrays = (self.outputs, self.truth, self.weights, self.draws)
+        return _Labelled(table, *(array[kept] for array in arrays))
 
-    @property
-    def name(self) -> str:
-        return self._tables[0].name
 
-    def truth(self) -> Floats:
-        return np.concatenate(self._truths)
+@dataclass(frozen=True)
+class _Gathered:
+    rows: _Labelled
+    weights: Floats | None
+    groups: Ints | None
+    source: str
+    overlap: analysis.Overlap | None
 
-    def weights(self) -> Floats | None:
-        return np.concatenate(self._weights) if self._weights else None
 
-    def table(self) -> Table:
-        cells = pl.concat([table.cells for table in self._tables])
-        return replace(self._tables[0], cells=cells, source_rows=range(cells.height))
+def _gather(
+    trained: TrainedModel,
+    batches: Iterable[Table],
+    outputs_of: Callable[[Floats], Floats],
+    bad_cells: BadCells,
+    surprises: Surprises,
+    by: str | None = None,
+) -> _Gathered:
+    """Check every row, and keep all that have a target, or a uniform sample if they are many."""
+    target, weight, group = trained.target, trained.provenance.weight, trained.provenance.group
+    seen, rng = analysis.OverlapCounter(trained.sketch), np.random.default_rng(0)
+    parts: list[_Labelled] = []
+    labelled, blank, limit = 0, 0, 1.0
+    for batch in batches:
+        truth = parse_target(batch, target)
+        known = ~np.isnan(truth)
+        table, truth = batch if known.all() else batch.take(known), truth[known]
+        labelled, blank = labelled + len(table), blank + len(batch) - len(table)
+        weights = _weights(table, weight) if weight and table.has(weight) else np.ones(len(table))
+        values = read_values(trained, table, bad_cells, surprises)
+        seen.add(values, truth)
+        kept = _only(table, by, group if table.has(group or "") else None)
+        part = _Labelled(kept, values, truth, weights, rng.random(len(truth)))
+        part = part if limit == 1 else part.under(limit)
+        parts.append(replace(part, outputs=outputs_of(part.outputs)))
+        most = min(MOST_ROWS, _MOST_OUTPUTS // parts[0].outputs.shape[1])
+        if sum(len(part.truth) for part in parts) > most:
+            limit = 0.9 * most / labelled
+            parts = [part.under(limit) for part in parts]
+    if not labelled:
+        raise TableError(
+            f"{batch.name} has no row with a value for {target.name!r}, so there is nothing to "
+            "check the model against. To score rows whose outcome is unknown, use predict."
+        )
+    if blank:
+        surprises.skipped.append(f"Left out {count(blank, 'row')} whose {target.name!r} is blank.")
+    if weight and not batch.has(weight):
+        surprises.skipped.append(
+            f"Every row counts the same, as {batch.name} lacks training's weights, {weight!r}."
+        )
+    rows, sampled = _joined(parts), f"a random sample of the {labelled:,} rows of {batch.name}"
+    return _Gathered(
+        rows,
+        weights=rows.weights if weight and batch.has(weight) else None,
+        groups=parse_groups(rows.table, group) if group and batch.has(group) else None,
+        source=batch.name if limit == 1 else sampled,
+        overlap=seen.result(),
+    )
 
-    def groups(self) -> Ints | None:
-        group = self.trained.provenance.group
-        return parse_groups(self.table(), group) if group and self._tables[0].has(group) else None
+
+def _joined(parts: list[_Labelled]) -> _Labelled:
+    cells = pl.concat([part.table.cells for part in parts])
+    arrays = ((part.outputs, part.truth, part.weights, part.draws) for part in parts)
+    return _Labelled(
+        replace(parts[0].table, cells=cells, source_rows=range(cells.height)),
+        *map(np.concatenate, zip(*arrays, strict=True)),
+    )
 
 
 def _weights(table: Table, name: str) -> Floats:
@@ -108,17 +138,9 @@ def evaluate_batches(
     surprises: Surprises,
 ) -> Assessment:
     """Score the rows that have a target, at the model's cut-off."""
-    rows, seen = (
-        _Labelled(trained, bad_cells, surprises, by),
-        analysis.OverlapCounter(trained.sketch),
-    )
-    parts = []
-    for values, truth in rows.read(batches):
-        seen.add(values, truth)
-        parts.append(trained.predictor.predict(values))
-    predicted, truth = np.concatenate(parts), rows.truth()
-    del parts
-    weights, groups, segments = rows.weights(), rows.groups(), None
+    found = _gather(trained, batches, trained.predictor.predict, bad_cells, surprises, by)
+    truth, predicted, segments = found.rows.truth, found.rows.outputs, None
+    weights, groups = found.weights, found.groups
     evaluation = evaluate(
         trained.target,
         truth,
@@ -127,30 +149,33 @@ def evaluate_batches(
         groups=groups,
         cutoff=trained.cutoff,
         prior=trained.prior,
-        source=rows.name,
+        source=found.source,
     )
     if by is not None:
-        column, cells = analysis.read_segment_column(rows.table(), by)
+        column, cells = analysis.read_segment_column(found.rows.table, by)
         segments = analysis.score_segments(
             trained, column, cells, truth, predicted, weights=weights, groups=groups
         )
-    return Assessment(**vars(evaluation), overlap=seen.result(), segments=segments)
+    return Assessment(**vars(evaluation), overlap=found.overlap, segments=segments)
 
 
 def explain_batches(
     trained: TrainedModel, batches: Iterable[Table], *, bad_cells: BadCells, surprises: Surprises
 ) -> analysis.Drivers:
     """Measure what drives the predictions, on the rows that have a target."""
-    rows, seen = _Labelled(trained, bad_cells, surprises), analysis.OverlapCounter(trained.sketch)
-    values, truth = np.concatenate([values for values, _ in rows.read(batches)]), rows.truth()
-    seen.add(values, truth)
-    if seen.result():
+    found = _gather(trained, batches, lambda values: values, bad_cells, surprises)
+    if found.overlap:
         surprises.skipped.append(
             "The model trained on some of these rows, so a column that it only memorised may "
             "seem to matter. Without a table, explain shows what was measured on held-out rows."
         )
     return analysis.measure_drivers(
-        trained, values, truth, weights=rows.weights(), groups=rows.groups(), source=rows.name
+        trained,
+        found.rows.outputs,
+        found.rows.truth,
+        weights=found.weights,
+        groups=found.groups,
+        source=found.source,
     )
 
 

@@ -12,6 +12,7 @@ from neurotab import analysis
 from neurotab.base.errors import OptionError
 from neurotab.base.extras import require_extra
 from neurotab.base.files import PathLike, check_output
+from neurotab.interfaces.cluster import ClusterLike, connect
 from neurotab.interfaces.evaluating import (
     drift_batches,
     evaluate_batches,
@@ -86,6 +87,7 @@ class Model:
         interval: float | None = None,
         scores_only: bool = False,
         bad_cells: BadCells = "stop",
+        cluster: ClusterLike = None,
         encoding: str = "utf-8",
         sheet: str | None = None,
     ) -> Any:
@@ -102,6 +104,7 @@ class Model:
                 falls for this share of rows.
             scores_only: Leave out the input's columns.
             bad_cells: At a cell that cannot be read, `stop`, or take it as `missing`.
+            cluster: Score on Dask: a scheduler's address, or a `distributed.Client`.
             encoding: Of a text file.
             sheet: Of a workbook.
 
@@ -116,7 +119,7 @@ class Model:
         is_one = isinstance(data, Mapping)
         records: Any = [data] if is_one else data if isinstance(data, list | tuple) else None
         result: Any
-        if records is not None and top is None and value is None:
+        if records is not None and top is None and value is None and cluster is None:
             result = scorer.records(
                 records,
                 bad_cells=bad_cells,
@@ -126,19 +129,21 @@ class Model:
             )
         else:
             needed = [*scorer.needed, *([value] if value else [])]
-            scored = scorer.tables(
-                read_batches(data, encoding=encoding, sheet=sheet, needed=needed),
-                bad_cells=bad_cells,
-                explain=explain,
-                interval=interval,
-                top=top,
-                value=value,
-                surprises=surprises,
-            )
-            frames = []
-            for table, scores in scored:
-                is_bare = scores_only or records is not None
-                frames.append(scores if is_bare else join_scores(table, scores))
+            with connect(cluster) as executor:
+                scored = scorer.tables(
+                    read_batches(data, encoding=encoding, sheet=sheet, needed=needed),
+                    bad_cells=bad_cells,
+                    explain=explain,
+                    interval=interval,
+                    top=top,
+                    value=value,
+                    surprises=surprises,
+                    cluster=executor,
+                )
+                frames = []
+                for table, scores in scored:
+                    is_bare = scores_only or records is not None
+                    frames.append(scores if is_bare else join_scores(table, scores))
             # Records and pandas come in one batch, whose rows `top` may have chosen and ordered.
             if records is not None:
                 result, records = scores.to_dicts(), [records[row] for row in table.source_rows]

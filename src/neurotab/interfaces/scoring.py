@@ -1,10 +1,11 @@
 """The one path from new rows to scores, which every interface takes."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from neurotab.analysis.ranges import check_level, predict_ranges
 from neurotab.analysis.reasons import explain_rows
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
+from neurotab.interfaces.cluster import Cluster
 from neurotab.interfaces.ranking import Predicted, highest
 from neurotab.metrics import decide
 from neurotab.model.trained import TrainedModel
@@ -28,6 +30,9 @@ from neurotab.table import (
     parse_numbers,
 )
 from neurotab.table.frames import INPUT_SUFFIX
+
+_Kept = TypeVar("_Kept")
+_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -88,7 +93,8 @@ class Scorer:
             rows = [(labels[row.index(max(row))], *row) for row in rows]
         scores = [dict(zip(names, row, strict=True)) for row in rows]
         if has_extras:
-            for name, cells in self._extras(parsed.values, predicted, explain, interval).items():
+            extras = _extras(self.trained, parsed.values, predicted, explain, interval)
+            for name, cells in extras.items():
                 for row, cell in zip(scores, cells.tolist(), strict=True):
                     row[name] = cell
         return scores
@@ -103,20 +109,34 @@ class Scorer:
         top: int | None = None,
         value: str | None = None,
         surprises: Surprises | None = None,
+        cluster: Cluster | None = None,
     ) -> Iterator[tuple[Table, pl.DataFrame]]:
         """Each batch with its score columns; or with `top`, one table of the highest rows."""
         self.check(bad_cells=bad_cells, explain=explain, interval=interval, top=top, value=value)
+        trained, spread = self.trained, cluster.in_order if cluster else _one_by_one
+        read = (
+            (batch, read_values(trained, batch, bad_cells, surprises or Surprises()))
+            for batch in batches
+        )
         found: Iterable[Predicted] = (
-            self._predict(batch, bad_cells, value, surprises or Surprises()) for batch in batches
+            self._with_risks(table, values, predicted, value, bad_cells)
+            for (table, values), predicted in spread(
+                ((table, values), partial(trained.predictor.predict, values))
+                for table, values in read
+            )
         )
         # Reasons are slow, so they wait until the rows are chosen.
-        for rows in found if top is None else [highest(found, top)]:
+        calls = (
+            (rows, partial(_extras, trained, rows.values, rows.predicted, explain, interval))
+            for rows in (found if top is None else [highest(found, top)])
+        )
+        for rows, extras in spread(calls) if explain else _one_by_one(calls):
             columns = [pl.Series(column) for column in rows.predicted.T]
             if self._labels:
                 decided = decide(self.trained.target, rows.predicted, self.trained.cutoff)
                 columns.insert(0, pl.Series(self._labels).gather(decided))
             scores = dict(zip(self._names, columns, strict=True))
-            for name, cells in self._extras(rows.values, rows.predicted, explain, interval).items():
+            for name, cells in extras.items():
                 is_text = cells.dtype == object
                 scores[name] = (
                     pl.Series(cells.tolist(), dtype=pl.String) if is_text else pl.Series(cells)
@@ -167,11 +187,14 @@ class Scorer:
                 "so it needs a model of two classes."
             )
 
-    def _predict(
-        self, table: Table, bad_cells: BadCells, value: str | None, surprises: Surprises
+    def _with_risks(
+        self,
+        table: Table,
+        values: Floats,
+        predicted: Floats,
+        value: str | None,
+        bad_cells: BadCells,
     ) -> Predicted:
-        values = read_values(self.trained, table, bad_cells, surprises)
-        predicted = self.trained.predictor.predict(values)
         risks = predicted[:, self._positive or 0]
         if value is not None:
             risks = risks * self._amounts(table, values, value, bad_cells)
@@ -185,19 +208,26 @@ class Scorer:
                 return values[:, place]
         return parse_numbers(table, found, bad_cells=bad_cells)
 
-    def _extras(
-        self, values: Floats, predicted: Floats, explain: int, interval: float | None
-    ) -> dict[str, Any]:
-        """The range and the reasons, each as an array over the rows."""
-        extras: dict[str, Any] = {}
-        if interval is not None:
-            ranges = predict_ranges(self.trained, values, predicted, interval)
-            extras = {"lower": ranges.lower, "upper": ranges.upper}
-        if count := min(explain, len(self.needed)):
-            reasons = explain_rows(self.trained, values).reasons(count) if len(values) else []
-            by_rank = np.array(reasons, dtype=object).reshape(len(values), count).T
-            extras |= {f"reason_{rank}": cells for rank, cells in enumerate(by_rank, 1)}
-        return extras
+
+def _extras(
+    trained: TrainedModel, values: Floats, predicted: Floats, explain: int, interval: float | None
+) -> dict[str, Any]:
+    """The range and the reasons, each as an array over the rows."""
+    extras: dict[str, Any] = {}
+    if interval is not None:
+        ranges = predict_ranges(trained, values, predicted, interval)
+        extras = {"lower": ranges.lower, "upper": ranges.upper}
+    if count := min(explain, len(trained.used_columns)):
+        reasons = explain_rows(trained, values).reasons(count) if len(values) else []
+        by_rank = np.array(reasons, dtype=object).reshape(len(values), count).T
+        extras |= {f"reason_{rank}": cells for rank, cells in enumerate(by_rank, 1)}
+    return extras
+
+
+def _one_by_one(
+    calls: Iterable[tuple[_Kept, Callable[[], _Result]]],
+) -> Iterator[tuple[_Kept, _Result]]:
+    return ((kept, call()) for kept, call in calls)
 
 
 def read_values(

@@ -10,6 +10,7 @@ from neurotab.analysis.leaderboard import Leaderboard
 from neurotab.base.errors import OptionError, suggest
 from neurotab.base.extras import require_extra
 from neurotab.base.files import PathLike, atomic_write, check_output
+from neurotab.interfaces.cluster import connect
 from neurotab.interfaces.model import Model
 from neurotab.interfaces.notes import warn
 from neurotab.interfaces.train import checked_options, train
@@ -95,8 +96,9 @@ def run_search(
     from neurotab.training.tuning.pipeline import tune_model
     from neurotab.training.workers import Workers
 
-    workers = Workers(device=options.device, progress=bound.arguments["progress"])
     folder = None if journal is None else Path(journal)
-    return tune_model(
-        data, options, workers, budget=budget, started=started, own_recipe=recipe, folder=folder
-    )
+    with connect(bound.arguments["cluster"]) as executor:
+        workers = Workers(options.device, bound.arguments["progress"], executor)
+        return tune_model(
+            data, options, workers, budget=budget, started=started, own_recipe=recipe, folder=folder
+        )

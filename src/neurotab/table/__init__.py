@@ -12,7 +12,9 @@ from neurotab.table.parsing import Counts, Parsed, count_notes, parse_columns
 from neurotab.table.reading import Data, read_batches, read_table
 from neurotab.table.records import RecordParser
 from neurotab.table.roles import parse_groups, parse_numbers, parse_times, parse_weights
+from neurotab.table.scratch import Scratch
 from neurotab.table.sources import Upload
+from neurotab.table.stored import StoredColumn, StoredTable, StoredValues, narrowest, open_table
 from neurotab.table.table import CellError, Table
 from neurotab.table.targets import infer_target, parse_target
 from neurotab.table.writing import check_format, csv_bytes, join_scores, write_batches
@@ -27,6 +29,10 @@ __all__ = [
     "Label",
     "Parsed",
     "RecordParser",
+    "Scratch",
+    "StoredColumn",
+    "StoredTable",
+    "StoredValues",
     "Style",
     "Table",
     "Target",
@@ -40,6 +46,8 @@ __all__ = [
     "infer_target",
     "join_scores",
     "like_input",
+    "narrowest",
+    "open_table",
     "parse_columns",
     "parse_groups",
     "parse_numbers",

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from neurotab.base.arrays import Floats, Ints
-from neurotab.table.cells import as_text
+from neurotab.base.limits import MAX_CATEGORIES
+from neurotab.table.cells import as_text, is_nested
 from neurotab.table.columns import Column
 from neurotab.table.spelling import fold, group_spellings
 
@@ -41,6 +42,12 @@ def count_distinct(cells: pl.Series) -> int:
     """Count the different cells, sooner than `n_unique` does where nearly all differ."""
     hashes = np.sort(cells.hash().to_numpy())
     return int(np.count_nonzero(hashes[1:] != hashes[:-1])) + bool(len(cells))
+
+
+def has_countless_spellings(cells: pl.Series) -> bool:
+    """Say whether the spellings are far more than categories may be, and too many for Python."""
+    most = 2 * MAX_CATEGORIES
+    return len(cells) > most and not is_nested(cells) and cells.hash().approx_n_unique() > most
 
 
 def _index(text: pl.Series) -> tuple[list[str], Ints]:

@@ -18,6 +18,7 @@ from neurotab.table.table import Table
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _ROWS_WORTH_THREADS = 20_000
+_CELLS_AT_ONCE = 16_000_000  # over all threads, since each needs its column several times over
 _SAMPLE_ROWS = 100
 _USUAL_DECIMAL: dict[str | None, numbers.Mark] = {",": ".", ";": ","}
 
@@ -37,9 +38,10 @@ def each_column(
     work: Callable[[_Item], _Result], items: Sequence[_Item], *, rows: int
 ) -> list[_Result]:
     """Do `work` for each column, on all cores if the columns are long."""
-    if rows < _ROWS_WORTH_THREADS:
+    threads = min(pl.thread_pool_size(), os.cpu_count() or 1, _CELLS_AT_ONCE // max(rows, 1))
+    if rows < _ROWS_WORTH_THREADS or threads < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, items))
 
 

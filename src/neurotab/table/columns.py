@@ -40,6 +40,7 @@ class Column:
     has_gaps: bool = False
     is_flag: bool = False  # only 0 and 1, so `true` and `no` can be read too
     is_percent: bool = False  # written like 12%, and held as 0.12
+    has_percents: bool = False  # in any cell at all
     magnitude: float = 0.0  # a power of two above every value, to tell 12 from 12%
     style: Style = Style()
 

@@ -49,7 +49,9 @@ def read_delimited(source: Source, encoding: str, needed: Sequence[str]) -> Iter
         return pl.DataFrame([columns[at].alias(name) for at, name in zip(kept, names, strict=True)])
 
     notation = Notation(
-        named(first.cells), lambda: map(named, read_again()), separator=dialect.separator
+        named(first.cells),
+        lambda name: (named(cells).get_column(name) for cells in read_again()),
+        separator=dialect.separator,
     )
     notes, rows = dialect.notes + layout.skipped_note(len(empty), "column"), 0
     for part in chain([first], parts):

@@ -28,6 +28,7 @@ _MEASURES = re.compile(
 _WORDS_ENDING_IN_ID = re.compile("(?:[al]id|acid|grid|brid|bid|mid|pid|vid|uid|oid|rid|kid)$")
 _NUMBERED = "(?:id|number|nummer|num|no|nr|key|code|#)"
 _SAMPLE_ROWS = 5000
+ROWS_COMPARED = 50_000
 _COLUMNS_COMPARED = 40
 _MANY_LEVELS = 30
 _MANY_SUBJECTS = 10
@@ -76,7 +77,7 @@ def repeats_a_subject(name: str, codes: Floats, levels: int, others: Iterable[Fl
         return False
     if named_as_id(name):
         return True
-    rows = np.flatnonzero(codes[: _SAMPLE_ROWS * 10] >= 0)
+    rows = np.flatnonzero(codes[:ROWS_COMPARED] >= 0)
     rows = rows[np.argsort(codes[rows], kind="stable")]
     same_level = codes[rows[1:]] == codes[rows[:-1]]
     if same_level.sum() < _MANY_LEVELS:

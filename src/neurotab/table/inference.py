@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import get_args
@@ -14,7 +14,7 @@ from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError, TableError, suggest
 from neurotab.base.limits import MAX_CATEGORIES
 from neurotab.table import identifiers
-from neurotab.table.categories import count_distinct, learn_codes
+from neurotab.table.categories import count_distinct, has_countless_spellings, learn_codes
 from neurotab.table.cells import (
     Reading,
     as_text,
@@ -25,6 +25,7 @@ from neurotab.table.cells import (
 )
 from neurotab.table.columns import Column, Kind, Style
 from neurotab.table.guessing import guess_reading, is_code
+from neurotab.table.stored import StoredColumn, StoredTable, StoredValues
 from neurotab.table.table import Table, count, quote
 
 _CELLS_NAMED = 3
@@ -37,7 +38,7 @@ class Typed:
     """A training table, understood."""
 
     columns: tuple[Column, ...]
-    values: Floats  # (row, used column)
+    values: Floats | StoredValues  # (row, used column), on disk if the table is
     notes: tuple[str, ...]
 
 
@@ -84,26 +85,57 @@ def infer_columns(
         return _decide(table, name, kind, markers.get(name, ()), keep=keep_all or bool(kind))
 
     names = [name for name in headers if name not in excluded]
-    values = np.empty((len(table), len(names)), order="F")
+    store = _OnDisk(table, names) if isinstance(table, StoredTable) else _InMemory(table, names)
 
-    def decide_and_store(place: int) -> _Decision:
+    def decide_and_store(name: str) -> _Decision:
         # Storing at once frees the column's working memory for the next, which halves the peak.
-        decision = decide(names[place])
-        if decision.values is None:
-            return decision
-        values[:, place] = decision.values
-        return replace(decision, values=values[:, place])
+        decision = decide(name)
+        if decision.values is not None:
+            store.put(name, decision.values)
+        return replace(decision, values=None)
 
-    decisions = each_column(decide_and_store, range(len(names)), rows=len(table))
-    decisions = _set_subjects_aside(decisions)
-    used = [decision.values for decision in decisions if decision.values is not None]
-    for place, stored in enumerate(used):
-        values[:, place] = stored
+    decisions = each_column(decide_and_store, names, rows=len(table))
+    decisions = _set_subjects_aside(decisions, store.start_of, len(table))
     return Typed(
         tuple(decision.column for decision in decisions),
-        values[:, : len(used)],
+        store.gather(_used_names(decisions)),
         tuple(note for decision in decisions for note in decision.notes),
     )
+
+
+class _InMemory:
+    def __init__(self, table: Table, names: Sequence[str]) -> None:
+        self._places = {name: place for place, name in enumerate(names)}
+        self._values = np.empty((len(table), len(names)), order="F")
+
+    def put(self, name: str, values: Floats) -> None:
+        self._values[:, self._places[name]] = values
+
+    def start_of(self, name: str) -> Floats:
+        return self._values[: identifiers.ROWS_COMPARED, self._places[name]]
+
+    def gather(self, names: Sequence[str]) -> Floats:
+        for place, name in enumerate(names):
+            self._values[:, place] = self._values[:, self._places[name]]
+        return self._values[:, : len(names)]
+
+
+class _OnDisk:
+    def __init__(self, table: StoredTable, names: Sequence[str]) -> None:
+        self._table, self._names, self._shelf = table, names, table.scratch.shelf()
+        self._columns: dict[str, StoredColumn] = {}
+
+    def put(self, name: str, values: Floats) -> None:
+        self._columns[name] = StoredColumn.put(self._shelf, values)
+        self._table.scratch.progress("Checking columns", len(self._columns) / len(self._names))
+
+    def start_of(self, name: str) -> Floats:
+        return self._columns[name].read(identifiers.ROWS_COMPARED).astype(np.float64)
+
+    def gather(self, names: Sequence[str]) -> StoredValues:
+        return StoredValues(
+            self._table.scratch, len(self._table), tuple(map(self._columns.__getitem__, names))
+        )
 
 
 def as_markers(values: Sequence[str | float] | str | float) -> tuple[str, ...]:
@@ -165,6 +197,7 @@ def _decide(
         has_gaps=has_gaps,
         is_flag=is_number and (low, high) == (0, 1) and _all_whole(known),
         is_percent=len(reading.percent_rows) * 2 > len(known),
+        has_percents=bool(reading.percent_rows.size),
         magnitude=2.0 ** min(math.frexp(max(-low, high))[1], 1023) if is_number else 0.0,
         style=full_style(table, reading.style) if is_number else reading.style,
     )
@@ -198,7 +231,7 @@ def _decide_category(table: Table, column: Column, *, keep: bool) -> _Decision:
     is_id = identifiers.named_as_id(name) or identifiers.named_as_subject(name)
     start = cells.head(20_000)
     # Counting each spelling is slow where nearly all differ, so count only how many there are.
-    if count_distinct(start) * 2 > start.count():
+    if count_distinct(start) * 2 > start.count() or has_countless_spellings(cells):
         filled = cells.drop_nulls()
         distinct = count_distinct(filled)
         if not keep and (reason := _uniqueness_reason(filled, distinct, is_id)):
@@ -243,17 +276,21 @@ def _too_many(table: Table, name: str, distinct: int, *, keep: bool, is_id: bool
     return _unused(name, f"it has {problem}", identifies_rows=is_id)
 
 
-def _set_subjects_aside(decisions: list[_Decision]) -> list[_Decision]:
-    used = [decision.values for decision in decisions if decision.values is not None]
+def _used_names(decisions: Sequence[_Decision]) -> list[str]:
+    return [decision.column.name for decision in decisions if decision.column.kind != "unused"]
+
+
+def _set_subjects_aside(
+    decisions: list[_Decision], start_of: Callable[[str], Floats], rows: int
+) -> list[_Decision]:
+    used = _used_names(decisions)
 
     def review(decision: _Decision) -> _Decision:
-        name, levels, codes = decision.column.name, len(decision.column.levels), decision.values
-        if not decision.is_open or codes is None:
-            return decision
-        others = (values for values in used if values is not codes)
-        if not identifiers.repeats_a_subject(name, codes, levels, others):
-            return decision
-        reason = f"an identifier that repeats: {levels:,} of them in {len(codes):,} rows"
-        return _unused(name, reason, identifies_rows=True)
+        name, levels = decision.column.name, len(decision.column.levels)
+        others = (start_of(other) for other in used if other != name)
+        if decision.is_open and identifiers.repeats_a_subject(name, start_of(name), levels, others):
+            reason = f"an identifier that repeats: {levels:,} of them in {rows:,} rows"
+            return _unused(name, reason, identifies_rows=True)
+        return decision
 
     return [review(decision) for decision in decisions]

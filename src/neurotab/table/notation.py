@@ -22,12 +22,15 @@ class Notation:
     def __init__(
         self,
         first: pl.DataFrame,
-        later: Callable[[], Iterator[pl.DataFrame]] | None = None,
+        later: Callable[[str], Iterator[pl.Series]] | None = None,
         *,
         separator: str | None = None,
         with_points: Iterable[str] = (),
     ) -> None:
-        """`with_points` names text columns in which we wrote out the source's own numbers."""
+        """`later` reads on through one column.
+
+        `with_points` names text columns in which we wrote out the source's own numbers.
+        """
         self.separator = separator
         self._first, self._later = first, later
         self._decimals: dict[str, Mark | None] = dict.fromkeys(with_points, ".")
@@ -69,7 +72,7 @@ class Notation:
 
     def _proven(self, name: str, proofs: Mapping[_Choice, str]) -> _Choice | None:
         first = self._first.get_column(name)
-        later = (frame.get_column(name) for frame in self._later()) if self._later else ()
+        later = self._later(name) if self._later else ()
         for cells in chain([first.head(_SAMPLE_ROWS), first], later):
             if choice := _commonest(cells, proofs):
                 return choice

@@ -124,7 +124,11 @@ def _check_percentages(
         too_large = np.flatnonzero(np.abs(reading.values) > max(1, 2 * column.magnitude))
         rows = np.setdiff1d(too_large, reading.percent_rows)
         problem = "has no % sign, but training's cells did. Write 12% or 0.12, not 12."
-    elif reading.percent_rows.size and column.magnitude > _LARGEST_FRACTION:
+    elif (
+        reading.percent_rows.size
+        and not column.has_percents
+        and column.magnitude > _LARGEST_FRACTION
+    ):
         rows = reading.percent_rows
         problem = "has a % sign, but training's cells had none. Write it as they were written."
     else:

@@ -15,6 +15,7 @@ import polars as pl
 
 from neurotab.base.errors import TableError
 from neurotab.table import frames
+from neurotab.table.calendar import check_calendar
 from neurotab.table.delimited import read_delimited
 from neurotab.table.notation import Notation
 from neurotab.table.sources import Source, Upload
@@ -64,10 +65,14 @@ def read_table(
     needed: Sequence[str] = (),
 ) -> Table:
     """Read all of `data`. The `needed` column names help to find the sheet and the header."""
-    first, *later = read_batches(data, encoding=encoding, sheet=sheet, needed=needed)
-    if not later:
+    return join_batches([*read_batches(data, encoding=encoding, sheet=sheet, needed=needed)])
+
+
+def join_batches(batches: Sequence[Table]) -> Table:
+    """Make one table of all of a source's batches."""
+    first = batches[0]
+    if len(batches) == 1:
         return first
-    batches = [first, *later]
     cells = pl.concat([batch.cells for batch in batches])
     return replace(
         first,
@@ -87,6 +92,14 @@ def read_batches(
     needed: Sequence[str] = (),
 ) -> Iterator[Table]:
     """Yield the rows of `data` in order, in at least one batch. Each note is in one batch only."""
+    for batch in _read_any(data, encoding, sheet, needed):
+        check_calendar(batch)
+        yield batch
+
+
+def _read_any(
+    data: Data | Table, encoding: str, sheet: str | int | None, needed: Sequence[str]
+) -> Iterator[Table]:
     if isinstance(data, str | os.PathLike | Upload):
         yield from _read_file(Source.of(data), encoding, sheet, tuple(needed))
     elif isinstance(data, Table):
@@ -181,21 +194,28 @@ def _read_parquet(source: Source, parts: Sequence[Path | bytes]) -> Iterator[Tab
         sizes = [int(scan.select(pl.len()).collect().item()) for scan in scans]
     step = max(BATCH_CELLS // max(schema.width, 1), 1)
 
+    def joined(frames_read: list[pl.DataFrame]) -> Table:
+        with _polars_errors(name):
+            return frames.from_polars(name, pl.concat(frames_read, how="diagonal_relaxed"))
+
     def batches() -> Iterator[Table]:
         pending, rows = [schema], 0
         for scan, size in zip(scans, sizes, strict=True):
             for start in range(0, size, step):
                 if rows >= step // 2 + 1:
-                    yield frames.from_polars(name, pl.concat(pending, how="diagonal_relaxed"))
+                    yield joined(pending)
                     pending, rows = [schema], 0
                 with _polars_errors(name):
                     pending.append(scan.slice(start, step).collect())
                 rows += pending[-1].height
-        yield frames.from_polars(name, pl.concat(pending, how="diagonal_relaxed"))
+        yield joined(pending)
+
+    def read_again(column: str) -> Iterator[pl.Series]:
+        return (batch.cells.get_column(column) for batch in batches())
 
     notation, done = None, 0
     for batch in batches():
-        notation = notation or Notation(batch.cells, lambda: (each.cells for each in batches()))
+        notation = notation or Notation(batch.cells, read_again)
         rows = range(done, done := done + len(batch))
         progress = done / sum(sizes) if done else 1.0
         yield replace(batch, notation=notation, progress=progress, source_rows=rows)

@@ -1,11 +1,12 @@
 """Columns with a role of their own: weights, times, groups and amounts."""
 
 import numpy as np
+import polars as pl
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
-from neurotab.table.categories import learn_codes
-from neurotab.table.cells import read_dates, read_numbers
+from neurotab.table.categories import has_countless_spellings, learn_codes
+from neurotab.table.cells import as_text, read_dates, read_numbers
 from neurotab.table.columns import BadCells
 from neurotab.table.guessing import guess_reading
 from neurotab.table.parsing import check_cells
@@ -49,7 +50,19 @@ def parse_times(table: Table, name: str) -> Floats:
 
 def parse_groups(table: Table, name: str) -> Ints:
     """Number the groups from 0, without holes. Each blank cell is a group of its own."""
-    levels, codes = learn_codes(table.column(table.find(name)))
+    cells = table.column(table.find(name))
+    codes = _rough_codes(cells) if has_countless_spellings(cells) else learn_codes(cells)[1]
     blank = np.isnan(codes)
-    codes[blank] = len(levels) + np.arange(blank.sum())
+    codes[blank] = np.fmax.reduce(codes, initial=-1) + 1 + np.arange(blank.sum())
     return codes.astype(np.int64)
+
+
+def _rough_codes(cells: pl.Series) -> Floats:
+    """Ignore case, spacing and `.0`. That may join two groups, which harms no split."""
+    if not cells.dtype.is_integer():
+        cells = as_text(cells).str.normalize("NFKC").str.to_lowercase()
+        cells = cells.str.replace_all(r"[\s\x00\u200b\ufeff]+|(?:[.,]0+|\.)\s*$", "")
+        cells = cells.replace("", None)
+    codes, known = np.full(len(cells), np.nan), cells.is_not_null().to_numpy()
+    codes[known] = np.unique(cells.hash().to_numpy()[known], return_inverse=True)[1]
+    return codes

@@ -44,10 +44,15 @@ class Table:
 
     def take(self, rows: Ints | Bools | Sequence[int] | slice) -> Self:
         """Return some rows, which keep the file's notation and their row numbers."""
-        places = np.arange(len(self))[rows if isinstance(rows, slice) else _as_index(rows)]
+        places = self._as_places(rows)
+        return replace(self, cells=self.cells[places], source_rows=self._source_rows_at(places))
+
+    def _as_places(self, rows: Ints | Bools | Sequence[int] | slice) -> Ints:
+        return np.arange(len(self))[rows if isinstance(rows, slice) else _as_index(rows)]
+
+    def _source_rows_at(self, places: Ints) -> Ints:
         known = self.source_rows
-        source_rows = places + known.start if isinstance(known, range) else known[places]
-        return replace(self, cells=self.cells[places], source_rows=source_rows)
+        return places + known.start if isinstance(known, range) else known[places]
 
     def has(self, name: str) -> bool:
         """Say whether any column has this name, in any letter case."""

@@ -4,8 +4,11 @@ import gzip
 import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from queue import Full, Queue
 from typing import BinaryIO
 
 import polars as pl
@@ -169,17 +172,29 @@ def _json_pieces(batches: Iterable[pl.DataFrame], *, as_list: bool) -> Iterator[
 def _write_parquet(schema: pl.Schema, batches: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
     from polars.io.plugins import register_io_source
 
-    failures: list[BaseException] = []
+    handed: Queue[pl.DataFrame | None] = Queue(1)
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
-        try:
-            yield from batches
-        except BaseException as error:  # Polars would wrap it, and hide its type.
-            failures.append(error)
+        while (frame := handed.get()) is not None:
+            yield frame
 
+    def hand(frame: pl.DataFrame | None) -> bool:
+        while not writing.done():
+            with suppress(Full):
+                handed.put(frame, timeout=0.05)
+                return True
+        with suppress(Full):
+            handed.put_nowait(None)  # The writer failed, and `source` may still be waiting.
+        return False
+
+    # Polars gets the other thread: inside it, this one would not notice Ctrl-C or SIGTERM.
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(register_io_source(source, schema=schema).sink_parquet, stream)
+        try:
+            all(map(hand, batches))
+        finally:
+            hand(None)
     try:
-        register_io_source(source, schema=schema).sink_parquet(stream)
+        writing.result()
     except pl.exceptions.PolarsError as error:
         raise OSError(str(error)) from error
-    if failures:
-        raise failures[0]

@@ -1,6 +1,9 @@
 """From a table to labelled rows in numeric form, with test rows kept apart from the start."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -8,22 +11,27 @@ from neurotab.analysis.checks import check_copies
 from neurotab.analysis.copies import find_copies
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError
+from neurotab.base.progress import Progress
 from neurotab.features.rows import Rows, RowSource
 from neurotab.model.predictor import Calibration
 from neurotab.model.trained import Finding
 from neurotab.table import (
     Column,
     Data,
+    Scratch,
+    StoredTable,
+    StoredValues,
     Table,
     Target,
     Typed,
+    open_table,
     parse_columns,
     parse_groups,
     parse_target,
     parse_times,
-    read_table,
 )
 from neurotab.training import splits
+from neurotab.training.disk import kinds_of_truth, sample_rows, write_rows
 from neurotab.training.labelling import (
     Labelled,
     check_columns,
@@ -35,7 +43,7 @@ from neurotab.training.labelling import (
     unused_reasons,
 )
 from neurotab.training.options import Options
-from neurotab.training.screening import screen
+from neurotab.training.screening import screen, useless_names
 
 FOLDS = 5
 _USUAL_TEST_SHARE = 0.2
@@ -65,6 +73,7 @@ class Dataset:
     test_source: str = ""  # which rows those are, as a phrase
     # With --time: the rows before the test rows, and the test rows, within `sample`.
     periods: tuple[Bools, Bools] | None = None
+    earlier_source: RowSource | None = None  # all the earlier rows, if `source` is on disk
     is_shuffled: bool = False  # the training rows stand in random order
     labelled_rows: int
     group: str | None = None
@@ -84,6 +93,19 @@ class _TestRows:
     labelled: Labelled
     groups: Ints | None
     source: str
+
+
+@contextmanager
+def open_dataset(data: Data, options: Options, progress: Progress) -> Iterator[Dataset]:
+    """Read `data`. If it is large, its rows stay in scratch files until the block ends."""
+    progress("Reading", 0.0)
+    with Scratch(progress) as scratch:
+        table = open_table(
+            data, scratch, encoding=options.encoding, sheet=options.sheet, needed=[options.target]
+        )
+        dataset = build_dataset(table, options)
+        del table
+        yield dataset
 
 
 def build_dataset(table: Table, options: Options) -> Dataset:
@@ -110,32 +132,61 @@ def build_dataset(table: Table, options: Options) -> Dataset:
         typed = type_columns(labelled.table, target, claimed | unused_reasons(typed), options)
 
     folds = splits.assign_folds(labelled.truth, groups, min(FOLDS, groups.max() + 1), options.seed)
-    columns, rows = typed.columns, Rows(typed.values, labelled.truth, labelled.weights, folds)
+    periods = _periods(labelled.table, groups, share, options) if options.time else None
+    columns, values, truth = typed.columns, typed.values, labelled.truth
+    labels, used = (truth, labelled.weights, folds), _used(columns)
+    kept: Ints | slice = slice(None)
+    if isinstance(values, StoredValues):
+        cover = [kinds_of_truth(truth, target), folds, *(periods or ())]
+        kept = sample_rows(len(truth), len(used), options.seed, cover)
+        rows = Rows(values[kept], truth[kept], labelled.weights[kept], folds[kept])
+        groups = splits.dense(groups[kept])
+    else:
+        rows = Rows(values, *labels)
     findings: tuple[Finding, ...] = ()
     if not options.as_estimator:
         keep = {table.find(name) for name in options.kind}
-        columns, rows, findings = screen(columns, rows, groups, target, keep)
+        useless = useless_names(used, values, truth, folds, target)
+        columns, rows, findings = screen(columns, rows, groups, target, useless, keep)
         findings += check_copies(copies, stay_together=joined is not None)
     check_columns(table, columns)
-    if options.test is not None:
-        test = _read_test(options.test, columns, target, group, options, notes)
 
     rows = replace(rows, values=np.ascontiguousarray(rows.values))
-    dataset = Dataset(
-        columns=columns,
-        target=target,
-        source=rows,
-        sample=Sample(rows=rows, groups=groups),
-        is_shuffled=test is not None and options.test is None,
-        labelled_rows=all_rows,
-        group=group,
-        has_copies=copies is not None,
-        notes=(*notes, *typed.notes),
-        findings=findings,
+    with Scratch() as scratch:
+        if options.test is not None:
+            test = _read_test(options.test, scratch, columns, target, group, options, notes)
+        dataset = Dataset(
+            columns=columns,
+            target=target,
+            source=rows,
+            sample=Sample(rows=rows, groups=groups),
+            test_source=f"the latest rows by {options.time}, predicted from the earlier ones"
+            if periods
+            else "",
+            periods=periods and (periods[0][kept], periods[1][kept]),
+            is_shuffled=test is not None and options.test is None,
+            labelled_rows=all_rows,
+            group=group,
+            has_copies=copies is not None,
+            notes=(*notes, *typed.notes),
+            findings=findings,
+        )
+        dataset = dataset if test is None else _with_test(dataset, test, options.seed)
+    if not isinstance(values, StoredValues):
+        return dataset
+    left = {column.name for column in _used(columns)}
+    stored = [cells for cells, own in zip(values.columns, used, strict=True) if own.name in left]
+    write = partial(write_rows, values.scratch, stored, labels, seed=options.seed)
+    return replace(
+        dataset,
+        source=write(np.ones(len(truth), bool)),
+        earlier_source=write(periods[0]) if periods else None,
+        test_source="a sample of " * bool(periods and len(rows) < len(truth)) + dataset.test_source,
     )
-    if options.time:
-        return _with_periods(dataset, parse_times(labelled.table, options.time), share, options)
-    return dataset if test is None else _with_test(dataset, test)
+
+
+def _used(columns: tuple[Column, ...]) -> list[Column]:
+    return [column for column in columns if column.kind != "unused"]
 
 
 def _split(
@@ -153,21 +204,29 @@ def _split(
 
 def _read_test(
     data: Data,
+    scratch: Scratch,
     columns: tuple[Column, ...],
     target: Target,
     group: str | None,
     options: Options,
     notes: list[str],
 ) -> _TestRows:
-    needed = [target.name, *(column.name for column in columns if column.kind != "unused")]
-    table = read_table(data, encoding=options.encoding, needed=needed)
+    needed = [target.name, *(column.name for column in _used(columns))]
+    table = open_table(data, scratch, encoding=options.encoding, needed=needed)
     weight = options.weight if options.weight and table.has(options.weight) else None
     labelled = labelled_rows(table, parse_target(table, target), weight, notes)
     groups = parse_groups(labelled.table, group) if group and table.has(group) else None
     return _TestRows(labelled, groups, f"the test rows of {table.name}")
 
 
-def _with_test(dataset: Dataset, test: _TestRows) -> Dataset:
+def _with_test(dataset: Dataset, test: _TestRows, seed: int) -> Dataset:
+    if isinstance(test.labelled.table, StoredTable):
+        truth = test.labelled.truth
+        cover = [kinds_of_truth(truth, dataset.target)]
+        kept = sample_rows(len(truth), len(_used(dataset.columns)), seed, cover)
+        if len(kept) < len(truth):
+            groups = None if test.groups is None else test.groups[kept]
+            test = _TestRows(test.labelled.take(kept), groups, f"a sample of {test.source}")
     labelled, count = test.labelled, len(test.labelled.truth)
     parsed = parse_columns(labelled.table, dataset.columns, bad_cells="missing")
     rows = Rows(parsed.values, labelled.truth, labelled.weights, np.zeros(count, np.intp))
@@ -207,13 +266,12 @@ def _join_copies(groups: Ints, copies: Ints) -> Ints | None:
     return merged if np.bincount(merged).max() <= largest else None
 
 
-def _with_periods(dataset: Dataset, times: Floats, share: float, options: Options) -> Dataset:
+def _periods(table: Table, groups: Ints, share: float, options: Options) -> tuple[Bools, Bools]:
+    times = parse_times(table, options.time or "")
     problem = f"--time {options.time} does not divide the rows into earlier and later ones"
     if times.min() == times.max():
         raise OptionError(f"{problem}: every row has the same time.")
-    groups = dataset.sample.groups
     earlier, latest = splits.split_by_time(times, groups, share, options.seed)
-    if len(np.unique(groups[earlier])) < 2 or not latest.any():
+    if not (earlier.any() and latest.any() and np.ptp(groups[earlier])):
         raise OptionError(f"{problem}: too few rows are left on one side.")
-    source = f"the latest rows by {options.time}, predicted from the earlier ones"
-    return replace(dataset, periods=(earlier, latest), test_source=source)
+    return earlier, latest

@@ -14,10 +14,10 @@ from neurotab.features.rows import Rows
 from neurotab.metrics import evaluate
 from neurotab.model.predictor import Predictor
 from neurotab.model.trained import Provenance, TrainedModel
-from neurotab.table import Data, Target, read_table
+from neurotab.table import Data, Target
 from neurotab.training.blend import temper
 from neurotab.training.compact import distil
-from neurotab.training.dataset import Dataset, Sample, build_dataset
+from neurotab.training.dataset import Dataset, Sample, open_dataset
 from neurotab.training.effort import plan
 from neurotab.training.ensemble import fit_ensemble
 from neurotab.training.keeping import keep_summaries
@@ -34,12 +34,6 @@ def train_model(data: Data, options: Options, workers: Workers) -> TrainedModel:
     started = time.perf_counter()
     if workers.executor is None:
         find_device(workers.device)
-    workers.progress("Reading", 0.0)
-    table = read_table(
-        data, encoding=options.encoding, sheet=options.sheet, needed=[options.target]
-    )
-    dataset = build_dataset(table, options)
-    del table
 
     def fit(dataset: Dataset) -> tuple[Predictor, HeldOut | None]:
         if options.recipe:
@@ -48,7 +42,8 @@ def train_model(data: Data, options: Options, workers: Workers) -> TrainedModel:
         return distil(dataset, *fitted, options.seed, workers) if options.compact else fitted
 
     design = f"recipe {options.recipe.name}" if options.recipe else f"effort {options.effort}"
-    return build_model(dataset, fit, options, design + ", compact" * options.compact, started)
+    with open_dataset(data, options, workers.progress) as dataset:
+        return build_model(dataset, fit, options, design + ", compact" * options.compact, started)
 
 
 def build_model(
@@ -61,7 +56,7 @@ def build_model(
         earlier, latest = dataset.periods
         past = dataset.sample.take(earlier)
         scored = _score(
-            fit(replace(dataset, source=past.rows, sample=past))[0],
+            fit(replace(dataset, source=dataset.earlier_source or past.rows, sample=past))[0],
             dataset.sample.take(latest),
             dataset.test_source,
         )

@@ -10,7 +10,7 @@ from neurotab.analysis.leaks import find_leaks
 from neurotab.base.arrays import Floats, Ints
 from neurotab.features.rows import Rows
 from neurotab.model.trained import Finding
-from neurotab.table import Column, Target
+from neurotab.table import Column, StoredValues, Target
 
 _MANY_LEVELS = 50
 _RARE_ROWS = 10
@@ -20,11 +20,17 @@ _MOST_CLASSES = 10
 
 
 def screen(
-    columns: tuple[Column, ...], rows: Rows, groups: Ints, target: Target, keep: Collection[str]
+    columns: tuple[Column, ...],
+    rows: Rows,
+    groups: Ints,
+    target: Target,
+    useless: dict[str, str],
+    keep: Collection[str],
 ) -> tuple[tuple[Column, ...], Rows, tuple[Finding, ...]]:
-    """Check the training rows, and return what is left of them. Columns in `keep` always stay."""
-    used = [column for column in columns if column.kind != "unused"]
-    useless = useless_names(used, rows.values, rows.truth, rows.folds, target)
+    """Check the training rows, and return what is left of them.
+
+    `useless` is what `useless_names` gave. Columns in `keep` always stay.
+    """
     useless = {name: reason for name, reason in useless.items() if name not in keep}
     columns, values = set_aside(columns, rows.values, useless)
     if not (used := [column for column in columns if column.kind != "unused"]):
@@ -42,7 +48,11 @@ def screen(
 
 
 def useless_names(
-    columns: Collection[Column], values: Floats, truth: Floats, folds: Ints, target: Target
+    columns: Collection[Column],
+    values: Floats | StoredValues,
+    truth: Floats,
+    folds: Ints,
+    target: Target,
 ) -> dict[str, str]:
     """Categories such as surnames, with the reason for each. `columns` are those of `values`."""
     reasons = {}

@@ -1,16 +1,21 @@
 """Running the engine's jobs side by side."""
 
+import sys
 import threading
 from collections.abc import Sequence
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from neurotab.base.cores import core_count, single_threaded_blas
+from neurotab.base.errors import TrainingError
 from neurotab.base.progress import Progress, silent
 from neurotab.engine.job import Device, Job, Result
 from neurotab.engine.loop import run_job
 from neurotab.network.start import count_values
+
+_SECONDS_BETWEEN_NOTES = 0.1
 
 
 @dataclass(frozen=True)
@@ -45,17 +50,32 @@ class Workers:
                 if self.executor is None:
                     future = threads.submit(run_job, jobs[index], partial(note, index))
                 else:
-                    future = self.executor.submit(run_job, jobs[index])
+                    future = self.executor.submit(run_job, jobs[index], _stop_if_withdrawn)
                 futures[future] = index
             try:
-                for future in as_completed(futures):
-                    results[futures[future]] = future.result()
-                    note(futures[future], 1.0)
+                waiting = set(futures)
+                while waiting:
+                    done, waiting = wait(waiting, _SECONDS_BETWEEN_NOTES, FIRST_COMPLETED)
+                    for future in done:
+                        results[futures[future]] = future.result()
+                        note(futures[future], 1.0)
+                    if waiting and self.executor is not None:
+                        # Jobs elsewhere are silent, and `progress` may want to stop them.
+                        note(futures[next(iter(waiting))], 0.0)
             finally:
                 stopping.set()
                 for future in futures:
                     future.cancel()
         return results
+
+
+def _stop_if_withdrawn(_share: float) -> None:
+    """Dask only marks a running task as cancelled, which would leave its worker busy."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):  # not on a Dask worker
+            worker = distributed.get_worker()
+            if worker.state.tasks[worker.get_current_task()].state == "cancelled":
+                raise TrainingError("The job was withdrawn.")
 
 
 def _cost(job: Job) -> float:

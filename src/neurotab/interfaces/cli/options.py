@@ -20,6 +20,10 @@ BadCells = Annotated[
     Literal["stop", "missing"],
     Option(help="What to do about a cell that cannot be read, such as a word among numbers."),
 ]
+Cluster = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Work on a Dask cluster, such as tcp://10.0.0.5:8786."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
 
 

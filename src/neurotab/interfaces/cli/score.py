@@ -12,6 +12,7 @@ from neurotab.base.errors import OptionError
 from neurotab.interfaces.cli.options import (
     AsJson,
     BadCells,
+    Cluster,
     DataPath,
     Encoding,
     ModelPath,
@@ -72,6 +73,7 @@ def predict(
         bool, Option("--scores-only", help="Leave out the input's columns.")
     ] = False,
     bad_cells: BadCells = "stop",
+    cluster: Cluster = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
 ) -> None:
@@ -93,6 +95,7 @@ def predict(
             else "Give a table to score (- reads standard input), or one row as --set COL=VALUE."
         )
     from neurotab.interfaces.cli.streaming import watched_batches
+    from neurotab.interfaces.cluster import connect
     from neurotab.interfaces.scoring import Scorer, Surprises
     from neurotab.model.file import load_model
     from neurotab.table import check_format, write_batches
@@ -112,7 +115,8 @@ def predict(
     needed = [*scorer.needed, *([value] if value else [])]
     most_rows = _ROWS_EXPLAINED_AT_ONCE if explain and top is None else None
     # A bar would tangle with rows on the same terminal.
-    with showing_progress("Scoring", hidden=output == "-" and sys.stdout.isatty()) as progress:
+    is_hidden = output == "-" and sys.stdout.isatty()
+    with showing_progress("Scoring", hidden=is_hidden) as progress, connect(cluster) as executor:
         batches = (
             iter([_one_row(cells or [], [column.name for column in scorer.trained.columns])])
             if data is None
@@ -128,6 +132,7 @@ def predict(
             value=value,
             bad_cells=bad_cells,
             surprises=surprises,
+            cluster=executor,
         )
         write_batches(counted(frames), output, like=first)
     tell(surprises.notes)

@@ -9,6 +9,7 @@ from typer import Option
 from neurotab.base.errors import OptionError
 from neurotab.interfaces.cli.options import (
     AsJson,
+    Cluster,
     DataPath,
     Encoding,
     Sheet,
@@ -66,6 +67,7 @@ def train(
         bool, Option("--compact", help="Distil the model into one small, fast network.")
     ] = False,
     device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where to train.")] = "auto",
+    cluster: Cluster = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
     as_json: AsJson = False,
