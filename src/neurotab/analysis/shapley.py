@@ -50,7 +50,7 @@ def _enumerate(
     sets, bits = np.arange(2**columns), 1 << np.arange(columns)
     is_own = sets[:, None] & bits > 0  # (set, column)
     # (row, background row, set): each set without the columns in which the two rows agree.
-    same_as: Ints = sets & (_differs(values, background).astype(np.intp) @ bits)[:, :, None]
+    same_as = np.bitwise_and(sets, (_differs(values, background) @ bits)[:, :, None])
     row, origin, chosen = np.nonzero(same_as == sets)
     predicted = predict(np.where(is_own[chosen], values[row], background[origin]))
     scored = np.empty(same_as.shape)
