@@ -5,7 +5,6 @@ import inspect
 import pickle
 import subprocess
 import sys
-import typing
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ def test_every_public_name_exists_and_is_documented():
     assert set(neurotab.__all__) <= set(dir(neurotab))
     for name in neurotab.__all__:
         assert getattr(neurotab, name).__doc__
-    for name in typing.get_type_hints(neurotab.train).keys() - {"return"}:
+    for name in inspect.signature(neurotab.train).parameters:
         assert f"{name}: " in neurotab.train.__doc__
     with pytest.raises(AttributeError):
         neurotab.trian  # noqa: B018
@@ -36,7 +35,7 @@ def test_the_command_line_and_python_take_the_same_options():
     verbs = {"train": neurotab.train} | {
         name: getattr(neurotab.Model, name) for name in commands if hasattr(neurotab.Model, name)
     }
-    assert commands.keys() - verbs.keys() == {"demo", "recipe"}
+    assert commands.keys() - verbs.keys() == {"demo", "recipe", "tune"}
     for name, verb in verbs.items():
         options = set(inspect.signature(commands[name]).parameters)
         options -= {"model", "output", "as_json", "cells"}

@@ -14,6 +14,7 @@ import neurotab
 from neurotab.interfaces.cli.app import app
 from tests.interfaces.users import CUSTOMERS, NEW, ONE, points, settings
 
+DOCS = Path(__file__).parents[2] / "docs"
 COMMANDS = [command.callback.__name__ for command in app.registered_commands]
 
 
@@ -101,12 +102,21 @@ def test_a_printed_recipe_is_the_shipped_one(cli, write):
     cli("recipe", "churn-adan").refused("Did you mean 'churn-adam'")
 
 
-def test_the_demo_says_that_it_is_synthetic_and_learns_something(cli, tmp_path):
+def test_the_demo_learns_and_the_manuals_examples_run_on_its_files(cli, tmp_path, monkeypatch):
     ran = cli("demo", "--keep", tmp_path / "demo")
-    assert "synthetic" in ran.out.splitlines()[0] and "probability_1" in ran.out
-    model = neurotab.load(tmp_path / "demo" / "synthetic.ntab")
-    assert model.evaluate(tmp_path / "demo" / "synthetic_later.csv").metrics["auc"].value > 0.8
+    assert "synthetic" in ran.out.splitlines()[0] and "reason_1" in ran.out
     cli("demo", "--keep", tmp_path / "demo").refused("exists")
+    monkeypatch.chdir(tmp_path / "demo")
+    model = neurotab.load("synthetic.ntab")
+    assert model.evaluate("synthetic_later.csv").metrics["auc"].value > 0.8
+
+    # Reasons for hundreds of rows would take most of this test's time.
+    pl.read_csv("synthetic_new.csv").head(25).write_csv("synthetic_new.csv")
+    manual = (DOCS / "decisions.md").read_text(encoding="utf-8")
+    commands = re.findall(r"^\$ neurotab (.+)", manual, re.MULTILINE)
+    assert {cli(*shlex.split(command)).status for command in commands} == {0}
+    exec(re.search(r"```python\n(.+?)```", manual, re.DOTALL)[1], {})
+    assert neurotab.load("thrifty.ntab").trained.cutoff < 0.5
 
 
 def test_version_and_help(cli):
@@ -121,7 +131,7 @@ def test_help_has_examples_and_the_manual_has_every_option(cli, command):
     examples = re.findall(rf"^ +neurotab {command}\b(.*)", text, re.MULTILINE)
     assert examples
     assert {w for line in examples for w in shlex.split(line) if w.startswith("--")} <= options
-    manual = (Path(__file__).parents[2] / "docs" / "usage.md").read_text(encoding="utf-8")
+    manual = (DOCS / "usage.md").read_text(encoding="utf-8")
     assert [option for option in options if f"`{option}" not in manual] == []
 
 
@@ -162,6 +172,16 @@ def test_each_mistake_gets_one_message_and_leaves_files_whole(
     ]:
         cli(*arguments).refused(*words)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_an_unexpected_failure_is_not_taken_for_drift(cli, bank_file, new_csv, monkeypatch):
+    monkeypatch.setattr("neurotab.analysis.DriftCounter", lambda model: 1 / 0)
+    monkeypatch.delenv("NEUROTAB_TRACEBACK", raising=False)
+    ran = cli("drift", bank_file, new_csv)
+    assert ran.status == 70 and "ZeroDivisionError" in ran.err and "Traceback" not in ran.err
+    monkeypatch.setenv("NEUROTAB_TRACEBACK", "1")
+    with pytest.raises(ZeroDivisionError):
+        cli("drift", bank_file, new_csv)
 
 
 @pytest.mark.parametrize("command", [("serve",), ("export", "-o", "m.onnx")])

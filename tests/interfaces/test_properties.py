@@ -137,7 +137,9 @@ def uses(model, table):
 def test_an_altered_model_works_or_is_refused(bank_file, shared, random, value):
     if not (table := shared / "few.csv").exists():
         pl.DataFrame(NEW.head(40)).write_csv(table)
-    altered(bank_file, random.choice(paths_in(bank_file)), value, shared / "altered.ntab")
+    path = random.choice(paths_in(bank_file))
+    altered(bank_file, path, value, shared / "altered.ntab")
+    assert command("predict", shared / "altered.ntab", table)[0] in (0, 2), path
+    # Loading tries out only what scoring needs. Damage elsewhere may end in status 70's message.
     for arguments in uses(shared / "altered.ntab", table):
-        status, _ = command(*arguments)
-        assert status in (0, 1, 2)
+        assert command(*arguments)[0] in (0, 1, 2, 70), (path, arguments)

@@ -27,7 +27,7 @@ def show_drivers(page: Page, drivers: Drivers, target: Target) -> None:
         rows = [
             [
                 short(each.column, 24),
-                ("█" * round(_BAR * each.value / largest) or "▏").ljust(_BAR),
+                _bar(each.value, largest),
                 percent(each.share),
                 _beside(each.value, largest),
                 f"{_beside(each.low, largest)} to {_beside(each.high, largest)}",
@@ -51,6 +51,11 @@ def show_drivers(page: Page, drivers: Drivers, target: Target) -> None:
             _show_effect(page, effect, target)
     page.gap()
     page.say(ASSOCIATION_NOTE)
+
+
+def _bar(value: float, largest: float) -> str:
+    filled = sum(value >= largest * (step + 0.5) / _BAR for step in range(_BAR))
+    return ("█" * filled or "▏").ljust(_BAR)
 
 
 def _beside(value: float, largest: float) -> str:

@@ -64,4 +64,4 @@ def _show_mistakes(page: Page, confusion: Confusion, most: int) -> None:
 
 def _count(cell: float) -> str:
     """A number of rows, or a sum of weights."""
-    return f"{cell:,.0f}" if cell == int(cell) else amount(cell, digits=3)
+    return f"{cell:,.0f}" if float(cell).is_integer() else amount(cell, digits=3)

@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 _COMMANDS_THAT_COMPILE = ("train", "tune", "demo")
+_FAULT = 70  # EX_SOFTWARE
 _CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
 
@@ -75,4 +76,16 @@ def _run(arguments: Sequence[str]) -> int:
     except MemoryError:
         tell(["Error: this needs more memory than is free. Use fewer rows or columns."])
         return 2
+    except Exception as error:
+        # Python would exit 1, which a scheduled job would take for `drift`'s verdict.
+        if os.environ.get("NEUROTAB_TRACEBACK"):
+            raise
+        tell(
+            [
+                f"Error: neurotab failed unexpectedly ({type(error).__name__}: {error}). Existing "
+                "files are unchanged. If the model file was edited, use the original. Otherwise, "
+                "report this with the details that setting NEUROTAB_TRACEBACK=1 prints."
+            ]
+        )
+        return _FAULT
     return 0
