@@ -50,7 +50,7 @@ def test_a_shuffled_target_scores_as_chance_with_a_category_of_many_levels(task)
         ("regression", {}),
         ("binary", {"test_size": 0.3}),
         ("binary", {"compact": True}),
-        ("regression", {"recipe": "default-steps"}),
+        ("regression", {"recipe": "default-sharp"}),
     ],
 )
 def test_a_shuffled_target_scores_as_chance_when_every_row_stands_twice(task, options):

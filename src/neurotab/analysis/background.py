@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from neurotab.analysis.sampling import own_random, random_rows
-from neurotab.base.arrays import Floats
+from neurotab.analysis.sampling import random_rows
+from neurotab.base.arrays import Floats, own_random
 from neurotab.model.predictor import Predictor
 from neurotab.model.summaries import Background
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from neurotab.analysis.effects import measure_effects
 from neurotab.analysis.held_out import HeldOut
-from neurotab.analysis.sampling import balanced_rows, own_random
-from neurotab.base.arrays import Floats, Ints
+from neurotab.analysis.sampling import balanced_rows
+from neurotab.base.arrays import Floats, Ints, own_random
 from neurotab.base.errors import TableError
 from neurotab.features.rows import Rows
 from neurotab.metrics import row_losses

@@ -4,12 +4,7 @@ import math
 
 import numpy as np
 
-from neurotab.base.arrays import Floats, Ints
-
-
-def own_random(stream: int = 0) -> np.random.Generator:
-    """Repeatable draws. A plain seed of 0 would fall in step with a table generated from it."""
-    return np.random.default_rng([*b"neurotab", stream])
+from neurotab.base.arrays import Floats, Ints, own_random
 
 
 def random_rows(rows: int, count: int) -> Ints:

@@ -15,6 +15,11 @@ Array: TypeAlias = Any
 Namespace: TypeAlias = Any
 
 
+def own_random(*stream: int) -> np.random.Generator:
+    """Repeatable draws. A plain seed of 0 would fall in step with a table generated from it."""
+    return np.random.default_rng([*b"neurotab", *(stream or (0,))])
+
+
 class _StoredBesideHeader:
     """Makes pydantic write an array as a key into the dict that is passed as its context."""
 

@@ -27,6 +27,11 @@ class Block:
     training_rows: list[Ints]  # per member
 
 
+def auto_batch_size(rows: int) -> int:
+    """What `batch_size = "auto"` means for a table of this many rows."""
+    return next(size for below, size in _AUTO_BATCHES if rows < below)
+
+
 def split_labels(labels: Array) -> tuple[Array, Array, Array]:
     """Each row's scaled target or class probabilities, its weight, and 1 unless it is padding."""
     truth = labels[..., 0] if labels.shape[-1] == 3 else labels[..., :-2]
@@ -57,7 +62,7 @@ class Feed:
             # Room for a block that happens to hold more than its share of training rows.
             most_trained = min(block_rows, most_trained + 3 * math.isqrt(block_rows))
         if training.batch_size == "auto":
-            size = next(size for below, size in _AUTO_BATCHES if rows < below)
+            size = auto_batch_size(rows)
         else:
             size = most_trained if training.batch_size == "all" else training.batch_size
         self.batch_size = min(size, most_trained)

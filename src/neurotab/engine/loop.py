@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import psutil
 
-from neurotab.base.arrays import Floats, Ints
+from neurotab.base.arrays import Floats, Ints, own_random
 from neurotab.base.errors import OptionError, RecipeError
 from neurotab.engine.feed import Feed
 from neurotab.engine.job import Device, Job, Result
@@ -45,9 +45,7 @@ def run_job(job: Job, on_progress: Callable[[float], None] | None = None) -> lis
     feed = Feed(job, [fold for run in job.runs for fold in run.held_out])
     _check_memory(job, feed, len(recipes))
     generators = [
-        np.random.default_rng([run.seed, index])
-        for run in job.runs
-        for index in range(len(run.held_out))
+        own_random(run.seed, index) for run in job.runs for index in range(len(run.held_out))
     ]
     weights = _start(job, feed, generators)
     seeds = np.array([rng.integers(2**31) for rng in generators], np.int32)

@@ -165,7 +165,7 @@ class Monitor:
 
     def _in_user_units(self, name: str, figure: float) -> float:
         spread = self._head.spread
-        return float(figure * {"mse": spread * spread, "mae": spread}.get(self._metrics[name], 1.0))
+        return float(figure) * {"mse": spread * spread, "mae": spread}.get(self._metrics[name], 1.0)
 
     def _explain_divergence(self, epoch: float) -> str:
         recipe = self._run.recipe

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.arrays import Bools, Floats, Ints, own_random
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Rows:
         strata = self.truth.astype(np.intp) if by_class else np.zeros(len(self), np.intp)
         counts = np.bincount(strata)
         chance = np.minimum(wanted / np.count_nonzero(counts) / counts[strata], 1.0)
-        kept = np.random.default_rng(0).random(len(self)) < chance
+        kept = own_random().random(len(self)) < chance
         return replace(self, weights=self.weights / chance).take(kept), kept
 
     def block(self, index: int, count: int) -> "Rows":
@@ -44,7 +44,7 @@ class Rows:
             return self
         # A fixed stride could fall in step with a cycle in the table, such as hours of the day.
         starts = np.arange(0, len(self), count)
-        rows = starts + (index + np.random.default_rng(0).integers(count, size=len(starts))) % count
+        rows = starts + (index + own_random().integers(count, size=len(starts))) % count
         return self.take(rows[rows < len(self)])
 
 

@@ -20,26 +20,26 @@ _WORTH_THREADS = 30_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
-    """The last step: from blended logits to probabilities, or from a blended number to the answer."""
+    """The last step: from blended logits to probabilities, or a blended number to the answer."""
 
     task: Task
-    sharpness: float = 1.0  # multiplies logits
-    offsets: Tensor | None = None  # (output,), added to logits
+    sharpness: float = 1.0  # multiplies the blend
+    offsets: Tensor | None = None  # (output,), added after that
     floor: float | None = None  # 0 for a number that was never negative
 
     def apply(self, xp: Namespace, blended: Array) -> Array:
         """float64 (row, output) -> (row, class) or (row, 1)."""
+        blended = blended * self.sharpness
+        if self.offsets is not None:
+            blended = blended + xp.asarray(self.offsets)
         if self.task == "regression":
             if self.floor is None:
                 return blended
             return xp.where(blended > self.floor, blended, self.floor)
-        logits = blended * self.sharpness
-        if self.offsets is not None:
-            logits = logits + xp.asarray(self.offsets)
         if self.task == "multiclass":
-            return softmax(xp, logits)
+            return softmax(xp, blended)
         # Each class from its own side, so that a tiny probability keeps its digits.
-        against = logits * xp.asarray(np.array([1.0, -1.0]))
+        against = blended * xp.asarray(np.array([1.0, -1.0]))
         return 1.0 / (1.0 + xp.exp(xp.where(against < 700.0, against, 700.0)))
 
 
@@ -66,7 +66,7 @@ class Predictor:
     calibration: Calibration
 
     def trace(self, xp: Namespace, values: Array) -> Array:
-        """float64 (row, column) -> (row, class) probabilities or (row, 1) values, in any namespace."""
+        """float64 (row, column) -> (row, class) probabilities or (row, 1) values."""
         inputs = [encoder.encode(xp, values) for encoder in self.encoders]
         blended = None
         for part in self.parts:

@@ -83,7 +83,8 @@ class Head:
     def constants(self) -> Floats:
         """What `row_measure` needs to know, as an array, so that programs need not."""
         knots = () if self.knots is None else self.knots
-        return np.array([self.centre, self.spread, *knots], np.float32)
+        largest = float(np.finfo(np.float32).max)
+        return np.clip([self.centre, self.spread, *knots], -largest, largest).astype(np.float32)
 
 
 def check_fit(metric: Metric, target: Target, truth: Floats) -> None:

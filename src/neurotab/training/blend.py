@@ -16,10 +16,12 @@ from neurotab.model.predictor import Calibration, Predictor
 _MOST_CELLS = 60_000
 # A handful of shares lowers the loss of this many rows by under a ten-thousandth.
 _TOO_MANY_TO_FLATTER = 100_000
-_NEWTON_STEPS = 8
+_NEWTON_STEPS = 12
 # Rows' worth of pull towards equal shares and towards no calibration. It matters on small tables.
 _PULL = 10.0
 _LEAST_SHARE = 0.03
+# A pack with this many times the best squared error would only spoil the arithmetic.
+_WILD = 100.0
 
 
 @dataclass(frozen=True)
@@ -36,20 +38,20 @@ class Blend:
 
 
 def fit_blend(predictions: Floats, rows: Rows, plain: Calibration) -> Blend:
-    """The blend with the lowest loss on these rows. `plain` is a calibration that changes nothing."""
+    """The blend with the lowest loss on these rows. `plain` is the task's idle calibration."""
     wanted = max(_MOST_CELLS // predictions.shape[2], 2000)
     rows, kept = rows.thin(wanted, by_class=plain.task != "regression")
     predictions = predictions[:, kept]
     if plain.task == "regression":
-        amounts, calibration = _least_squares(predictions[:, :, 0], rows), plain
+        amounts, offsets = _least_squares(predictions[:, :, 0], rows)
     else:
         amounts, offsets = _logistic(predictions, rows)
-        calibration = Calibration(task=plain.task, sharpness=float(amounts.sum()), offsets=offsets)
+    calibration = replace(plain, sharpness=float(amounts.sum()), offsets=offsets)
     return Blend(amounts / amounts.sum(), calibration)
 
 
 def cross_fitted(predictions: Floats, rows: Rows, plain: Calibration, whole: Blend) -> Floats:
-    """Each fold as predicted by the blend that the other folds chose. `whole` is that of all rows."""
+    """Each fold as predicted by the blend that the other folds chose. `whole` is all rows'."""
     if len(rows) > _TOO_MANY_TO_FLATTER:
         return whole.apply(predictions)
     blended = np.empty((len(rows), 2 if plain.task == "binary" else predictions.shape[2]))
@@ -83,15 +85,21 @@ def temper(predictor: Predictor, latest: HeldOut) -> tuple[Predictor, HeldOut]:
     return replace(predictor, calibration=tempered), replace(latest, predicted=predicted)
 
 
-def _least_squares(predictions: Floats, rows: Rows) -> Floats:
-    errors = predictions - rows.truth
-    errors /= np.abs(errors).max() or 1.0
-    # With shares that add up to 1, the blend's error is the same blend of the errors.
-    products = (errors * rows.weights) @ errors.T
-    products /= products.diagonal().min() / rows.weights.sum() or 1.0
-    adding_up = 100 * (products.max() + 1.0)
-    curvature = products + 2 * _PULL * np.eye(len(errors)) + adding_up
-    return _minimise(curvature, np.full(len(errors), adding_up))
+def _least_squares(predictions: Floats, rows: Rows) -> tuple[Floats, Floats]:
+    """Amounts (pack,) and the offset (1,) with the least squared error."""
+    mean = np.average(rows.truth, weights=rows.weights)
+    unit = np.abs(rows.truth - mean).max() or 1.0
+    # Measured from the mean, so that shrinking the amounts leads towards guessing.
+    truth, centred = (rows.truth - mean) / unit, (predictions - mean) / unit
+    errors = np.square(centred - truth) @ rows.weights / rows.weights.sum()
+    sound = errors <= _WILD * errors.min()
+    packs = np.count_nonzero(sound)
+    weighted = centred[sound] * rows.weights
+    pull = _PULL * max(errors.min(), 1e-9)
+    curvature = weighted @ centred[sound].T + pull * np.eye(packs)
+    amounts = np.zeros(len(predictions))
+    amounts[sound] = _minimise(curvature, weighted @ truth + pull / packs)
+    return amounts, np.array([mean * (1 - amounts.sum())])
 
 
 def _logistic(predictions: Floats, rows: Rows) -> tuple[Floats, Floats]:
@@ -103,49 +111,61 @@ def _logistic(predictions: Floats, rows: Rows) -> tuple[Floats, Floats]:
         logits = np.concatenate([np.zeros_like(logits), logits], axis=1)
     packs, classes, _ = logits.shape
     is_class = (rows.truth == np.arange(classes)[:, None]) * rows.weights
-    counts = is_class.sum(axis=1)
     # Measured from the class shares, so that shrinking the amounts leads towards guessing.
-    prior = np.log(counts + 0.5)
+    prior = np.log(is_class.sum(axis=1) + 0.5)
     logits = logits - prior[:, None]
     flat = logits.reshape(packs, -1)
+    # The unknowns: an amount per pack, then a shift per class.
+    neutral = np.r_[np.full(packs, 1 / packs), np.zeros(classes)]
 
-    def state(amounts: Floats, shift: Floats) -> tuple[float, Floats]:
-        blended = (amounts @ flat).reshape(classes, -1) + (prior + shift)[:, None]
+    def measure(unknowns: Floats) -> tuple[float, Floats]:
+        blended = (unknowns[:packs] @ flat).reshape(classes, -1)
+        blended += (prior + unknowns[packs:])[:, None]
         blended -= blended.max(axis=0)
         powers = np.exp(blended)
         totals = powers.sum(axis=0)
         loss = rows.weights @ np.log(totals) - np.vdot(is_class, blended)
-        return loss + _PULL / 2 * np.square(amounts - 1 / packs).sum(), powers / totals
+        return loss + _PULL / 2 * np.square(unknowns - neutral).sum(), powers / totals
 
-    amounts, shift = np.full(packs, 1 / packs), np.zeros(classes)
+    unknowns = neutral
+    loss, chances = measure(unknowns)
     for _ in range(_NEWTON_STEPS):
-        loss, chances = state(amounts, shift)
         expected = chances * rows.weights
-        means = np.einsum("pcr,cr->pr", logits, chances)
-        slope = flat @ (expected - is_class).ravel() + _PULL * (amounts - 1 / packs)
-        curvature = (flat * expected.ravel()) @ flat.T - (means * rows.weights) @ means.T
-        curvature += _PULL * np.eye(packs)
-        step = _minimise(curvature, curvature @ amounts - slope) - amounts
-        while (tried := state(amounts + step, shift))[0] > loss and np.abs(step).max() > 1e-3:
+        excess = expected - is_class
+        slope = np.r_[flat @ excess.ravel(), excess.sum(axis=1)] + _PULL * (unknowns - neutral)
+        weighted = logits * expected
+        mixed = weighted.sum(axis=2)
+        squares = [
+            [weighted.reshape(packs, -1) @ flat.T, mixed],
+            [mixed.T, np.diag(expected.sum(1))],
+        ]
+        means = np.concatenate([np.einsum("pcr,cr->pr", logits, chances), chances])
+        curvature = np.block(squares) - (means * rows.weights) @ means.T
+        curvature += _PULL * np.eye(len(neutral))
+        step = _minimise(curvature, curvature @ unknowns - slope, free=classes) - unknowns
+        while (tried := measure(unknowns + step))[0] > loss + 1 and np.abs(step).max() > 1e-3:
             step /= 2
-        amounts = amounts + step
-        # Each class is then nudged towards being predicted as often as it occurs.
-        nudge = np.log((counts + _PULL) / (tried[1] @ rows.weights + _PULL * np.exp(shift)))
-        shift = shift + nudge
-        if max(np.abs(step).max(), np.abs(nudge).max()) < 0.01:
+        unknowns, (loss, chances) = unknowns + step, tried
+        if np.abs(step).max() < 0.02:
             break
-    offsets = prior * (1 - amounts.sum()) + shift
-    return amounts, offsets[1:] - offsets[0] if is_binary else offsets
+    amounts = unknowns[:packs]
+    offsets = prior * (1 - amounts.sum()) + unknowns[packs:]
+    return amounts, offsets[1:] - offsets[0] if is_binary else offsets - offsets.mean()
 
 
-def _minimise(curvature: Floats, pull: Floats) -> Floats:
-    """The minimum of ½ a·curvature·a - pull·a, without packs that would add next to nothing."""
+def _minimise(curvature: Floats, pull: Floats, free: int = 0) -> Floats:
+    """The minimum of ½ x·curvature·x - pull·x, without packs that would add next to nothing.
+
+    The last `free` unknowns are not amounts of packs, and may take any value.
+    """
     kept = np.arange(len(pull))
     while True:
         solved = np.linalg.solve(curvature[np.ix_(kept, kept)], pull[kept])
-        if len(kept) == 1 or solved.min() > max(_LEAST_SHARE * solved.sum(), 0.0):
-            amounts = np.zeros(len(pull))
+        amounts = solved[: len(kept) - free]
+        if len(amounts) == 1 or amounts.min() > max(_LEAST_SHARE * amounts.sum(), 0.0):
             # Never 0 or less: a model that found nothing must not turn its ranking upside down.
-            amounts[kept] = np.maximum(solved, 0.01 / len(kept))
-            return amounts
-        kept = np.delete(kept, solved.argmin())
+            np.maximum(amounts, 0.01 / len(amounts), out=amounts)
+            unknowns = np.zeros(len(pull))
+            unknowns[kept] = solved
+            return unknowns
+        kept = np.delete(kept, amounts.argmin())

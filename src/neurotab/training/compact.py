@@ -7,7 +7,7 @@ that it also copies what the blend does between the real ones.
 import numpy as np
 
 from neurotab.analysis.held_out import HeldOut
-from neurotab.base.arrays import Floats
+from neurotab.base.arrays import Floats, own_random
 from neurotab.base.errors import TrainingError
 from neurotab.engine.job import Job, Run
 from neurotab.features.rows import Rows
@@ -62,7 +62,7 @@ def distil(
 def _lesson(
     dataset: Dataset, teacher: Predictor, real: Rows, count: int, seed: int, workers: Workers
 ) -> Job:
-    rng = np.random.default_rng(seed)
+    rng = own_random(seed)
     origins = np.resize(rng.permutation(len(real)), count)
     values = real.values[origins]
     changed = slice(min(len(real), count // 2), None)

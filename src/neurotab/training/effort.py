@@ -1,12 +1,89 @@
-"""Which recipes the default model trains, and for how long."""
+"""Which recipes the default model trains, and how each is fitted to the table's size."""
 
+import math
+from typing import NamedTuple
+
+from neurotab.engine.feed import auto_batch_size
+from neurotab.features.scaling import skewness
 from neurotab.network.library import load_recipe
-from neurotab.network.recipe import Recipe
+from neurotab.network.recipe import Loss, Recipe
 from neurotab.training.dataset import Dataset
 from neurotab.training.options import Effort
 
 
+class _Budget(NamedTuple):
+    recipes: tuple[str, ...]
+    for_small_tables: tuple[str, ...] = ()  # where noise is the limit, and a recipe costs little
+    share_of_epochs: float = 1.0
+
+
+# Compiling a shape of network costs as much as training it on 10,000 rows, so `fast` keeps to one
+# shape and `normal` to two.
+_FAST = ("default-sparse", "default-sharp")
+_NORMAL = (*_FAST, "default-wavy", "default-smooth")
+_BUDGETS: dict[Effort, _Budget] = {
+    "fast": _Budget(_FAST, share_of_epochs=0.7),
+    "normal": _Budget(_NORMAL, ("default-gentle",)),
+    "best": _Budget(
+        (*_NORMAL, "best-rules", "best-sharp", "best-wavy"),
+        ("default-gentle", "best-brief", "best-cautious"),
+    ),
+}
+# The recipes' epochs suit tables up to this size. Larger ones need fewer passes.
+_USUAL_ROWS = 8000
+_FALL_OF_EPOCHS = 0.3
+# The recipes' rates suit runs between these numbers of steps.
+_FEWEST_STEPS, _MOST_STEPS = 150, 1200
+_LONG_TAIL = 0.5
+
+
 def plan(effort: Effort, dataset: Dataset) -> list[Recipe]:
-    """The recipes to train, with their epochs fitted to the table."""
-    names = ["default-steps"] if effort == "fast" else ["default-steps", "default-waves"]
-    return [load_recipe(name) for name in names]
+    """The recipes to train, with epochs, rates and loss fitted to the table."""
+    budget = _BUDGETS[effort]
+    names = budget.recipes + budget.for_small_tables * (len(dataset.source) <= _USUAL_ROWS)
+    return [_fit_to(dataset, load_recipe(name), budget.share_of_epochs) for name in names]
+
+
+def _fit_to(dataset: Dataset, recipe: Recipe, share: float) -> Recipe:
+    rows = len(dataset.source)
+    steps_per_epoch = math.ceil(0.8 * rows / auto_batch_size(rows))
+    epochs = recipe.training.epochs * share * min(1.0, (_USUAL_ROWS / rows) ** _FALL_OF_EPOCHS)
+    epochs = max(epochs, _FEWEST_STEPS / steps_per_epoch)
+    epochs = round(epochs, 0 if epochs > 5 else 1)
+    training = {"epochs": epochs, "loss": _loss(dataset, recipe)}
+    return calm(recipe, epochs * steps_per_epoch).model_copy(
+        update={"training": recipe.training.model_copy(update=training)}
+    )
+
+
+def calm(recipe: Recipe, steps: float) -> Recipe:
+    """Lower the rates and penalties for a long run.
+
+    Decay makes a network forget all but its last few hundred steps, which would waste a large table.
+    """
+    if steps <= _MOST_STEPS:
+        return recipe
+    optimiser, factor = recipe.optimiser, _MOST_STEPS / steps
+    powers = {
+        "weight_decay": 0.5,
+        "sparsity": 0.5,
+        "muon_rate": 0.4,
+        "learning_rate": 0.4,
+        "gate_rate": 0.4,
+    }
+    lowered = {
+        key: float(f"{value * factor**power:.2g}")
+        for key, power in powers.items()
+        if (value := getattr(optimiser, key))
+    }
+    return recipe.model_copy(update={"optimiser": optimiser.model_copy(update=lowered)})
+
+
+def _loss(dataset: Dataset, recipe: Recipe) -> Loss:
+    """For a number, the networks differ in their losses too, which makes their errors differ."""
+    if dataset.target.task != "regression":
+        return "cross_entropy"
+    if recipe.embedding and recipe.embedding.ramps:
+        return "binned"
+    truth = dataset.sample.rows.truth
+    return "poisson" if truth.min() >= 0 and skewness(truth) > _LONG_TAIL else "mse"

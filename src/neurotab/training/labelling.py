@@ -1,6 +1,7 @@
 """Applying the options to a table: its target, the rows that count, and each column's kind."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,11 +19,17 @@ class Labelled:
 
     table: Table
     truth: Floats
-    weights: Floats
+    given_weights: Floats
+
+    @cached_property
+    def weights(self) -> Floats:
+        """With mean 1 over just these rows, so that other rows' weights cannot reach them."""
+        shares = self.given_weights / self.given_weights.max(initial=0.0)
+        return shares / (shares.mean() if len(shares) else 1.0)
 
     def take(self, rows: Ints | Bools) -> "Labelled":
         """The chosen rows."""
-        return Labelled(self.table.take(rows), self.truth[rows], self.weights[rows])
+        return Labelled(self.table.take(rows), self.truth[rows], self.given_weights[rows])
 
 
 def find_target(table: Table, options: Options) -> tuple[Target, Floats]:
@@ -56,11 +63,10 @@ def labelled_rows(table: Table, truth: Floats, weight: str | None, notes: list[s
     if weight is None or not len(truth):
         return Labelled(table, truth, np.ones(len(truth)))
     labelled = Labelled(table, truth, parse_weights(table, weight))
-    if weightless := int((labelled.weights == 0).sum()):
+    if weightless := int((labelled.given_weights == 0).sum()):
         notes.append(f"Left out {weightless:,} of the rows of {table.name}, whose weight is 0.")
-        labelled = labelled.take(labelled.weights > 0)
-    shares = labelled.weights / labelled.weights.max()
-    return replace(labelled, weights=shares / shares.mean())
+        labelled = labelled.take(labelled.given_weights > 0)
+    return labelled
 
 
 def check_enough(labelled: Labelled, target: Target, options: Options) -> None:

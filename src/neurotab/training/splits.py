@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.arrays import Bools, Floats, Ints, own_random
 
 
 def merge_groups(first: Ints, second: Ints) -> Ints:
@@ -32,7 +32,7 @@ def dense(groups: Ints) -> Ints:
 
 def assign_folds(truth: Floats, groups: Ints, folds: int, seed: int) -> Ints:
     """Deal groups of like size and target to the folds in turn, so that the folds are alike."""
-    rng = np.random.default_rng(seed)
+    rng = own_random(seed)
     sizes = np.bincount(groups)
     offsets = truth / 2 - truth.min() / 2  # halved, so that no difference overflows
     # Rounded, so that groups of one class tie whatever their size.
@@ -98,5 +98,5 @@ def split_by_time(times: Floats, groups: Ints, share: float, seed: int) -> tuple
     if np.count_nonzero(~is_late & ~tested[groups]) < np.count_nonzero(~is_late) / 2:
         # Most groups span both periods. A third give their late rows, and the others their early.
         spanning = np.intersect1d(groups[is_late], groups[~is_late])
-        tested[np.random.default_rng(seed).permutation(spanning)[len(spanning) // 3 or 1 :]] = False
+        tested[own_random(seed).permutation(spanning)[len(spanning) // 3 or 1 :]] = False
     return ~is_late & ~tested[groups], is_late & tested[groups]
