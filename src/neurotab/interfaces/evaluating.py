@@ -136,6 +136,7 @@ def evaluate_batches(
     by: str | None = None,
     bad_cells: BadCells,
     surprises: Surprises,
+    with_curves: bool = True,
 ) -> Assessment:
     """Score the rows that have a target, at the model's cut-off."""
     found = _gather(trained, batches, trained.predictor.predict, bad_cells, surprises, by)
@@ -156,7 +157,17 @@ def evaluate_batches(
         segments = analysis.score_segments(
             trained, column, cells, truth, predicted, weights=weights, groups=groups
         )
-    return Assessment(**vars(evaluation), overlap=found.overlap, segments=segments)
+    curves = (
+        analysis.make_curves(trained.target, truth, predicted, weights) if with_curves else None
+    )
+    return Assessment(
+        **vars(evaluation),
+        target=trained.target,
+        curves=curves,
+        held_out=trained.evaluation,
+        overlap=found.overlap,
+        segments=segments,
+    )
 
 
 def explain_batches(

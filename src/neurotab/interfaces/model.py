@@ -20,12 +20,12 @@ from neurotab.interfaces.evaluating import (
     needed_to_evaluate,
 )
 from neurotab.interfaces.notes import warn
+from neurotab.interfaces.reporting import check_report, write_report
 from neurotab.interfaces.scoring import Scorer, Surprises, join_record, read_values
-from neurotab.metrics import Evaluation
 from neurotab.model.file import load_model, save_model
 from neurotab.model.trained import Finding, TrainedModel
 from neurotab.network.pack import History
-from neurotab.report.assessment import Assessment
+from neurotab.report.assessment import Assessment, ShownEvaluation
 from neurotab.report.description import show_description
 from neurotab.report.facts import description_facts
 from neurotab.report.summary import show_summary
@@ -50,6 +50,11 @@ class Model:
         show_summary(page := Page(), self.trained)
         return str(page.text())
 
+    def _repr_html_(self) -> str:
+        from neurotab.report.html import model_fragment
+
+        return model_fragment(self.trained)
+
     def __reduce__(self) -> tuple[type["Model"], tuple[TrainedModel]]:
         return type(self), (self.trained,)
 
@@ -58,9 +63,9 @@ class Model:
         return Scorer(self.trained)
 
     @property
-    def evaluation(self) -> Evaluation:
+    def evaluation(self) -> ShownEvaluation:
         """The scores that training measured, on rows that the model did not train on."""
-        return self.trained.evaluation
+        return ShownEvaluation.of(self.trained)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -178,6 +183,7 @@ class Model:
         data: Data,
         *,
         by: str | None = None,
+        report: PathLike | None = None,
         bad_cells: BadCells = "stop",
         encoding: str = "utf-8",
         sheet: str | None = None,
@@ -185,16 +191,18 @@ class Model:
         """Measure the model, at its cut-off, on rows whose target is known.
 
         With `by`, the result's `segments` has the scores for each value, or band of values, of
-        that column. The other options are those of `predict`.
+        that column. `report` is an HTML file to write. The other options are those of `predict`.
 
         Warns:
             DataWarning: The model trained on some of these rows, so the scores flatter it.
         """
+        check_report(report, data)
         needed, surprises = needed_to_evaluate(self.trained), Surprises()
         batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed)
         result = evaluate_batches(
             self.trained, batches, by=by, bad_cells=bad_cells, surprises=surprises
         )
+        write_report(report, self.trained, result, notes=surprises.notes)
         seen = [overlap_warning(result.overlap.share, self.evaluation)] if result.overlap else []
         warn([*seen, *surprises.notes])
         return result
@@ -203,6 +211,7 @@ class Model:
         self,
         data: Data | None = None,
         *,
+        report: PathLike | None = None,
         bad_cells: BadCells = "stop",
         encoding: str = "utf-8",
         sheet: str | None = None,
@@ -210,13 +219,18 @@ class Model:
         """Rank the columns by the loss that shuffling each costs, with each one's effect.
 
         Without `data`, which needs the target column, this is what training measured on held-out
-        rows. These are associations, not causes.
+        rows. These are associations, not causes. `report` is an HTML file to write.
         """
-        if data is None:
-            return analysis.require_kept(self.trained.drivers, "explaining without a table")
+        check_report(report, data)
         needed, surprises = needed_to_evaluate(self.trained), Surprises()
-        batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed)
-        drivers = explain_batches(self.trained, batches, bad_cells=bad_cells, surprises=surprises)
+        if data is None:
+            drivers = analysis.require_kept(self.trained.drivers, "explaining without a table")
+        else:
+            batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed)
+            drivers = explain_batches(
+                self.trained, batches, bad_cells=bad_cells, surprises=surprises
+            )
+        write_report(report, self.trained, drivers=drivers, notes=surprises.notes)
         warn(surprises.notes)
         return drivers
 

@@ -12,6 +12,7 @@ from neurotab.engine.job import Device
 from neurotab.interfaces.cluster import ClusterLike, connect
 from neurotab.interfaces.model import Model
 from neurotab.interfaces.notes import warn
+from neurotab.interfaces.reporting import check_report, report_or_note
 from neurotab.network.library import load_recipe
 from neurotab.network.recipe import Recipe
 from neurotab.table import Data, Kind, Task
@@ -38,6 +39,7 @@ def train(
     compact: bool = False,
     device: Device = "auto",
     cluster: ClusterLike = None,
+    report: PathLike | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
     progress: Progress = silent,
@@ -67,6 +69,7 @@ def train(
         compact: Distil the default model into one small network, which scores faster.
         device: `auto`, `cpu` or `gpu`.
         cluster: Train on Dask: a scheduler's address, or a `distributed.Client`.
+        report: An HTML file to write. If that fails, you get a warning and still get the model.
         encoding: Of a text file.
         sheet: Of a workbook.
         progress: Called with the stage and the share of it that is done, from any thread.
@@ -78,13 +81,14 @@ def train(
         DataWarning: The checks found something, such as a column that gives the target away.
     """
     options = checked_options(locals())
+    check_report(report, data, test, recipe)
     # These import JAX, which takes about a second.
     from neurotab.training.pipeline import train_model
     from neurotab.training.workers import Workers
 
     with connect(cluster) as executor:
         trained = train_model(data, options, Workers(device, progress, executor))
-    warn(finding.message for finding in trained.findings)
+    warn([*(finding.message for finding in trained.findings), *report_or_note(report, trained)])
     return Model(trained)
 
 

@@ -13,6 +13,7 @@ from neurotab.base.files import PathLike, atomic_write, check_output
 from neurotab.interfaces.cluster import connect
 from neurotab.interfaces.model import Model
 from neurotab.interfaces.notes import warn
+from neurotab.interfaces.reporting import check_report, report_or_note
 from neurotab.interfaces.train import checked_options, train
 from neurotab.model.trained import TrainedModel
 from neurotab.network.library import load_recipe, recipe_toml
@@ -70,8 +71,11 @@ def tune(
     Warns:
         DataWarning: The checks found something, such as a column that gives the target away.
     """
+    report = options.get("report")
+    check_report(report, data, options.get("test"), options.get("recipe"), journal)
     tuned = run_search(data, minutes=minutes, trials=trials, journal=journal, **options)
-    warn(finding.message for finding in tuned.model.findings)
+    findings = [finding.message for finding in tuned.model.findings]
+    warn([*findings, *report_or_note(report, tuned.model)])
     return TunedModel(tuned.model, tuned.leaderboard)
 
 

@@ -1,9 +1,9 @@
 """What `evaluate` finds on a table, and how it is shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from neurotab.analysis import Overlap, Segments
+from neurotab.analysis import Curves, Overlap, Segments
 from neurotab.metrics import Evaluation
 from neurotab.model.trained import Finding, TrainedModel
 from neurotab.report.facts import Facts, summary_facts
@@ -16,12 +16,32 @@ from neurotab.report.words import (
     percent,
     show_metric,
 )
+from neurotab.table import Target
 
 
-@dataclass(frozen=True)
-class Assessment(Evaluation):
+@dataclass(frozen=True, kw_only=True)
+class ShownEvaluation(Evaluation):
+    """An evaluation with what it needs to draw itself, in a report or a notebook."""
+
+    target: Target = field(repr=False, compare=False)
+    curves: Curves | None = field(default=None, repr=False, compare=False)
+
+    @staticmethod
+    def of(model: TrainedModel) -> "ShownEvaluation":
+        """The scores that training measured."""
+        return ShownEvaluation(**vars(model.evaluation), target=model.target, curves=model.curves)
+
+    def _repr_html_(self) -> str:
+        from neurotab.report.html import evaluation_fragment
+
+        return evaluation_fragment(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assessment(ShownEvaluation):
     """An evaluation on a table that the user brought."""
 
+    held_out: Evaluation = field(repr=False, compare=False)  # what training measured
     overlap: Overlap | None = None  # with the training rows, if there is any
     segments: Segments | None = None  # if asked for
 
@@ -51,17 +71,27 @@ def show_assessment(page: Page, model: TrainedModel, result: Assessment) -> None
         page.say(overlap_warning(result.overlap.share, model.evaluation), "  ")
     show_scores(page, result, model.target)
     if result.segments:
-        _show_segments(page, model, result.segments, leading_metrics(result))
+        _show_segments(page, result.segments, result)
 
 
-def _show_segments(page: Page, model: TrainedModel, found: Segments, names: list[str]) -> None:
+def _show_segments(page: Page, found: Segments, whole: ShownEvaluation) -> None:
     page.heading(f"By {short(found.column)}")
-    positive, (first, *others) = model.target.positive, names
+    rows = segment_rows(found, whole, longest=26)
+    fewest = rows[0].index("Guessing") + 1
+    while len(rows[0]) > fewest and not page.fits(rows):
+        rows = [row[:-1] for row in rows]
+    page.table(rows, "<" + ">" * (len(rows[0]) - 1))
+    page.say("--json has every score of every segment, each with its range.", "  ")
+
+
+def segment_rows(found: Segments, whole: ShownEvaluation, *, longest: int) -> list[list[str]]:
+    """A line of heads, and then the leading scores of each segment."""
+    positive, (first, *others) = whole.target.positive, leading_metrics(whole)
     rows = [["", "Rows", *([f"Share {short(positive, 10)!r}"] if positive else [])]]
     rows[0] += [SHORT_NAMES[first], "95% range", "Guessing", *map(SHORT_NAMES.__getitem__, others)]
     for segment in found.segments:
         scored = segment.evaluation
-        row = [short(segment.label, 26), f"{scored.rows:,}"]
+        row = [short(segment.label, longest), f"{scored.rows:,}"]
         row += [percent(scored.positive_share or 0.0)] if positive else []
         if score := scored.metrics.get(first):
             value, low, high, baseline = (show_metric(first, part) for part in vars(score).values())
@@ -73,8 +103,4 @@ def _show_segments(page: Page, model: TrainedModel, found: Segments, names: list
             for name in others
         ]
         rows.append(row)
-    fewest = len(rows[0]) - len(others)
-    while len(rows[0]) > fewest and not page.fits(rows):
-        rows = [row[:-1] for row in rows]
-    page.table(rows, "<" + ">" * (len(rows[0]) - 1))
-    page.say("--json has every score of every segment, each with its range.", "  ")
+    return rows

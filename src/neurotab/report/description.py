@@ -6,7 +6,7 @@ from neurotab.network.pack import History
 from neurotab.report.scores import show_scores
 from neurotab.report.summary import show_findings
 from neurotab.report.text import Page, listed, short
-from neurotab.report.words import amount, label, percent, task_sentence
+from neurotab.report.words import amount, cutoff_sentence, label, percent, task_sentence
 from neurotab.table import Column
 from neurotab.table.table import count
 
@@ -26,9 +26,7 @@ def show_description(page: Page, model: TrainedModel) -> None:
         "  ",
     )
     if target.positive is not None:
-        page.say(
-            f"It says {label(target.positive)} from a probability of {model.cutoff:.4g}.", "  "
-        )
+        page.say(cutoff_sentence(target, model.cutoff), "  ")
     for note in provenance.notes:
         page.say(note, "  - ")
 

@@ -1,10 +1,9 @@
 """What `explain` prints: which columns matter, and how the prediction moves with them."""
 
 from neurotab.model.drivers import ASSOCIATION_NOTE, Drivers, Effect
-from neurotab.report.text import Page, listed, short
-from neurotab.report.words import amount, label, percent
+from neurotab.report.text import Page, short
+from neurotab.report.words import amount, drivers_sentence, label, lesser_drivers, percent
 from neurotab.table import Target
-from neurotab.table.table import count
 
 _COLUMNS_SHOWN = 20
 _BAR = 12
@@ -13,13 +12,7 @@ _BAR = 12
 def show_drivers(page: Page, drivers: Drivers, target: Target) -> None:
     """Add the ranking of the columns, and the effect of each leading one."""
     page.heading(f"What drives the predictions of {short(target.name)}")
-    metric = "log loss" if drivers.metric == "log_loss" else "RMSE"
-    page.say(
-        f"How much the model's error ({metric} {amount(drivers.loss, digits=3)}) rises when one "
-        f"column is shuffled. Measured on {count(drivers.rows, 'row')} "
-        f"(drawn from {drivers.source}).",
-        "  ",
-    )
+    page.say(drivers_sentence(drivers), "  ")
     clear = [each for each in drivers.importances if each.is_clear]
     if clear:
         page.gap()
@@ -35,15 +28,8 @@ def show_drivers(page: Page, drivers: Drivers, target: Target) -> None:
             for each in clear[:_COLUMNS_SHOWN]
         ]
         page.table([["", "", "Share", "Rise", "95% range"], *rows], "<<>>>")
-    for title, chosen in (
-        ("Smaller", clear[_COLUMNS_SHOWN:]),
-        ("No clear effect", [each for each in drivers.importances if not each.is_clear]),
-    ):
-        if chosen:
-            page.say(f"{title}: {listed([short(each.column) for each in chosen], 200)}.", "  ")
-    if drivers.unmeasured:
-        rest = count(drivers.unmeasured, "more column")
-        page.say(f"{rest} moved the prediction too little to be measured.", "  ")
+    for sentence in lesser_drivers(drivers, _COLUMNS_SHOWN):
+        page.say(sentence, "  ")
     if drivers.effects:
         what = "prediction" if target.task == "regression" else "probability"
         page.heading(f"The average {what} if every row had the same value")

@@ -4,7 +4,7 @@ import numpy as np
 
 from neurotab.metrics import Confusion, Evaluation
 from neurotab.report.text import Page, short
-from neurotab.report.words import amount, label, score_lines, verdict
+from neurotab.report.words import amount, cutoff_sentence, label, score_lines, verdict
 from neurotab.table import Target
 from neurotab.table.table import count
 
@@ -24,15 +24,14 @@ def show_scores(page: Page, evaluation: Evaluation, target: Target, *, brief: bo
     if evaluation.confusion:
         page.gap()
         _show_confusion(page, evaluation.confusion, brief)
-    if evaluation.cutoff not in (None, 0.5):
-        cutoff = f"{evaluation.cutoff:.4g}"
-        page.say(f"It says {label(target.positive or '')} from a probability of {cutoff}.", "  ")
+    if evaluation.cutoff is not None and evaluation.cutoff != 0.5:
+        page.say(cutoff_sentence(target, evaluation.cutoff), "  ")
 
 
 def _show_confusion(page: Page, confusion: Confusion, brief: bool) -> None:
     labels = confusion.labels
     if len(labels) <= (_CLASSES_IN_BRIEF if brief else page.width // 4):
-        counts = [[_count(cell) for cell in row] for row in confusion.counts]
+        counts = [[cell_count(cell) for cell in row] for row in confusion.counts]
         names = [label(name, 24) for name in labels]
         numbers = [f"({number})" for number in range(1, len(labels) + 1)]
         for corner, heads, sides in (
@@ -48,20 +47,24 @@ def _show_confusion(page: Page, confusion: Confusion, brief: bool) -> None:
 
 
 def _show_mistakes(page: Page, confusion: Confusion, most: int) -> None:
-    wrong = np.array(confusion.counts)
-    np.fill_diagonal(wrong, 0)
-    places = np.argsort(-wrong, axis=None, kind="stable")[:most]
-    names = [short(name, 28) for name in confusion.labels]
-    rows = [
-        [names[truth], names[said], _count(wrong[truth, said].item())]
-        for truth, said in zip(*np.unravel_index(places, wrong.shape), strict=True)
-        if wrong[truth, said]
-    ]
-    if rows:
+    mistakes = commonest_mistakes(confusion, most)
+    if rows := [[short(truth, 28), short(said, 28), often] for truth, said, often in mistakes]:
         page.say("The commonest mistakes (--json has the whole confusion matrix):", "  ")
         page.table([["Really", "Predicted", "Rows"], *rows], "<<>")
 
 
-def _count(cell: float) -> str:
+def commonest_mistakes(confusion: Confusion, most: int) -> list[tuple[str, str, str]]:
+    """A class, what it was taken for, and how often."""
+    wrong, names = np.array(confusion.counts), confusion.labels
+    np.fill_diagonal(wrong, 0)
+    places = np.argsort(-wrong, axis=None, kind="stable")[:most]
+    return [
+        (names[truth], names[said], cell_count(wrong[truth, said].item()))
+        for truth, said in zip(*np.unravel_index(places, wrong.shape), strict=True)
+        if wrong[truth, said]
+    ]
+
+
+def cell_count(cell: float) -> str:
     """A number of rows, or a sum of weights."""
     return f"{cell:,.0f}" if float(cell).is_integer() else amount(cell, digits=3)

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from neurotab.model.trained import Finding, TrainedModel
 from neurotab.report.scores import show_scores
 from neurotab.report.text import Page, listed, short
-from neurotab.report.words import task_sentence
+from neurotab.report.words import KIND_NAMES, task_sentence
 from neurotab.table import Column
 from neurotab.table.table import count
 
-_KIND_NAMES = {"number": "Numbers", "category": "Categories", "date": "Dates"}
 # Findings that make the scores untrustworthy come before them.
-_GRAVE = ("leak", "too_good", "overlap")
+GRAVE_FINDINGS = ("leak", "too_good", "overlap")
 _LEAD = 14
 _REASONS_SHOWN = 4
 _REMARKS_SHOWN = 3
@@ -21,8 +20,8 @@ _REMARKS_SHOWN = 3
 def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -> None:
     """Add what was learnt from, what was decided, how good the model is and what to look into."""
     provenance = model.provenance
-    leaks = [finding for finding in model.findings if finding.kind in _GRAVE]
-    others = [finding for finding in model.findings if finding.kind not in _GRAVE]
+    leaks = [finding for finding in model.findings if finding.kind in GRAVE_FINDINGS]
+    others = [finding for finding in model.findings if finding.kind not in GRAVE_FINDINGS]
     show_findings(page, "Check this before you trust the scores", leaks, _REMARKS_SHOWN)
 
     rows = count(provenance.rows, "row")
@@ -64,7 +63,7 @@ def _show_some(page: Page, remarks: Sequence[str], lead: str, most: int | None) 
 
 def _show_columns(page: Page, columns: Sequence[Column]) -> None:
     room = page.width - _LEAD
-    for kind, title in _KIND_NAMES.items():
+    for kind, title in KIND_NAMES.items():
         # Those whose kind took some deciding come first, so that they are not the ones cut off.
         chosen = sorted((c for c in columns if c.kind == kind), key=lambda c: not c.reason)
         names = [short(c.name) + (f" ({c.reason})" if c.reason else "") for c in chosen]

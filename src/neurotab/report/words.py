@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from neurotab.metrics import Evaluation, Score
+from neurotab.model.drivers import Drivers
 from neurotab.report.text import listed, short
 from neurotab.table import Target
+from neurotab.table.table import count
 
 # Under this share of the rows, accuracy says little: guessing "no" every time already scores well.
 RARE_SHARE = 0.1
 
+KIND_NAMES = {"number": "Numbers", "category": "Categories", "date": "Dates"}
 SHORT_NAMES = {
     "accuracy": "Accuracy",
     "auc": "AUC",
@@ -177,6 +180,38 @@ def _amount_verdict(metrics: dict[str, Score]) -> str:
         f"It is off by {amount(error.value)} on average; always guessing the mean is off by "
         f"{amount(error.baseline)}."
     )
+
+
+def cutoff_sentence(target: Target, cutoff: float) -> str:
+    """From which probability a model of two classes names the positive one."""
+    return f"It says {label(target.positive or '')} from a probability of {cutoff:.4g}."
+
+
+def drivers_sentence(drivers: Drivers) -> str:
+    """What the ranking of the columns measures, and on which rows."""
+    metric = "log loss" if drivers.metric == "log_loss" else "RMSE"
+    return (
+        f"How much the model's error ({metric} {amount(drivers.loss, digits=3)}) rises when one "
+        f"column is shuffled. Measured on {count(drivers.rows, 'row')} "
+        f"(drawn from {drivers.source})."
+    )
+
+
+def lesser_drivers(drivers: Drivers, shown: int) -> list[str]:
+    """Sentences on the columns that a ranking of the first `shown` clear ones leaves out."""
+    groups = {
+        "Smaller": [each for each in drivers.importances if each.is_clear][shown:],
+        "No clear effect": [each for each in drivers.importances if not each.is_clear],
+    }
+    sentences = [
+        f"{title}: {listed([short(each.column) for each in chosen], 200)}."
+        for title, chosen in groups.items()
+        if chosen
+    ]
+    if drivers.unmeasured:
+        rest = count(drivers.unmeasured, "more column")
+        sentences.append(f"{rest} moved the prediction too little to be measured.")
+    return sentences
 
 
 def overlap_warning(share: float, honest: Evaluation) -> str:

@@ -11,9 +11,11 @@ from neurotab.interfaces.cli.options import (
     Encoding,
     ModelPath,
     OptionalDataPath,
+    Report,
     Sheet,
     check_destination,
 )
+from neurotab.interfaces.cli.reporting import check_report, save_report
 from neurotab.interfaces.cli.terminal import (
     new_page,
     print_json,
@@ -26,6 +28,7 @@ from neurotab.interfaces.cli.terminal import (
 def explain(
     model: ModelPath,
     data: OptionalDataPath = None,
+    report: Report = None,
     bad_cells: BadCells = "stop",
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -46,6 +49,7 @@ def explain(
     from neurotab.interfaces.scoring import Surprises
     from neurotab.report.drivers import show_drivers
 
+    check_report(report, model, data)
     loaded, surprises = load(model), Surprises()
     if data is None:
         drivers = loaded.explain()
@@ -62,6 +66,7 @@ def explain(
     else:
         show_drivers(page := new_page(), drivers, loaded.trained.target)
         print_page(page)
+    save_report(report, loaded.trained, drivers=drivers, notes=surprises.notes)
 
 
 def threshold(

@@ -24,6 +24,9 @@ Cluster = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Work on a Dask cluster, such as tcp://10.0.0.5:8786."),
 ]
+Report = Annotated[
+    str | None, Option(metavar="FILE", help="Also write a report with charts, as one .html file.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
 
 

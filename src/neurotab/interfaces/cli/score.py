@@ -17,10 +17,12 @@ from neurotab.interfaces.cli.options import (
     Encoding,
     ModelPath,
     OptionalDataPath,
+    Report,
     Sheet,
     check_destination,
     split_pair,
 )
+from neurotab.interfaces.cli.reporting import check_report, save_report
 from neurotab.interfaces.cli.terminal import (
     new_page,
     print_json,
@@ -163,6 +165,7 @@ def evaluate(
     by: Annotated[
         str | None, Option(metavar="COL", help="Also score each value, or band, of this column.")
     ] = None,
+    report: Report = None,
     bad_cells: BadCells = "stop",
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -173,7 +176,7 @@ def evaluate(
     \b
     Examples:
       neurotab evaluate churn.ntab last_quarter.csv
-      neurotab evaluate churn.ntab last_quarter.csv --by Geography
+      neurotab evaluate churn.ntab last_quarter.csv --by Geography --report quarter.html
     """
     from neurotab.interfaces.cli.streaming import watched_batches
     from neurotab.interfaces.evaluating import evaluate_batches, needed_to_evaluate
@@ -181,13 +184,22 @@ def evaluate(
     from neurotab.model.file import load_model
     from neurotab.report.assessment import assessment_facts, show_assessment
 
+    check_report(report, model, data)
     trained, surprises = load_model(model), Surprises()
     with showing_progress("Scoring") as progress:
         batches = watched_batches(data, encoding, sheet, needed_to_evaluate(trained), progress)
-        result = evaluate_batches(trained, batches, by=by, bad_cells=bad_cells, surprises=surprises)
+        result = evaluate_batches(
+            trained,
+            batches,
+            by=by,
+            bad_cells=bad_cells,
+            surprises=surprises,
+            with_curves=bool(report),
+        )
     tell(surprises.notes)
     if as_json:
         print_json({**assessment_facts(trained, result), "notes": surprises.notes})
     else:
         show_assessment(page := new_page(), trained, result)
         print_page(page)
+    save_report(report, trained, scored=result, notes=surprises.notes)

@@ -12,13 +12,15 @@ from neurotab.interfaces.cli.options import (
     Cluster,
     DataPath,
     Encoding,
+    Report,
     Sheet,
     check_destination,
     split_pair,
 )
+from neurotab.interfaces.cli.reporting import check_report, save_report
 from neurotab.interfaces.cli.terminal import new_page, print_json, print_page, showing_progress
 
-_ONLY_OF_THE_COMMAND = ("output", "as_json")
+_ONLY_OF_THE_COMMAND = ("output", "report", "as_json")
 
 
 def _column(purpose: str) -> Any:
@@ -70,6 +72,7 @@ def train(
     cluster: Cluster = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
+    report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn to predict a column, and say how good the model is.
@@ -99,11 +102,13 @@ def train(
 
         show_summary(page := new_page(), model.trained, saved_as=output)
         print_page(page)
+    save_report(report, model.trained)
 
 
 def checked_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
     """The command's options, by name, as `neurotab.train` takes them. `tune` shares them."""
     check_destination(given["output"], *input_files(given))
+    check_report(given["report"], given["output"], *input_files(given))
     return {name: value for name, value in given.items() if name not in _ONLY_OF_THE_COMMAND} | {
         "ignore": given["ignore"] or (),
         "kind": _kinds(given["kind"] or []),

@@ -8,6 +8,7 @@ from typer import Option
 
 from neurotab.interfaces.cli import train
 from neurotab.interfaces.cli.options import check_destination
+from neurotab.interfaces.cli.reporting import save_report
 from neurotab.interfaces.cli.terminal import new_page, print_json, print_page, showing_progress
 
 
@@ -59,6 +60,7 @@ def tune(
         show_summary(page, model.trained, saved_as=output)
         page.say(f"The best single design is in {recipe_file}, to edit and give to --recipe.")
         print_page(page)
+    save_report(given["report"], model.trained)
 
 
 def _with_options_of_train() -> inspect.Signature:

@@ -1,0 +1,111 @@
+"""The report: one HTML file with no script, which loads nothing. Import this only to draw one."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from neurotab.model.drivers import ASSOCIATION_NOTE, Drivers
+from neurotab.model.trained import TrainedModel
+from neurotab.report import words
+from neurotab.report.assessment import Assessment, ShownEvaluation, segment_rows
+from neurotab.report.html import figures, grids, network
+from neurotab.report.summary import GRAVE_FINDINGS
+from neurotab.report.text import harmless, listed, short
+from neurotab.table.table import count
+
+
+def report_page(
+    model: TrainedModel,
+    scored: ShownEvaluation | None = None,
+    drivers: Drivers | None = None,
+    notes: Sequence[str] = (),
+) -> str:
+    """A whole document. `scored` and `drivers` take the place of what training measured."""
+    return _render("page.html", _of_model(model, scored, drivers, notes))
+
+
+def model_fragment(model: TrainedModel) -> str:
+    """The report, to stand inside another page. Every style rule is confined to it."""
+    return _render("model.html", _of_model(model, None, None, ()))
+
+
+def evaluation_fragment(scored: ShownEvaluation) -> str:
+    """Only the scores and their curves, to stand inside another page."""
+    return _render("evaluation.html", _of_scores(scored))
+
+
+def _of_scores(scored: ShownEvaluation) -> dict[str, Any]:
+    target, cautions, segments = scored.target, [], None
+    if isinstance(scored, Assessment):
+        segments = scored.segments
+        if scored.overlap:
+            cautions.append(words.overlap_warning(scored.overlap.share, scored.held_out))
+    return {
+        "target": target,
+        "scored": scored,
+        "cautions": cautions,
+        "headline": words.score_lines(scored, target, every=False)[:4],
+        "score_charts": figures.score_charts(scored.curves, target) if scored.curves else [],
+        "confusion": scored.confusion and grids.confusion_view(scored.confusion),
+        "segments": segments,
+        "segment_rows": segments and segment_rows(segments, scored, longest=120),
+    }
+
+
+def _of_model(
+    model: TrainedModel,
+    scored: ShownEvaluation | None,
+    drivers: Drivers | None,
+    notes: Sequence[str],
+) -> dict[str, Any]:
+    scores, drivers = _of_scores(scored or ShownEvaluation.of(model)), drivers or model.drivers
+    parts = sorted(model.predictor.parts, key=lambda part: -part.share)
+    grave = [finding.message for finding in model.findings if finding.kind in GRAVE_FINDINGS]
+    return scores | {
+        "model": model,
+        "cautions": [*grave, *scores["cautions"]],
+        "remarks": [f.message for f in model.findings if f.kind not in GRAVE_FINDINGS],
+        "notes": [*notes, *_cutoff_note(model, scores["scored"])],
+        "drivers": drivers,
+        "clear": [each for each in drivers.importances if each.is_clear] if drivers else [],
+        "effects": figures.effect_views(drivers.effects, model.target) if drivers else [],
+        "parts": parts,
+        "diagram": network.diagram(parts[0].pack),
+        "learning_charts": figures.learning_charts(parts[0].pack.history),
+    }
+
+
+def _cutoff_note(model: TrainedModel, scored: ShownEvaluation) -> list[str]:
+    if scored.cutoff in (None, model.cutoff):
+        return []
+    return [
+        f"The model's cut-off is now {model.cutoff:.4g}, and these scores are from before that "
+        "change. Use `neurotab evaluate` for the scores at the new cut-off."
+    ]
+
+
+def _render(template: str, context: dict[str, Any]) -> str:
+    return _templates().get_template(template).render(context)
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup, but not the marks that reorder the words around a name."""
+    return harmless(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__name__),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(words=words, count=count, ASSOCIATION_NOTE=ASSOCIATION_NOTE)
+    templates.filters.update(short=short, listed=listed, percent=words.percent)
+    return templates

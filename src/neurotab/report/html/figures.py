@@ -1,0 +1,216 @@
+"""The report's charts, each with a caption that says how to read it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neurotab.metrics import Curve, Reliability
+from neurotab.model.curves import Bands, Curves, Histogram
+from neurotab.model.drivers import Effect
+from neurotab.network.pack import History
+from neurotab.report.html.charts import Axis, Chart, Series, axis
+from neurotab.report.html.grids import Cell, Grid
+from neurotab.report.words import SHORT_NAMES, amount, label, percent
+from neurotab.table import Target
+
+_COLOURS = 8  # as many as the style sheet has
+_UNIT = (0.0, 1.0)
+_GUESSING = Series("guide", _UNIT, _UNIT, "Guessing")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bars:
+    """One bar for each of a column's values."""
+
+    title: str
+    caption: str
+    rows: list[tuple[str, str, float]]  # the value, its figure, and the bar's length of 100
+
+
+def score_charts(curves: Curves, target: Target) -> list[Chart]:
+    """The curves of the scored rows."""
+    yes, charts = label(target.positive or "", 20), []
+    if curves.gains:
+        charts.append(_gains(curves.gains, yes))
+    if curves.lift:
+        charts.append(_lift(curves.lift, yes))
+    if curves.roc:
+        charts.append(_roc(curves.roc, yes))
+    if curves.reliability:
+        charts.append(_calibration(curves.reliability, yes if target.positive else None))
+    if curves.points and curves.bands:
+        charts += [_against_actual(curves.points, curves.bands), _error_bands(curves.bands)]
+    if curves.residuals:
+        charts.append(_residuals(curves.residuals))
+    return charts
+
+
+def _gains(curve: Curve, yes: str) -> Chart:
+    found = percent(float(np.interp(0.2, curve.x, curve.y)))
+    return Chart(
+        title="Working down the list (gains)",
+        caption=f"Acting on the top fifth of the rows reaches {found} of the {yes} rows.",
+        x=axis("Rows taken, likeliest first", _UNIT, shares=True),
+        y=axis(f"Share of {yes} reached", _UNIT, shares=True),
+        series=[_GUESSING, Series("line", curve.x, curve.y, "Model")],
+    )
+
+
+def _lift(curve: Curve, yes: str) -> Chart:
+    times = float(np.interp(0.1, curve.x, curve.y))
+    return Chart(
+        title="Better than picking at random (lift)",
+        caption=f"The top tenth holds {times:.1f} times as many {yes} rows as a random tenth.",
+        x=axis("Rows taken, likeliest first", _UNIT, shares=True),
+        y=axis("Times as many", _UNIT, curve.y),
+        series=[replace(_GUESSING, y=(1, 1)), Series("line", curve.x, curve.y, "Model")],
+    )
+
+
+def _roc(curve: Curve, yes: str) -> Chart:
+    return Chart(
+        title="Finds against false alarms (ROC)",
+        caption="Each point is one cut-off. The nearer the top left corner, the better.",
+        x=axis("Other rows flagged by mistake", _UNIT, shares=True),
+        y=axis(f"Share of {yes} found", _UNIT, shares=True),
+        series=[_GUESSING, Series("line", curve.x, curve.y, "Model")],
+    )
+
+
+def _calibration(curve: Reliability, yes: str | None) -> Chart:
+    gap = 100 * float((curve.share * np.abs(curve.stated - curve.observed)).sum())
+    scale = axis("", (0.0,), curve.stated.clip(0, 1), curve.observed.clip(0, 1), shares=True)
+    ends = (scale.low, scale.high)
+    return Chart(
+        title="Do the probabilities hold? (calibration)",
+        caption=f"What it says and what happens differ by {gap:.1f} percentage points on average.",
+        x=replace(scale, title=f"Stated probability of {yes or 'the predicted class'}"),
+        y=replace(scale, title=f"Share really {yes}" if yes else "Share right"),
+        series=[
+            Series("guide", ends, ends, "Perfect"),
+            Series("marked", curve.stated, curve.observed, "Model"),
+        ],
+    )
+
+
+def _against_actual(points: Curve, bands: Bands) -> Chart:
+    scale = axis("Predicted", points.x, points.y, bands.predicted, bands.actual)
+    ends = (scale.low, scale.high)
+    return Chart(
+        title="Predicted against actual",
+        caption=f"The dots are {len(points.x):,} of the rows. The nearer the diagonal, the better.",
+        x=scale,
+        y=replace(scale, title="Actual"),
+        series=[
+            Series("dots", points.x, points.y),
+            Series("guide", ends, ends, "Perfect"),
+            Series("line", bands.predicted, bands.actual, "Average", 1),
+        ],
+    )
+
+
+def _error_bands(bands: Bands) -> Chart:
+    x, outline = axis("Predicted", bands.predicted), [*bands.low, *bands.high[::-1]]
+    errors = bands.actual - bands.predicted
+    return Chart(
+        title="Where it misses (residuals)",
+        caption="Above zero, the prediction was too low. A wider band means a less certain one.",
+        x=x,
+        y=axis("Actual less predicted", outline, errors, (0.0,)),
+        series=[
+            Series("area", [*bands.predicted, *bands.predicted[::-1]], outline, "9 rows in 10"),
+            Series("guide", (x.low, x.high), (0, 0)),
+            Series("marked", bands.predicted, errors, "Average", 1),
+        ],
+    )
+
+
+def _residuals(histogram: Histogram) -> Chart:
+    y = axis("Share of rows", (0.0,), histogram.shares, shares=True)
+    outline = (histogram.edges.repeat(2), [0, *histogram.shares.repeat(2), 0])
+    return Chart(
+        title="How large the misses are",
+        caption="The bar at each end also holds every miss beyond it.",
+        x=axis("Actual less predicted", histogram.edges),
+        y=y,
+        series=[Series("area", *outline), Series("line", *outline)],
+    )
+
+
+def learning_charts(history: History) -> list[Chart]:
+    """One chart for the loss, and one for each metric that training followed."""
+    charts, is_brief = [], len(history.epochs) <= 20
+    for name in {**history.training, **history.validation} if history.epochs else ():
+        curves = {"Training rows": history.training, "Validation rows": history.validation}
+        series = [
+            Series("marked" if is_brief else "line", history.epochs, curve[name], rows, colour)
+            for colour, (rows, curve) in enumerate(curves.items())
+            if name in curve
+        ]
+        title = SHORT_NAMES.get(name, name.replace("_", " ").capitalize())
+        y = axis(title, *(each.y for each in series))
+        kept = Series("guide", [history.kept_epoch] * 2, (y.low, y.high), "Weights kept")
+        charts.append(
+            Chart(
+                title=f"Learning curve: {title}",
+                caption="Lower is better. A validation curve that climbs again shows memorising."
+                if name == "loss" and name in history.validation
+                else "",
+                x=axis("Passes through the rows (epochs)", (0.0,), history.epochs),
+                y=y,
+                series=[*series, kept],
+            )
+        )
+    return charts
+
+
+def effect_views(effects: Sequence[Effect], target: Target) -> list[Chart | Bars | Grid]:
+    """How the prediction moves with each column, all on one scale so that they compare."""
+    figures = [curve for effect in effects for curve in effect.predicted.values()]
+    if target.classes:
+        of = f" of {label(target.positive, 20)}" if target.positive else ""
+        scale = axis(f"Probability{of}", (0.0,), *figures, shares=True)
+    else:
+        scale = axis("Average prediction", *figures)
+    return [_effect(effect, target, scale) for effect in effects]
+
+
+def _effect(effect: Effect, target: Target, scale: Axis) -> Chart | Bars | Grid:
+    show = percent if target.classes else amount
+    places = [at for at, position in enumerate(effect.positions) if position is not None]
+    if len(places) > 2:
+        return _effect_chart(effect, target, scale, places)
+    if len(effect.predicted) > 1:
+        rows = [
+            (name, [Cell(percent(share), share) for share in shares])
+            for name, *shares in zip(effect.labels, *effect.predicted.values(), strict=True)
+        ]
+        return Grid.of(effect.column, "Probability of each class", [*effect.predicted], rows)
+    (curve,) = effect.predicted.values()
+    reach = axis("", (0.0, scale.low, scale.high))
+    bars = [(name, show(y), reach.place(y)) for name, y in zip(effect.labels, curve, strict=True)]
+    return Bars(title=effect.column, caption=scale.title, rows=bars)
+
+
+def _effect_chart(effect: Effect, target: Target, scale: Axis, places: list[int]) -> Chart:
+    positions = [position for position in effect.positions if position is not None]
+    x = axis("", positions)
+    if effect.kind == "date":
+        ends = tuple((positions[end], effect.labels[places[end]][:10]) for end in (0, -1))
+        margin = (positions[-1] - positions[0]) / 10
+        x = Axis(title="", low=positions[0] - margin, high=positions[-1] + margin, ticks=ends)
+    is_many = target.task == "multiclass"
+    series, blanks = [], []
+    for order, (name, curve) in enumerate(effect.predicted.items()):
+        # While there are colours enough, a class keeps its own from chart to chart.
+        colour = (
+            target.classes.index(name) if is_many and len(target.classes) <= _COLOURS else order
+        )
+        y = [curve[at] for at in places]
+        series.append(Series("marked", positions, y, name if is_many else "", colour))
+        if effect.positions[-1] is None:
+            figure = percent(curve[-1]) if target.classes else amount(curve[-1])
+            blanks.append(f"{figure} for {label(name)}" if is_many else figure)
+    caption = f"Where it is blank: {', '.join(blanks)}." if blanks else ""
+    return Chart(title=effect.column, caption=caption, x=x, y=scale, series=series)
