@@ -142,15 +142,15 @@ def learning_charts(history: History) -> list[Chart]:
     """One chart for the loss, and one for each metric that training followed."""
     charts, is_brief = [], len(history.epochs) <= 20
     for name in {**history.training, **history.validation} if history.epochs else ():
-        curves = {"Training rows": history.training, "Validation rows": history.validation}
+        curves = {"Training": history.training, "Validation": history.validation}
         series = [
             Series("marked" if is_brief else "line", history.epochs, curve[name], rows, colour)
             for colour, (rows, curve) in enumerate(curves.items())
             if name in curve
         ]
-        title = SHORT_NAMES.get(name, name.replace("_", " ").capitalize())
-        y = axis(title, *(each.y for each in series))
-        kept = Series("guide", [history.kept_epoch] * 2, (y.low, y.high), "Weights kept")
+        title = SHORT_NAMES.get(name, name.upper() if len(name) < 4 else name.capitalize())
+        y = axis(title, *(each.y for each in series), shares=name == "accuracy")
+        kept = Series("guide", [history.kept_epoch] * 2, (y.low, y.high), "Kept")
         charts.append(
             Chart(
                 title=f"Learning curve: {title}",
@@ -183,7 +183,7 @@ def _effect(effect: Effect, target: Target, scale: Axis) -> Chart | Bars | Grid:
         return _effect_chart(effect, target, scale, places)
     if len(effect.predicted) > 1:
         rows = [
-            (name, [Cell(percent(share), share) for share in shares])
+            (name, [Cell(f"{share:.0%}", share) for share in shares])
             for name, *shares in zip(effect.labels, *effect.predicted.values(), strict=True)
         ]
         return Grid.of(effect.column, "Probability of each class", [*effect.predicted], rows)
