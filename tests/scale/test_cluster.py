@@ -1,4 +1,4 @@
-"""A real scheduler and two worker processes, on loopback."""
+"""A real scheduler and two worker processes, on loopback. The later tests kill them."""
 
 import json
 import socket
@@ -121,6 +121,24 @@ def test_workers_read_a_large_table_from_scratch(dask, tmp_path, little_memory, 
         neurotab.train(path, cluster=dask.client, progress=hide_the_copy, **given)
 
 
+def test_an_interrupted_job_frees_its_worker(dask):
+    def is_working():
+        return any(dask.client.run(lambda dask_worker: len(dask_worker.active_keys)).values())
+
+    def interrupt(stage, share):
+        if stage == "Training" and is_working():
+            raise KeyboardInterrupt
+
+    endless = QUICK.model_copy(
+        update={"training": neurotab.Training(epochs=100_000, batch_size=32)}
+    )
+    with pytest.raises(KeyboardInterrupt):
+        neurotab.train(
+            customers(), target="y", recipe=endless, cluster=dask.address, progress=interrupt
+        )
+    wait_for(lambda: not is_working(), seconds=30)
+
+
 def test_killing_a_worker_midway_changes_nothing(dask, local):
     with ThreadPoolExecutor(1) as thread:
         training = thread.submit(
@@ -143,6 +161,16 @@ def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch, local):
     for wrong in ("", 8786):
         with pytest.raises(neurotab.OptionError, match="scheduler's address"):
             local.predict(customers(5), cluster=wrong)
+
+
+def test_losing_the_scheduler_is_a_clear_error(dask, monkeypatch):
+    monkeypatch.setattr(clusters, "SECONDS_TO_CONNECT", 1.0)
+    dask.client.close()
+    with clusters.connect(dask.address) as cluster:
+        waiting = cluster.submit(time.sleep, 600)
+        dask.scheduler.kill()
+        with pytest.raises(neurotab.ClusterError, match="was lost"):
+            waiting.result(30)
 
 
 def test_having_or_being_left_with_no_workers_is_a_clear_error(tmp_path, monkeypatch):

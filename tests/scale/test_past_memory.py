@@ -92,7 +92,8 @@ def test_columns_rows_folds_and_notes_are_those_of_the_table_in_memory(tmp_path,
         assert set(sample.truth) == {0, 1, 2}
         if expected.test:
             assert len(dataset.test.rows) <= 1002
-            assert set(as_set(dataset.test.rows)) <= set(as_set(expected.test.rows))
+            tested = set(map(bytes, expected.test.rows.values))
+            assert set(map(bytes, dataset.test.rows.values)) <= tested
         if expected.periods:
             earlier, latest = (as_set(expected.source.take(rows)) for rows in expected.periods)
             assert as_set(dataset.earlier_source.block(0, 1)) == earlier

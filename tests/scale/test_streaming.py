@@ -48,8 +48,9 @@ def test_evaluate_keeps_a_uniform_sample_of_a_long_file(
 
 # Scores the table again and again, so that the signal is sure to come midway.
 ENDLESS = """
-import itertools, pathlib
+import itertools, pathlib, signal
 from neurotab.interfaces.cli import main, streaming
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 read = streaming.read_batches
 def for_ever(*arguments, **options):
     for number, batch in enumerate(itertools.cycle(read(*arguments, **options))):
@@ -76,7 +77,6 @@ def test_a_killed_job_leaves_nothing_under_the_final_name(model, tmp_path, numbe
     job = subprocess.Popen(
         [sys.executable, "-c", ENDLESS, "predict", "m.ntab", "in.csv", "-o", name],
         cwd=tmp_path,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         wait_for((tmp_path / "midway").exists)

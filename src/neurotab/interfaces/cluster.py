@@ -67,8 +67,10 @@ def _client_for(address: str) -> Any:
 
 
 def _close(client: Any) -> None:
-    with suppress(OSError):
-        client.close(timeout=SECONDS_TO_CONNECT)
+    # A client that has lost its scheduler closes by itself, and logs a traceback if hurried.
+    if client.status == "running":
+        with suppress(OSError):
+            client.close(timeout=SECONDS_TO_CONNECT)
 
 
 class Cluster(Executor):
@@ -185,7 +187,18 @@ class Cluster(Executor):
             yield kept, oldest.result()
 
 
+def one_by_one(
+    calls: Iterable[tuple[_Kept, Callable[[], _Result]]],
+) -> Iterator[tuple[_Kept, _Result]]:
+    """`Cluster.in_order`, on this machine."""
+    return ((kept, _repeatably(call)) for kept, call in calls)
+
+
 def _run(call: bytes) -> Any:
-    # As on the user's own machine, so that sums are rounded alike.
+    return _repeatably(pickle.loads(call))
+
+
+def _repeatably(call: Callable[[], _Result]) -> _Result:
+    # How BLAS divides a product among its threads changes the last digit.
     with single_threaded_blas():
-        return pickle.loads(call)()
+        return call()

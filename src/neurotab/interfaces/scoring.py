@@ -1,11 +1,11 @@
 """The one path from new rows to scores, which every interface takes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from neurotab.analysis.ranges import check_level, predict_ranges
 from neurotab.analysis.reasons import explain_rows
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
-from neurotab.interfaces.cluster import Cluster
+from neurotab.interfaces.cluster import Cluster, one_by_one
 from neurotab.interfaces.ranking import Predicted, highest
 from neurotab.metrics import decide
 from neurotab.model.trained import TrainedModel
@@ -30,9 +30,6 @@ from neurotab.table import (
     parse_numbers,
 )
 from neurotab.table.frames import INPUT_SUFFIX
-
-_Kept = TypeVar("_Kept")
-_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -113,7 +110,7 @@ class Scorer:
     ) -> Iterator[tuple[Table, pl.DataFrame]]:
         """Each batch with its score columns; or with `top`, one table of the highest rows."""
         self.check(bad_cells=bad_cells, explain=explain, interval=interval, top=top, value=value)
-        trained, spread = self.trained, cluster.in_order if cluster else _one_by_one
+        trained, spread = self.trained, cluster.in_order if cluster else one_by_one
         read = (
             (batch, read_values(trained, batch, bad_cells, surprises or Surprises()))
             for batch in batches
@@ -130,7 +127,7 @@ class Scorer:
             (rows, partial(_extras, trained, rows.values, rows.predicted, explain, interval))
             for rows in (found if top is None else [highest(found, top)])
         )
-        for rows, extras in spread(calls) if explain else _one_by_one(calls):
+        for rows, extras in spread(calls) if explain else one_by_one(calls):
             columns = [pl.Series(column) for column in rows.predicted.T]
             if self._labels:
                 decided = decide(self.trained.target, rows.predicted, self.trained.cutoff)
@@ -222,12 +219,6 @@ def _extras(
         by_rank = np.array(reasons, dtype=object).reshape(len(values), count).T
         extras |= {f"reason_{rank}": cells for rank, cells in enumerate(by_rank, 1)}
     return extras
-
-
-def _one_by_one(
-    calls: Iterable[tuple[_Kept, Callable[[], _Result]]],
-) -> Iterator[tuple[_Kept, _Result]]:
-    return ((kept, call()) for kept, call in calls)
 
 
 def read_values(

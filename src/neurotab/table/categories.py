@@ -1,6 +1,7 @@
 """A column's cells as category codes. Python sees each spelling once, however many rows have it."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -47,7 +48,9 @@ def count_distinct(cells: pl.Series) -> int:
 def has_countless_spellings(cells: pl.Series) -> bool:
     """Say whether the spellings are far more than categories may be, and too many for Python."""
     most = 2 * MAX_CATEGORIES
-    return len(cells) > most and not is_nested(cells) and cells.hash().approx_n_unique() > most
+    if len(cells) <= most or is_nested(cells):
+        return False
+    return cast(int, cells.hash().approx_n_unique()) > most
 
 
 def _index(text: pl.Series) -> tuple[list[str], Ints]:
