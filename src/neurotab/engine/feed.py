@@ -56,7 +56,7 @@ class Feed:
         self.chunks = max(1, round(training.epochs * self.blocks))
 
         block_rows = math.ceil(rows / self.blocks)
-        fewest_held = min(np.count_nonzero(job.scored.folds == fold) for fold in set(held_out))
+        fewest_held = min(int(np.sum(job.scored.folds == fold)) for fold in set(held_out))
         most_trained = -(-block_rows * (len(job.scored) - fewest_held) // len(job.scored))
         if self.blocks > 1:
             # Room for a block that happens to hold more than its share of training rows.
@@ -90,7 +90,7 @@ class Feed:
             own = slice(start, start + len(rows))
             inputs[own] = self._job.encoder.encode(rows, fold)
             labels[own] = own_labels
-        training_rows = [
+        training_rows: list[Ints] = [
             (np.flatnonzero(rows.folds != fold) + starts.get(fold, 0)).astype(np.int32)
             for fold in self._held_out
         ]

@@ -9,7 +9,7 @@ import numpy as np
 from neurotab.base.arrays import Floats, Ints
 from neurotab.engine import setup
 from neurotab.engine.feed import Feed
-from neurotab.engine.program import Batches, Data, program_for, split_joined
+from neurotab.engine.program import Batches, Data, Fixed, program_for, split_joined
 from neurotab.network.head import Head
 from neurotab.network.recipe import Recipe
 from neurotab.network.start import FROZEN
@@ -33,9 +33,9 @@ class Lane:
         on_cpu = device.platform == "cpu"
         self._structure = setup.build_structure(recipes[0], head, trained, feed.batch_size, on_cpu)
         settings = setup.build_settings(self._structure, recipes, list(trained))
-        self._state, *self._fixed = jax.device_put(
-            (setup.build_state(self._structure, trained), self._frozen, settings, seeds), device
-        )
+        state = setup.build_state(self._structure, trained)
+        fixed = Fixed(self._frozen, settings, seeds)
+        self._state, self._fixed = jax.device_put((state, fixed), device)
         self._program = program_for(self._structure, device)
         self._executable: Any = None
         self._outputs: Any = None
@@ -45,9 +45,9 @@ class Lane:
         steps = self._feed.steps
         numbers = np.arange(1, steps + 1, dtype=np.float32) + chunk * steps
         total = self._feed.chunks * steps
-        paces = np.stack([setup.pace(recipe.optimiser, numbers, total) for recipe in self._recipes])
-        batches = Batches(rows, paces, np.broadcast_to(numbers, paces.shape))
-        arguments = (self._state, *self._fixed, batches, data)
+        paces = [setup.pace(recipe.optimiser, numbers, total) for recipe in self._recipes]
+        batches = Batches(np.ascontiguousarray(rows.swapaxes(0, 1)), np.stack(paces, 1), numbers)
+        arguments = (self._state, self._fixed, batches, data)
         if self._executable is None:
             self._executable = self._program.compile(*arguments)
         self._state, self._outputs = self._executable(*arguments)
@@ -60,7 +60,7 @@ class Lane:
         """The weights, and the last chunk's outputs (member, row, output)."""
         # Copied, because the next chunk writes over the device's buffers.
         weights = {name: np.array(weight) for name, weight in self._state.weights.items()}
-        outputs = np.asarray(self._outputs)
+        outputs = np.asarray(self._outputs).swapaxes(0, 1)
         return (
             split_joined(self._structure, weights) | self._frozen,
             outputs.reshape(len(outputs), -1, outputs.shape[-1]),

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 Tree = Mapping[str, Any]
@@ -47,16 +48,16 @@ def direction(name: str, settings: Settings, step: jax.Array | float) -> Any:
 def orthogonalise(matrix: jax.Array) -> jax.Array:
     """Push the singular values towards 1, as `optax.contrib.scale_by_muon` does.
 
-    The iteration runs on the small Gram matrix, so a tall matrix is multiplied twice, not six times.
+    For a tall matrix the iteration runs on its small Gram matrix: two large products, not six.
     """
     if matrix.shape[0] < matrix.shape[1]:
         return orthogonalise(matrix.T).T
     linear, cubic, quintic = _NEWTON_SCHULZ
     scale = jax.lax.rsqrt(jnp.sum(matrix * matrix) + 1e-16)
-    identity = jnp.eye(matrix.shape[1], dtype=matrix.dtype)
+    identity = np.eye(matrix.shape[1], dtype=np.float32)
 
     def factor_for(gram: jax.Array) -> jax.Array:
-        return linear * identity + cubic * gram + quintic * (gram @ gram)
+        return cubic * gram + quintic * (gram @ gram) + linear * identity
 
     if matrix.shape[0] < 2 * matrix.shape[1]:
         matrix = matrix * scale

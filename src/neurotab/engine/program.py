@@ -22,6 +22,8 @@ from neurotab.network.recipe import Layer, Loss
 # Small tensors train as one vector under this name. Compiling costs by the tensor, not the element.
 JOINED = "joined"
 
+_mark: Callable[..., Any] = set_xla_metadata
+
 
 @dataclass(frozen=True, kw_only=True)
 class Structure:
@@ -46,6 +48,14 @@ class State(NamedTuple):
     velocities: Tree
 
 
+class Fixed(NamedTuple):
+    """What a member keeps from step to step."""
+
+    frozen: Tree
+    settings: Settings
+    seeds: Any
+
+
 class Data(NamedTuple):
     """A block of rows. The last is padding, with weight 0."""
 
@@ -57,9 +67,9 @@ class Data(NamedTuple):
 class Batches(NamedTuple):
     """One entry per step."""
 
-    rows: Any  # (member, step, batch)
-    pace: Any  # (member, step), the share of the full learning rate
-    number: Any  # (member, step), counted from 1 over the whole run
+    rows: Any  # (step, member, batch)
+    pace: Any  # (step, member), the share of the full learning rate
+    number: Any  # (step,), counted from 1 over the whole run
 
 
 def split_joined(structure: Structure, weights: Tree) -> dict[str, Any]:
@@ -96,68 +106,64 @@ def _activate_in_training(
     return y
 
 
-def _train_member(
-    structure: Structure,
-    state: State,
-    frozen: Tree,
-    settings: Settings,
-    seed: Any,
-    batches: Batches,
-    data: Data,
+def _step(
+    structure: Structure, data: Data, fixed: Fixed, state: State, batch: Batches
 ) -> tuple[State, jax.Array]:
-    """Take a step per batch. Also returns each batch's outputs: (step, batch, output)."""
+    """One member's step on one batch. Also returns its outputs: (batch, output)."""
+    frozen, settings, seed = fixed
+    inputs, labels = (
+        table.at[batch.rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        for table in (data.inputs, data.labels)
+    )
+    truth, row_weights, real = split_labels(labels)
 
-    def loss(named: Tree, batch: Batches) -> tuple[jax.Array, jax.Array]:
-        inputs, labels = (
-            table.at[batch.rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            for table in (data.inputs, data.labels)
-        )
-        truth, row_weights, real = split_labels(labels)
+    def key() -> jax.Array:
+        return jax.random.fold_in(jax.random.key(seed), batch.number.astype(jnp.uint32))
 
-        def key() -> jax.Array:
-            return jax.random.fold_in(jax.random.key(seed), batch.number.astype(jnp.uint32))
-
+    def loss(named: Tree) -> tuple[jax.Array, jax.Array]:
         activation = partial(_activate_in_training, key, settings.dropout)
         outputs = forward(jnp, structure.layers, fold({**named, **frozen}), inputs, activation)
         losses = row_measure(jnp, structure.loss, structure.link, outputs, truth, data.constants)
         return jnp.sum(losses * row_weights) / jnp.maximum(jnp.sum(real), 1.0), outputs
 
-    def step(state: State, batch: Batches) -> tuple[State, jax.Array]:
-        named, outputs = jax.grad(loss, has_aux=True)(split_joined(structure, state.weights), batch)
-        named = optimisers.clip(
-            named, settings, by_norm=structure.clips_norm, by_value=structure.clips_value
+    named, outputs = jax.grad(loss, has_aux=True)(split_joined(structure, state.weights))
+    named = optimisers.clip(
+        named, settings, by_norm=structure.clips_norm, by_value=structure.clips_value
+    )
+    gradients = dict(_join(structure, named))
+    directions, velocities = {}, {}
+    for name in structure.orthogonal:
+        directions[name], velocities[name] = optimisers.muon(
+            gradients.pop(name), state.velocities[name], settings.momentum
         )
-        gradients = dict(_join(structure, named))
-        directions, velocities = {}, {}
-        for name in structure.orthogonal:
-            directions[name], velocities[name] = optimisers.muon(
-                gradients.pop(name), state.velocities[name], settings.momentum
-            )
-        transform = optimisers.direction(structure.optimiser, settings, batch.number)
-        others, moments = transform.update(gradients, state.moments)
-        weights = optimisers.descend(state.weights, directions | others, settings, batch.pace)
-        return State(weights, moments, velocities), outputs
-
-    return jax.lax.scan(step, state, batches)
+    transform = optimisers.direction(structure.optimiser, settings, batch.number)
+    others, moments = transform.update(gradients, state.moments)
+    weights = optimisers.descend(state.weights, directions | others, settings, batch.pace)
+    return State(weights, moments, velocities), outputs
 
 
-def _train_pack(structure: Structure, *arguments: Any) -> tuple[State, jax.Array]:
-    *of_members, data = arguments
+def _train_chunk(
+    structure: Structure, state: State, fixed: Fixed, batches: Batches, data: Data
+) -> tuple[State, jax.Array]:
+    """Take a step per batch. Also returns the outputs: (step, member, batch, output)."""
+    if len(fixed.seeds) > 1:
+        step = jax.vmap(partial(_step, structure, data), (0, 0, Batches(0, 0, None)))
+        return jax.lax.scan(partial(step, fixed), state, batches)
 
-    def train(of_member: Any) -> tuple[State, jax.Array]:
-        return _train_member(structure, *of_member, data)  # type: ignore[call-arg]
+    def train_alone(state: State, fixed: Fixed, batches: Batches, data: Data) -> Any:
+        return jax.lax.scan(partial(_step, structure, data, fixed), state, batches)
 
-    if len(of_members[3]) > 1:
-        return jax.vmap(train)(of_members)
     # Without a `member` axis, XLA picks faster kernels.
-    alone = jax.tree.map(lambda leaf: leaf[0], of_members)
-    state, outputs = jax.jit(train)(alone) if structure.tiny else train(alone)
+    state, fixed = jax.tree.map(lambda leaf: leaf[0], (state, fixed))
+    batches = Batches(batches.rows[:, 0], batches.pace[:, 0], batches.number)
     if structure.tiny:
+        state, outputs = jax.jit(train_alone)(state, fixed, batches, data)
         # Asks XLA to emit the whole loop as one function. Otherwise, a tiny network spends
         # most of its time between kernels. Where XLA ignores the request, only speed changes.
-        outputs = set_xla_metadata(outputs, xla_cpu_small_call="true", inlineable="false")
-    stacked: tuple[State, jax.Array] = jax.tree.map(lambda leaf: leaf[None], (state, outputs))
-    return stacked
+        outputs = _mark(outputs, xla_cpu_small_call="true", inlineable="false")
+    else:
+        state, outputs = train_alone(state, fixed, batches, data)
+    return jax.tree.map(lambda leaf: leaf[None], state), outputs[:, None]
 
 
 class Program:
@@ -173,7 +179,7 @@ class Program:
                 "xla_cpu_experimental_ynn_fusion_type": library,
             }
         self._jitted = jax.jit(
-            partial(_train_pack, structure), donate_argnums=0, compiler_options=options
+            partial(_train_chunk, structure), donate_argnums=0, compiler_options=options
         )
         self._compiled: dict[object, Any] = {}
         self._lock = threading.Lock()

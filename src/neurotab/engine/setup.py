@@ -89,7 +89,7 @@ def _settings(structure: Structure, recipe: Recipe, names: Sequence[str]) -> Set
 
 
 def build_state(structure: Structure, weights: Mapping[str, Floats]) -> State:
-    """The state before the first step. Built in NumPy, as each eager JAX operation would compile."""
+    """The state before the first step. Built in NumPy, as each eager JAX call would compile."""
     laid_out = dict(weights)
     members = len(weights["bias0"])
     parts = [laid_out.pop(name).reshape(members, -1) for name, _ in structure.joined]

@@ -2,6 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from neurotab.base.arrays import Array, Namespace, Tensor
 from neurotab.features.imputation import impute
@@ -10,8 +13,8 @@ from neurotab.features.imputation import impute
 GAP = math.inf
 UNSEEN = -1.0
 # A wild value at scoring time must not overflow float32 inside the network.
-_FARTHEST = 1e6
-_SOFT_LIMIT = 3.0
+_LOWEST, _HIGHEST = np.array(-1e6), np.array(1e6)
+SOFTNESS = 1 / 3.0**2
 _DAYS_PER_YEAR = 365.2425
 DATE_PARTS = ("season sine", "season cosine", "weekday", "hour")
 
@@ -65,26 +68,25 @@ class Scaler:
 
     def scale(self, xp: Namespace, scalars: Array) -> Array:
         """(row, scalar) with gaps -> (row, scalar) without."""
-        scalars = straighten(xp, scalars, self.log_unit, self.rooted)
+        if self._straightens:
+            scalars = straighten(xp, scalars, self.log_unit, self.rooted)
         gaps = xp.isnan(scalars)
         scaled = (scalars - xp.asarray(self.centre)) / xp.asarray(self.spread)
         scaled = xp.where(gaps, xp.asarray(self.fill), scaled)
-        farthest = xp.asarray(self.softness * 0 + _FARTHEST)
-        scaled = xp.minimum(xp.maximum(scaled, -farthest), farthest)
+        scaled = xp.minimum(xp.maximum(scaled, xp.asarray(_LOWEST)), xp.asarray(_HIGHEST))
         if self.precision is not None and self.mean is not None:
             wanted = gaps & xp.asarray(self.imputed)
             scaled = impute(xp, scaled, wanted, self.mean, self.precision)
         return scaled / xp.sqrt(1.0 + scaled * scaled * xp.asarray(self.softness))
 
-
-SOFTNESS = 1 / _SOFT_LIMIT**2
+    @cached_property
+    def _straightens(self) -> bool:
+        return bool(self.log_unit.any() or self.rooted.any())
 
 
 def straighten(xp: Namespace, scalars: Array, log_unit: Tensor, rooted: Tensor) -> Array:
     """Take logarithms and roots of the chosen columns, mirrored for negative values."""
     logged = log_unit > 0
-    if not logged.any() and not rooted.any():
-        return scalars
     size = xp.abs(scalars)
     if rooted.any():
         size = xp.where(xp.asarray(rooted), xp.sqrt(size), size)
@@ -109,6 +111,11 @@ class Flags:
 
     def read(self, xp: Namespace, values: Array) -> Array:
         """(row, column) -> (row, flag)."""
+        if xp is np and self._are_plain:
+            # Most rows have no gap and no new category, and need half the operations.
+            cells = _pick(xp, values, self.columns)
+            if np.count_nonzero(cells >= self._lowest_known) == cells.size:
+                return (cells == self.equals).astype(np.float32)
         gaps = xp.isnan(values)
         unknown = xp.asarray(self.of_category) & (
             (values == UNSEEN) | (gaps & xp.asarray(~self.had_gaps))
@@ -121,6 +128,14 @@ class Flags:
             + unknowns * xp.asarray(self.neutral)
             + xp.asarray(self.off)
         )
+
+    @cached_property
+    def _are_plain(self) -> bool:
+        return bool((self.rise == 1).all() and not self.off.any())
+
+    @cached_property
+    def _lowest_known(self) -> Tensor:
+        return np.where(self.of_category[self.columns], 0.0, -np.inf)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,4 +164,6 @@ class Encoder:
 
 
 def _pick(xp: Namespace, matrix: Array, columns: Tensor) -> Array:
+    if xp is np:
+        return matrix.take(columns, axis=1)  # the function costs one row three times as much
     return xp.take(matrix, xp.asarray(columns), axis=1)

@@ -4,7 +4,10 @@ A network with smooth inputs needs many rows to learn a sharp edge. Given a step
 it needs few. Target-aware bins are from Gorishniy, Rubachev and Babenko (2022).
 """
 
-from dataclasses import dataclass
+import hashlib
+import threading
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -49,12 +52,38 @@ class Bins:
 
 
 def split_gains(bins: Bins, chosen: Bools, targets: Floats) -> Floats:
-    """For each bin, how much squared error the trees removed, beyond chance, by cutting above it.
+    """For each bin, the squared error that the trees removed, beyond chance, by cutting above it.
 
     `chosen` (row,) picks the rows to learn from, and `targets` is (row, output).
     """
-    cells = bins.of_cell[:, chosen]
-    residuals = (targets[chosen] - targets[chosen].mean(axis=0)).T.astype(np.float64)
+    cells = np.compress(chosen, bins.of_cell, axis=1)
+    residuals = np.ascontiguousarray((targets[chosen] - targets[chosen].mean(axis=0)).T, np.float64)
+    # Several recipes ask the same question of each fold, often at the same moment.
+    digest = hashlib.sha256(cells.data)
+    digest.update(residuals.data)
+    with _answers_lock:
+        answer = _answer(digest.digest(), cells.shape, len(bins.inputs))
+    with answer.lock:
+        if answer.gains is None:
+            answer.gains = _boost(bins, cells, residuals)
+        return answer.gains
+
+
+@dataclass
+class _Answer:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    gains: Floats | None = None
+
+
+_answers_lock = threading.Lock()
+
+
+@lru_cache(maxsize=32)
+def _answer(*_question: object) -> _Answer:
+    return _Answer()
+
+
+def _boost(bins: Bins, cells: Ints, residuals: Floats) -> Floats:
     kept = _screen(cells, bins.inputs, residuals)
     # Renumber the kept inputs' bins, so that histograms have no empty stretches.
     kept_bins = np.flatnonzero(np.isin(bins.inputs, kept))

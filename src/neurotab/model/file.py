@@ -105,7 +105,7 @@ def _check_size(path: Path) -> None:
 
 
 def _try_out(model: TrainedModel) -> None:
-    """Score the extremes of every column, so that parts which do not fit fail here and not later."""
+    """Score the extremes of every column, so that parts which do not fit fail here, not later."""
     last_levels = [len(column.levels) - 1.0 for column in model.used_columns]
     predicted = model.predictor.predict(np.array([last_levels, [np.nan] * len(last_levels)]))
     width = len(model.target.labels) or 1

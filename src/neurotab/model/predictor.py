@@ -13,6 +13,7 @@ from neurotab.network.head import Head, softmax
 from neurotab.network.pack import Pack
 from neurotab.table import Task
 
+_SIDES, _LARGEST_EXPONENT = np.array([1.0, -1.0]), np.array(700.0)
 _ENCODED_CELLS = 100_000
 # Multiplications below which starting threads costs more than it saves.
 _WORTH_THREADS = 30_000_000
@@ -29,7 +30,8 @@ class Calibration:
 
     def apply(self, xp: Namespace, blended: Array) -> Array:
         """float64 (row, output) -> (row, class) or (row, 1)."""
-        blended = blended * self.sharpness
+        if self.sharpness != 1:
+            blended = blended * self.sharpness
         if self.offsets is not None:
             blended = blended + xp.asarray(self.offsets)
         if self.task == "regression":
@@ -39,13 +41,14 @@ class Calibration:
         if self.task == "multiclass":
             return softmax(xp, blended)
         # Each class from its own side, so that a tiny probability keeps its digits.
-        against = blended * xp.asarray(np.array([1.0, -1.0]))
-        return 1.0 / (1.0 + xp.exp(xp.where(against < 700.0, against, 700.0)))
+        against = xp.minimum(blended * xp.asarray(_SIDES), xp.asarray(_LARGEST_EXPONENT))
+        return 1.0 / (1.0 + xp.exp(against))
 
 
 def unscale(xp: Namespace, head: Head, outputs: Array) -> Array:
     """A pack's prediction in the units in which packs are blended: logits, or the target's own."""
-    return xp.astype(outputs, xp.float64) * head.spread + head.centre
+    outputs = xp.astype(outputs, xp.float64)
+    return outputs if head.spread == 1 and not head.centre else outputs * head.spread + head.centre
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +75,9 @@ class Predictor:
         for part in self.parts:
             pack, own = part.pack, inputs[part.encoder]
             outputs = pack.predict_many(own) if xp is np else pack.predict(xp, own)
-            weighted = unscale(xp, pack.head, outputs) * part.share
+            weighted = unscale(xp, pack.head, outputs)
+            if part.share != 1:
+                weighted *= part.share
             blended = weighted if blended is None else blended + weighted
         return self.calibration.apply(xp, blended)
 

@@ -5,8 +5,12 @@ Weights are one member's, or carry a leading `member` axis, which the outputs th
 
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+
 from neurotab.base.arrays import Array, Namespace
 from neurotab.network.recipe import Layer
+
+_ZERO = np.zeros((), np.float32)
 
 Weights = Mapping[str, Array]
 Activate = Callable[[Namespace, int, Layer, Weights, Array], Array]
@@ -21,7 +25,7 @@ def activate(xp: Namespace, index: int, layer: Layer, weights: Weights, x: Array
     """Apply the activation of hidden layer `index`."""
     match layer.activation:
         case "relu":
-            return xp.maximum(x, xp.asarray(0.0, dtype=xp.float32))
+            return xp.maximum(x, xp.asarray(_ZERO))
         case "silu":
             half = x * 0.5
             return xp.tanh(half) * half + half
@@ -76,7 +80,7 @@ def forward(
 
 
 def fold(weights: Weights) -> dict[str, Array]:
-    """Multiply gates and frequencies into their matrices: from the form that trains to `forward`'s."""
+    """From the form that trains to `forward`'s: gates and frequencies go into their matrices."""
     folded = dict(weights)
     if "gates" not in folded:
         return folded

@@ -67,7 +67,7 @@ class Head:
         return ((truth - self.centre) / self.spread).astype(np.float32)
 
     def guess(self, targets: Floats) -> Floats:
-        """The (output,) that suits these scaled targets (row, output) when nothing else is known."""
+        """The (output,) that suits scaled `targets` (row, output) when nothing else is known."""
         if self.link not in ("sigmoid", "softmax"):
             return np.zeros(self.outputs)
         logs = np.log(targets.sum(axis=0) + 1)
@@ -84,7 +84,8 @@ class Head:
         """What `row_measure` needs to know, as an array, so that programs need not."""
         knots = () if self.knots is None else self.knots
         largest = float(np.finfo(np.float32).max)
-        return np.clip([self.centre, self.spread, *knots], -largest, largest).astype(np.float32)
+        constants: Floats = np.clip([self.centre, self.spread, *knots], -largest, largest)
+        return constants.astype(np.float32)
 
 
 def check_fit(metric: Metric, target: Target, truth: Floats) -> None:

@@ -60,7 +60,8 @@ class Pack:
         """(row, input) -> (row, output): the members' average logits, or scaled number."""
         weights = self.weights if xp is np else {k: xp.asarray(w) for k, w in self.weights.items()}
         decoded = self.head.decode(xp, forward(xp, self.recipe.layers, weights, inputs))
-        return xp.sum(decoded, axis=0) / self.members
+        members = self.members
+        return decoded[0, ...] if members == 1 else xp.sum(decoded, axis=0) / members
 
     def predict_many(self, inputs: Floats) -> Floats:
         """`predict` in NumPy, a cacheful of rows at a time."""

@@ -37,7 +37,7 @@ class Output(Spec):
     """The last layer. Its size and activation follow from the task."""
 
     initialiser: Initialiser = "glorot_uniform"
-    skip: bool = False
+    skip: bool = False  # adds a linear path straight from the inputs
 
 
 class Embedding(Spec):
@@ -45,11 +45,11 @@ class Embedding(Spec):
 
     ramps: _CountOrNone = 0  # per number
     waves: _CountOrNone = 0  # per number
-    frequency: _Positive = 0.3
+    frequency: _Positive = 0.3  # the deviation of the waves' starting frequencies
     steps: _CountOrNone = 0  # in all
-    focus: Annotated[float, Field(ge=0, le=1)] = 0.0
-    step_gate: float = 1.0
-    input_gate: float = 1.0
+    focus: Annotated[float, Field(ge=0, le=1)] = 0.0  # how far trees set the inputs' first gates
+    step_gate: _NonNegative = 1.0  # where the most useful step's gate starts
+    input_gate: _NonNegative = 1.0
 
 
 class Optimiser(Spec):
@@ -102,8 +102,7 @@ class Training(Spec):
 class Recipe(Spec):
     """A network and how to train it.
 
-    >>> Recipe(layers=[Layer(units=6), Layer(units=6)], training=Training(epochs=50)).training.epochs
-    50.0
+    For example: `Recipe(layers=[Layer(units=6), Layer(units=6)], training=Training(epochs=50))`.
     """
 
     name: str = "custom"

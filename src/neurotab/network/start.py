@@ -18,6 +18,7 @@ FROZEN = frozenset({"kernel_ramp", "bias_ramp", "ramp_floor", "wave_inputs"})
 # Past this many numbers, only those that the trees found most useful get ramps and waves.
 _MOST_EMBEDDED = 64
 _NARROWEST_RAMP = 1e-4
+_IDLE_RAMP = (0, 2e6, 3e6)
 # The deviation of a standard normal cut off at ±2, which Keras's initialisers make up for.
 _TRUNCATED_DEVIATION = 0.87962566103423978
 
@@ -110,11 +111,11 @@ def _start_embedding(
     rng: np.random.Generator,
 ) -> dict[str, Floats]:
     width = sample.shape[1]
-    usefulness = np.zeros(width)
+    usefulness: Floats = np.zeros(width)
     if bins is not None and gains is not None:
-        usefulness = np.bincount(bins.inputs, gains, width)
+        usefulness = np.bincount(bins.inputs, gains, width).astype(np.float64)
     embedded = np.sort(np.argsort(-usefulness[:numbers], kind="stable")[:_MOST_EMBEDDED])
-    gates = [
+    gates: list[Floats] = [
         embedding.input_gate * (1 - embedding.focus + embedding.focus * _prominence(usefulness))
     ]
     weights: dict[str, Floats] = {}
@@ -147,9 +148,6 @@ def _start_embedding(
     return weights | {"gates": np.concatenate(gates)}
 
 
-_IDLE_RAMP = (0, 2e6, 3e6)
-
-
 def _prominence(gains: Floats) -> Floats:
     """1 for the largest gain, falling slowly to 0 for none."""
     prominence: Floats = (gains / (gains.max() or 1.0)) ** 0.25
@@ -170,4 +168,4 @@ def _quantile_ramps(
 
 def _selector(sources: Ints, numbers: int) -> Floats:
     """(number, feature): a product with it copies each feature's number, faster than indexing."""
-    return (np.arange(numbers)[:, None] == sources).astype(np.float64)
+    return np.asarray(np.arange(numbers)[:, None] == sources, np.float64)

@@ -93,7 +93,7 @@ def _least_squares(predictions: Floats, rows: Rows) -> tuple[Floats, Floats]:
     truth, centred = (rows.truth - mean) / unit, (predictions - mean) / unit
     errors = np.square(centred - truth) @ rows.weights / rows.weights.sum()
     sound = errors <= _WILD * errors.min()
-    packs = np.count_nonzero(sound)
+    packs = int(sound.sum())
     weighted = centred[sound] * rows.weights
     pull = _PULL * max(errors.min(), 1e-9)
     curvature = weighted @ centred[sound].T + pull * np.eye(packs)

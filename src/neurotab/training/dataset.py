@@ -131,8 +131,8 @@ def build_dataset(table: Table, options: Options) -> Dataset:
         # Typed afresh, so that not even a list of categories comes from the test rows.
         typed = type_columns(labelled.table, target, claimed | unused_reasons(typed), options)
 
-    folds = splits.assign_folds(labelled.truth, groups, min(FOLDS, groups.max() + 1), options.seed)
     periods = _periods(labelled.table, groups, share, options) if options.time else None
+    folds = _deal(labelled.truth, groups, periods, options)
     columns, values, truth = typed.columns, typed.values, labelled.truth
     labels, used = (truth, labelled.weights, folds), _used(columns)
     kept: Ints | slice = slice(None)
@@ -187,6 +187,20 @@ def build_dataset(table: Table, options: Options) -> Dataset:
 
 def _used(columns: tuple[Column, ...]) -> list[Column]:
     return [column for column in columns if column.kind != "unused"]
+
+
+def _deal(
+    truth: Floats, groups: Ints, periods: tuple[Bools, Bools] | None, options: Options
+) -> Ints:
+    """Each row's fold. The groups of the earlier period fill every fold by themselves."""
+    # With twice the folds, each network sees nine tenths of the rows instead of four fifths.
+    count = 2 * FOLDS if options.effort == "best" else FOLDS
+    if periods is None:
+        return splits.assign_folds(truth, groups, min(count, groups.max() + 1), options.seed)
+    folds, is_early = np.zeros(len(truth), np.intp), np.isin(groups, groups[periods[0]])
+    for part in filter(np.any, (is_early, ~is_early)):
+        folds[part] = _deal(truth[part], splits.dense(groups[part]), None, options)
+    return folds
 
 
 def _split(

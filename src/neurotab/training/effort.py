@@ -29,6 +29,7 @@ _BUDGETS: dict[Effort, _Budget] = {
         ("default-gentle", "best-brief", "best-cautious"),
     ),
 }
+_SMALL_ROWS = 5000
 # The recipes' epochs suit tables up to this size. Larger ones need fewer passes.
 _USUAL_ROWS = 8000
 _FALL_OF_EPOCHS = 0.3
@@ -40,7 +41,7 @@ _LONG_TAIL = 0.5
 def plan(effort: Effort, dataset: Dataset) -> list[Recipe]:
     """The recipes to train, with epochs, rates and loss fitted to the table."""
     budget = _BUDGETS[effort]
-    names = budget.recipes + budget.for_small_tables * (len(dataset.source) <= _USUAL_ROWS)
+    names = budget.recipes + budget.for_small_tables * (len(dataset.source) <= _SMALL_ROWS)
     return [_fit_to(dataset, load_recipe(name), budget.share_of_epochs) for name in names]
 
 
@@ -59,7 +60,7 @@ def _fit_to(dataset: Dataset, recipe: Recipe, share: float) -> Recipe:
 def calm(recipe: Recipe, steps: float) -> Recipe:
     """Lower the rates and penalties for a long run.
 
-    Decay makes a network forget all but its last few hundred steps, which would waste a large table.
+    Decay makes a network forget all but its last few hundred steps, which wastes a large table.
     """
     if steps <= _MOST_STEPS:
         return recipe

@@ -24,8 +24,8 @@ class Labelled:
     @cached_property
     def weights(self) -> Floats:
         """With mean 1 over just these rows, so that other rows' weights cannot reach them."""
-        shares = self.given_weights / self.given_weights.max(initial=0.0)
-        return shares / (shares.mean() if len(shares) else 1.0)
+        shares: Floats = self.given_weights / self.given_weights.max(initial=0.0)
+        return shares / (float(shares.mean()) if len(shares) else 1.0)
 
     def take(self, rows: Ints | Bools) -> "Labelled":
         """The chosen rows."""

@@ -43,7 +43,7 @@ class Workers:
         self.progress(stage, 0.0)
         results: list[list[Result]] = [[] for _ in jobs]
         # More threads than cores, so that a job which waits for another's compiling wastes none.
-        with single_threaded_blas(), ThreadPoolExecutor(2 * core_count()) as threads:
+        with single_threaded_blas(), ThreadPoolExecutor(3 * core_count()) as threads:
             futures = {}
             # The longest first, so that no core is left alone with one at the end.
             for index in sorted(range(len(jobs)), key=lambda index: -costs[index]):
