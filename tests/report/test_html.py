@@ -23,7 +23,7 @@ from neurotab.model.trained import Finding
 from neurotab.network.library import recipe_toml
 from neurotab.report import html
 from neurotab.report.html.charts import axis
-from neurotab.report.html.figures import score_charts
+from neurotab.report.html.figures import effect_views, score_charts
 from neurotab.table import Column
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
@@ -168,6 +168,14 @@ def test_a_model_without_summaries_shows_the_rest_and_claims_no_checks(models):
     text = text_of(html.report_page(bare))
     assert "confusion matrix" in text
     assert not any(absent in text for absent in ("ROC", "What drives", "found nothing", "None"))
+
+
+def test_bars_of_predicted_numbers_start_from_zero(models):
+    trained = models["regression"].trained
+    category = next(effect for effect in trained.drivers.effects if effect.column == MATHS)
+    effect = replace(category, predicted={"y": (-2.0, 0.0, 8.0)})
+    (bars,) = effect_views([effect], trained.target)
+    assert [row[2:] for row in bars.rows] == [(0, 20), (20, 0), (20, 80)]
 
 
 def test_leaks_come_before_the_verdict_and_other_findings_after_it(models):

@@ -25,7 +25,7 @@ class Bars:
 
     title: str
     caption: str
-    rows: list[tuple[str, str, float]]  # the value, its figure, and the bar's length of 100
+    rows: list[tuple[str, str, float, float]]  # value, figure, and the bar's start and length in %
 
 
 def score_charts(curves: Curves, target: Target) -> list[Chart]:
@@ -186,10 +186,16 @@ def _effect(effect: Effect, target: Target, scale: Axis) -> Chart | Bars | Grid:
             (name, [Cell(f"{share:.0%}", share) for share in shares])
             for name, *shares in zip(effect.labels, *effect.predicted.values(), strict=True)
         ]
-        return Grid.of(effect.column, "Probability of each class", [*effect.predicted], rows)
+        is_all = len(effect.predicted) == len(target.classes)
+        caption = f"Probability of {'each class' if is_all else 'the classes that move most'}"
+        return Grid.of(effect.column, caption, [*effect.predicted], rows)
     (curve,) = effect.predicted.values()
     reach = axis("", (0.0, scale.low, scale.high))
-    bars = [(name, show(y), reach.place(y)) for name, y in zip(effect.labels, curve, strict=True)]
+    zero = reach.place(0.0)
+    bars = [
+        (name, show(y), min(zero, reach.place(y)), abs(reach.place(y) - zero))
+        for name, y in zip(effect.labels, curve, strict=True)
+    ]
     return Bars(title=effect.column, caption=scale.title, rows=bars)
 
 
@@ -212,5 +218,6 @@ def _effect_chart(effect: Effect, target: Target, scale: Axis, places: list[int]
         if effect.positions[-1] is None:
             figure = percent(curve[-1]) if target.classes else amount(curve[-1])
             blanks.append(f"{figure} for {label(name)}" if is_many else figure)
-    caption = f"Where it is blank: {', '.join(blanks)}." if blanks else ""
+    # A word between two figures keeps a right-to-left name from swapping them.
+    caption = f"Where it is blank: {' and '.join(blanks)}." if blanks else ""
     return Chart(title=effect.column, caption=caption, x=x, y=scale, series=series)

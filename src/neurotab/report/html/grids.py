@@ -61,7 +61,9 @@ def confusion_view(confusion: Confusion) -> Grid | Mistakes:
     shares = counts / np.where(sizes, sizes, 1)[:, None]
     if len(labels) > _MOST_CLASSES:
         found = shares.diagonal()
-        hardest = [at for at in np.lexsort((-sizes, found)) if sizes[at]][:_LISTED]
+        hardest = [at for at in np.lexsort((-sizes, found)) if sizes[at] and found[at] < 1][
+            :_LISTED
+        ]
         return Mistakes(
             commonest_mistakes(confusion, _LISTED),
             [(labels[at], cell_count(sizes[at]), percent(found[at])) for at in hardest],
