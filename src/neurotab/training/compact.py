@@ -16,6 +16,7 @@ from neurotab.model.predictor import Part, Predictor
 from neurotab.network.head import Head
 from neurotab.network.library import load_recipe
 from neurotab.training.dataset import Dataset
+from neurotab.training.effort import share_of_epochs
 from neurotab.training.workers import Workers
 
 _FEWEST_ROWS, _MOST_CELLS = 60_000, 30_000_000
@@ -71,6 +72,9 @@ def _lesson(
     truth = answers if dataset.target.task == "multiclass" else answers[:, -1]
     rows = Rows(values, truth, real.weights[origins], np.zeros(count, np.intp))
     recipe = load_recipe("compact")
+    share = min(1.0, share_of_epochs(count) / share_of_epochs(_FEWEST_ROWS))
+    training = recipe.training.model_copy(update={"epochs": round(recipe.training.epochs * share)})
+    recipe = recipe.model_copy(update={"training": training})
     return Job(
         runs=(Run(recipe=recipe, held_out=(1,), seed=seed),),
         source=rows,

@@ -14,7 +14,7 @@ from neurotab.training.options import Effort
 class _Budget(NamedTuple):
     recipes: tuple[str, ...]
     for_small_tables: tuple[str, ...] = ()  # where noise is the limit, and a recipe costs little
-    share_of_epochs: float = 1.0
+    share: float = 1.0  # of each recipe's epochs
 
 
 # Compiling a shape of network costs as much as training it on 10,000 rows, so `fast` keeps to one
@@ -22,7 +22,7 @@ class _Budget(NamedTuple):
 _FAST = ("default-sparse", "default-sharp")
 _NORMAL = (*_FAST, "default-wavy", "default-smooth")
 _BUDGETS: dict[Effort, _Budget] = {
-    "fast": _Budget(_FAST, share_of_epochs=0.7),
+    "fast": _Budget(_FAST, share=0.7),
     "normal": _Budget(_NORMAL, ("default-gentle",)),
     "best": _Budget(
         (*_NORMAL, "best-rules", "best-sharp", "best-wavy"),
@@ -30,9 +30,9 @@ _BUDGETS: dict[Effort, _Budget] = {
     ),
 }
 _SMALL_ROWS = 5000
-# The recipes' epochs suit tables up to this size. Larger ones need fewer passes.
-_USUAL_ROWS = 8000
-_FALL_OF_EPOCHS = 0.3
+# (rows, power): past each size, the epochs fall as one more power of the rows. A recipe of 20
+# epochs makes 12 passes over 40,000 rows, 2.4 over a million, and 0.7 over ten million.
+_FALLS_OF_EPOCHS = ((8000, 0.3), (64_000, 0.25))
 # The recipes' rates suit runs between these numbers of steps.
 _FEWEST_STEPS, _MOST_STEPS = 150, 1200
 _LONG_TAIL = 0.5
@@ -42,22 +42,27 @@ def plan(effort: Effort, dataset: Dataset) -> list[Recipe]:
     """The recipes to train, with epochs, rates and loss fitted to the table."""
     budget = _BUDGETS[effort]
     names = budget.recipes + budget.for_small_tables * (len(dataset.source) <= _SMALL_ROWS)
-    return [_fit_to(dataset, load_recipe(name), budget.share_of_epochs) for name in names]
+    return [_fit_to(dataset, load_recipe(name), budget.share) for name in names]
+
+
+def share_of_epochs(rows: int) -> float:
+    """How much of a recipe's epochs a table of this size needs."""
+    return math.prod(min(1.0, (size / rows) ** power) for size, power in _FALLS_OF_EPOCHS)
 
 
 def _fit_to(dataset: Dataset, recipe: Recipe, share: float) -> Recipe:
     rows = len(dataset.source)
     steps_per_epoch = math.ceil(0.8 * rows / auto_batch_size(rows))
-    epochs = recipe.training.epochs * share * min(1.0, (_USUAL_ROWS / rows) ** _FALL_OF_EPOCHS)
+    epochs = recipe.training.epochs * share * share_of_epochs(rows)
     epochs = max(epochs, _FEWEST_STEPS / steps_per_epoch)
     epochs = round(epochs, 0 if epochs > 5 else 1)
     training = {"epochs": epochs, "loss": _loss(dataset, recipe)}
-    return calm(recipe, epochs * steps_per_epoch).model_copy(
+    return _calm(recipe, epochs * steps_per_epoch).model_copy(
         update={"training": recipe.training.model_copy(update=training)}
     )
 
 
-def calm(recipe: Recipe, steps: float) -> Recipe:
+def _calm(recipe: Recipe, steps: float) -> Recipe:
     """Lower the rates and penalties for a long run.
 
     Decay makes a network forget all but its last few hundred steps, which wastes a large table.
