@@ -50,3 +50,12 @@ def find_copies(values: Floats | StoredValues) -> Ints | None:
     # Related columns also agree more than independent ones would, but then in large crowds.
     is_beyond_chance = expected < 0.01 or (observed > 1.5 * expected and rows <= 4 * distinct)
     return codes if is_beyond_chance and distinct >= 10 else None
+
+
+def recurring_share(copies: Ints) -> float:
+    """How often a new row will be a copy of one of these: as often as one of these is (Good, 1953).
+
+    It is 0 where most rows have a copy: that comes from pasting a file twice, not from its source.
+    """
+    share = float(np.mean(np.bincount(copies)[copies] > 1))
+    return share if share < 0.5 else 0.0

@@ -36,6 +36,7 @@ class Job:
     encoder: CrossEncoder
     head: Head
     device: Device = "auto"
+    recurring: float = 0.0  # the share of new rows expected to be copies of training rows
     spreads: bool = False  # a thread for each member, for a machine with cores to spare
 
 

@@ -10,7 +10,7 @@ from neurotab.base.arrays import Floats
 from neurotab.engine.feed import split_labels
 from neurotab.engine.job import Job, Result, Run
 from neurotab.network.forward import fold, forward
-from neurotab.network.head import row_measure
+from neurotab.network.head import row_measure, without_freaks
 from neurotab.network.pack import History, Pack
 from neurotab.network.recipe import Metric
 
@@ -20,6 +20,8 @@ _TRAINING_CELLS = 16_000
 _ROWS_AT_ONCE = 512
 # A run has blown up if its loss is this many times that of outputs which are all zero.
 _HOPELESS_RATIO = 20.0
+# Among a member's totals, the one by which checkpoints are compared.
+_JUDGED = "judged"
 
 
 class Monitor:
@@ -38,6 +40,8 @@ class Monitor:
         self._watched = "mse" if job.head.loss in ("poisson", "binned") else "loss"
         if self._watched == "mse":
             self._metrics["mse"] = "mse"
+        # A pack of one stops where Keras would.
+        self._is_robust = len(run.held_out) > 1 and self._metrics[self._watched] == "mse"
 
         self._validation = []  # per member: inputs, scaled truth, weights
         for held_out in run.held_out:
@@ -86,16 +90,19 @@ class Monitor:
             for name, figure in figures.items():
                 curves.setdefault(name, []).append(self._in_user_units(name, figure))
 
-        improved = validated.get(self._watched, -epoch) < self._best_loss
+        # Each member's part of the loss to expect on new rows, some of which it may have seen.
+        recurring = self._job.recurring
+        expected = np.array([totals[_JUDGED] for totals in by_member]) / self._validation_weight
+        expected = (1 - recurring) * expected + recurring * trained[self._watched] / len(outputs)
+        loss = float(expected.sum()) if by_member else -epoch
+        improved = loss < self._best_loss
         if improved:
-            self._best_loss, self._best_epoch = validated.get(self._watched, -epoch), epoch
+            self._best_loss, self._best_epoch = loss, epoch
         if improved or not training.keeps_best:
             self._kept, self._kept_epoch = weights, epoch
             self._kept_loss = min(trained["loss"], validated.get("loss", math.inf))
         if training.keeps_best and len(by_member) > 1:
-            self._keep_for_others(
-                weights, np.array([totals[self._watched] for totals in by_member])
-            )
+            self._keep_for_others(weights, expected)
         else:
             self._kept_by_others = self._kept
         self.finished = epoch - self._best_epoch >= (training.patience or math.inf)
@@ -138,11 +145,17 @@ class Monitor:
         for index, (inputs, truth, row_weights) in enumerate(self._validation):
             own = {name: weight[index] for name, weight in weights.items()}
             step = max(_ROWS_AT_ONCE, 100_000 // max(w.shape[-1] for w in own.values()))
-            outputs = [
+            parts = [
                 forward(np, self._run.recipe.layers, own, inputs[start : start + step])
                 for start in range(0, max(len(inputs), 1), step)
             ]
-            by_member.append(self._totals(np.concatenate(outputs), truth, row_weights))
+            outputs, head = np.concatenate(parts), self._head
+            totals = self._totals(outputs, truth, row_weights)
+            totals[_JUDGED] = totals[self._watched]
+            if self._is_robust:
+                errors = row_measure(np, "mse", head.link, outputs, truth, head.constants)
+                totals[_JUDGED] = float(errors @ without_freaks(errors, row_weights))
+            by_member.append(totals)
         return by_member
 
     def _totals(self, outputs: Floats, truth: Floats, weights: Floats) -> dict[str, float]:

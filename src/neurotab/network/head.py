@@ -16,6 +16,8 @@ Link = Literal["sigmoid", "softmax", "identity", "log", "bins"]
 
 _KERAS_EPSILON = 1e-7
 _BINS = 16
+# A freak row has over this many times the mean squared error, and over this share of the total.
+_FREAK_RATIO, _FREAK_SHARE = 16.0, 0.02
 _LARGEST_LOG = 20.0
 
 
@@ -102,6 +104,17 @@ def check_fit(metric: Metric, target: Target, truth: Floats) -> None:
             f"The recipe uses {metric}, which needs a target without negative values, but "
             f'{target.name!r} has {truth.min():g}. Use "mse" or "mae".'
         )
+
+
+def without_freaks(squared_errors: Floats, weights: Floats) -> Floats:
+    """Row weights under which no single row holds much of the squared error.
+
+    Otherwise, two freak rows would choose the checkpoints and the blend for all the others.
+    """
+    ratio = max(_FREAK_RATIO, _FREAK_SHARE * len(weights))
+    limit = ratio * (squared_errors @ weights) / (weights.sum() or 1.0)
+    capped: Floats = weights * (limit / np.maximum(squared_errors, limit) if limit > 0 else 1.0)
+    return capped
 
 
 def softmax(xp: Namespace, logits: Array) -> Array:

@@ -11,6 +11,7 @@ from neurotab.analysis.held_out import HeldOut
 from neurotab.base.arrays import Floats
 from neurotab.features.rows import Rows
 from neurotab.model.predictor import Calibration, Predictor
+from neurotab.network.head import without_freaks
 
 # Enough numbers to settle a handful of shares.
 _MOST_CELLS = 60_000
@@ -91,10 +92,11 @@ def _least_squares(predictions: Floats, rows: Rows) -> tuple[Floats, Floats]:
     unit = np.abs(rows.truth - mean).max() or 1.0
     # Measured from the mean, so that shrinking the amounts leads towards guessing.
     truth, centred = (rows.truth - mean) / unit, (predictions - mean) / unit
-    errors = np.square(centred - truth) @ rows.weights / rows.weights.sum()
+    weights = without_freaks(np.square(np.median(centred, axis=0) - truth), rows.weights)
+    errors = np.square(centred - truth) @ weights / weights.sum()
     sound = errors <= _WILD * errors.min()
     packs = int(sound.sum())
-    weighted = centred[sound] * rows.weights
+    weighted = centred[sound] * weights
     pull = _PULL * max(errors.min(), 1e-9)
     curvature = weighted @ centred[sound].T + pull * np.eye(packs)
     amounts = np.zeros(len(predictions))

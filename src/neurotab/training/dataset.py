@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from neurotab.analysis.checks import check_copies
-from neurotab.analysis.copies import find_copies
+from neurotab.analysis.copies import find_copies, recurring_share
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError
 from neurotab.base.progress import Progress
@@ -78,6 +78,7 @@ class Dataset:
     labelled_rows: int
     group: str | None = None
     has_copies: bool = False  # more rows repeat than chance explains
+    recurring: float = 0.0  # the share of new rows expected to be copies of training rows
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
 
@@ -122,11 +123,13 @@ def build_dataset(table: Table, options: Options) -> Dataset:
     groups = groups if joined is None else joined
 
     all_rows, share, test = len(groups), options.test_size or _USUAL_TEST_SHARE, None
+    recurring = 0.0 if copies is None or group or options.time else recurring_share(copies)
     wants_split = options.test_size or (options.recipe and not options.as_estimator)
     if wants_split and not options.time and options.test is None:
         trained, tested = _split(labelled.truth, groups, target, share, options.seed)
         source = f"a random {share:.0%} of the rows, kept out of training"
         test = _TestRows(labelled.take(tested), groups[tested], source)
+        recurring = recurring_share(groups[trained]) if recurring else 0.0
         labelled, groups = labelled.take(trained), splits.dense(groups[trained])
         # Typed afresh, so that not even a list of categories comes from the test rows.
         typed = type_columns(labelled.table, target, claimed | unused_reasons(typed), options)
@@ -168,6 +171,7 @@ def build_dataset(table: Table, options: Options) -> Dataset:
             labelled_rows=all_rows,
             group=group,
             has_copies=copies is not None,
+            recurring=recurring,
             notes=(*notes, *typed.notes),
             findings=findings,
         )

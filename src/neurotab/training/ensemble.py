@@ -54,6 +54,7 @@ def train_folds(
             encoder=encoders[inputs],
             head=Head.fit(dataset.target, rows.truth, recipe.training.loss),
             device=workers.device,
+            recurring=dataset.recurring,
             spreads=not stacks and core_count() > len(recipes),
         )
         places.append((key, len(job.runs)))

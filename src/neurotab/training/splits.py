@@ -42,7 +42,8 @@ def assign_folds(truth: Floats, groups: Ints, folds: int, seed: int) -> Ints:
         return _balance(sizes, typical, folds, rng)[groups]
     # Each round's order is random, or a numeric target would fix the folds whatever the seed.
     rounds = np.tile(np.arange(folds), (math.ceil(len(sizes) / folds), 1))
-    dealt = rng.permuted(rounds, axis=1) if len(np.unique(typical)) > len(sizes) / 2 else rounds
+    is_numeric = len(np.unique(typical)) > max(len(sizes) / 10, 10)
+    dealt = rng.permuted(rounds, axis=1) if is_numeric else rounds
     of_group = np.empty(len(sizes), np.intp)
     of_group[ranked] = dealt.ravel()[: len(sizes)]
     return of_group[groups]
