@@ -4,22 +4,20 @@ import contextlib
 import importlib
 import os
 import resource
-import statistics
 import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.stopwatch import median_seconds
 from benchmarks.tools import TOOLS, Trial
 
 BATCH_ROWS = 10_000
-REPEAT_SECONDS = 0.1
 
 
 def new_worker() -> ProcessPoolExecutor:
@@ -62,16 +60,7 @@ def _measure(tool: str, trial: Trial) -> dict[str, float]:
             "loss": loss,
             "fit_s": fit_seconds,
             "peak_mb": peak * (1 if sys.platform == "darwin" else 1024) / 1e6,
-            "rows_per_s": BATCH_ROWS / _median_seconds(lambda: runner.predict(model, batch)),
-            "one_row_ms": 1000 * _median_seconds(lambda: runner.predict_one(model)),
+            "rows_per_s": BATCH_ROWS / median_seconds(lambda: runner.predict(model, batch)),
+            "one_row_ms": 1000 * median_seconds(lambda: runner.predict_one(model)),
             "model_kb": saved.stat().st_size / 1000,
         }
-
-
-def _median_seconds(call: Callable[[], object]) -> float:
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < REPEAT_SECONDS:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)

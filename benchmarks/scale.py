@@ -8,14 +8,12 @@ needed, and kept in `--folder` for later runs. `generate` only makes the tables.
 """
 
 import argparse
-import os
 import shlex
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
+
+from benchmarks.processes import call, measure
 
 NUMBERS, COUNTS, CATEGORIES = 20, 6, {"plan": 4, "channel": 12, "region": 60, "product": 2000}
 MODEL_ROWS, CHUNK_ROWS = 20_000, 250_000
@@ -50,7 +48,7 @@ def score(given: argparse.Namespace) -> None:
     """Score each table with one model, trained on a small table."""
     model = given.folder / f"scoring{'-'.join(given.design.replace('/', ' ').split())}.ntab"
     if not model.exists():
-        measure(train_command(table(given, MODEL_ROWS, seed=2), model, given.design))
+        run(train_command(table(given, MODEL_ROWS, seed=2), model, given.design))
     print(f"| Command | Rows of {given.format} | Seconds | Rows a second | Peak MB |")
     print("|---|--:|--:|--:|--:|")
     output = given.folder / f"scored.{given.format}"
@@ -58,7 +56,7 @@ def score(given: argparse.Namespace) -> None:
         for rows in given.rows:
             arguments = [command, model, table(given, rows)]
             arguments += ["-o", output] if command == "predict" else []
-            seconds, peak, _ = measure(["-m", "neurotab", *arguments])
+            seconds, peak, _ = run(["-m", "neurotab", *arguments])
             output.unlink(missing_ok=True)
             print(row(command, f"{rows:,}", f"{seconds:.1f}", f"{rows / seconds:,.0f}", peak))
 
@@ -72,10 +70,10 @@ def train(given: argparse.Namespace) -> None:
         for rows in given.rows:
             data, model = table(given, rows), given.folder / f"{tool}-{rows}.model"
             own = tool == "neurotab"
-            seconds, peak, _ = measure(
+            seconds, peak, _ = run(
                 train_command(data, model, given.design) if own else call(fit, tool, data, model)
             )
-            loss = float(measure(call(held_out_loss, tool, model, test))[2])
+            loss = float(run(call(held_out_loss, tool, model, test))[2])
             print(row(tool, f"{rows:,}", f"{loss:.5f}", f"{seconds:.1f}", peak), flush=True)
 
 
@@ -87,32 +85,18 @@ def train_command(data: Path, model: Path, design: str) -> list[object]:
     return ["-m", "neurotab", "train", data, "--target", "y", "-o", model, *shlex.split(design)]
 
 
-def call(function, *arguments: object) -> list[object]:
-    """The interpreter's arguments for calling one of this module's functions, with strings."""
-    code = f"import sys; from benchmarks.scale import {function.__name__} as f; f(*sys.argv[1:])"
-    return ["-c", code, *arguments]
-
-
-def measure(arguments: list[object]) -> tuple[float, str, str]:
-    """Seconds, peak resident megabytes and output.
-
-    A child's peak starts from its parent's, so this process imports nothing large.
-    """
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE) as child:
-        output = child.stdout.read().decode()
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        raise SystemExit(f"{shlex.join(map(str, arguments))} exited with {child.returncode}.")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return time.perf_counter() - start, f"{peak:,.0f}", output
+def run(arguments: list[object]) -> tuple[float, str, str]:
+    """Seconds, peak resident megabytes and output."""
+    done = measure(arguments)
+    if done.status:
+        raise SystemExit(f"{shlex.join(map(str, arguments))} exited with {done.status}.")
+    return done.seconds, f"{done.peak_mb:,.0f}", done.output
 
 
 def table(given: argparse.Namespace, rows: int, seed: int = 0) -> Path:
     path = given.folder / f"synthetic-{rows}-{seed}.{given.format}"
     if not path.exists():
-        measure(call(generate, path, rows, seed))
+        run(call(generate, path, rows, seed))
     return path
 
 

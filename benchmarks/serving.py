@@ -10,13 +10,10 @@ import asyncio
 import json
 import os
 import re
-import socket
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 
@@ -24,6 +21,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from benchmarks.processes import running
 from benchmarks.records import markdown
 from benchmarks.tables import read_manifest
 
@@ -51,23 +49,6 @@ def peer_app():
         return {"prediction": int(chance >= 0.5), "probability": float(chance)}
 
     return app
-
-
-@contextmanager
-def running(command: list[str], **environment: str):
-    """Start a server on a free port, and yield its process and that port once it listens."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    process = subprocess.Popen([*command, "--port", str(port)], env=os.environ | environment)
-    try:
-        while not any(c.status == "LISTEN" for c in psutil.Process(process.pid).net_connections()):
-            if process.poll() is not None:
-                raise SystemExit(f"{command} stopped before it listened")
-            time.sleep(0.05)
-        yield psutil.Process(process.pid), port
-    finally:
-        process.terminate()
-        process.wait()
 
 
 def as_request(record: dict) -> bytes:

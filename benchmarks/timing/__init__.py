@@ -1,0 +1,1 @@
+"""The time and memory of every operation, on tables of many shapes."""
