@@ -12,6 +12,7 @@ runs once, with no compile cache. Each shape's model is trained once, and scores
 CatBoost stops growing trees after --peer-seconds. Its cells then say how many of its 1,000 it has,
 and its scoring is that much quicker. A blank cell was not run: it does not apply, or it repeats
 slow work that another row times. --everywhere runs those too.
+A cell such as "> 20" is of a process that was killed after that many seconds.
 
 Results are added to --out, whose latest figures are printed. Tables and models stay in --folder.
 """
@@ -30,10 +31,12 @@ from benchmarks.processes import call, measure
 from benchmarks.records import RESULTS_FOLDER, append_record, read_records
 from benchmarks.timing.operations import OPERATIONS, Operation
 from benchmarks.timing.report import report
-from benchmarks.timing.shapes import ONE_ROW, SHAPES, write_tables
+from benchmarks.timing.shapes import ONE_ROW, PEER_MODEL, SHAPES, write_tables
 
 # Everything else waits on training, so it may take this many times the limit.
 _TRAINING_PATIENCE = 5
+# CatBoost sees its deadline only between trees, and with many classes one tree is very slow.
+_PEER_GRACE_SECONDS = 12
 
 
 def time_shape(name: str, given: argparse.Namespace) -> Iterator[dict]:
@@ -74,6 +77,8 @@ def time_operation(operation: Operation, shape: str, folder: Path, given: argpar
     if operation.makes:
         (folder / operation.makes).unlink(missing_ok=True)
     limit = given.limit * (1 if operation.needs else _TRAINING_PATIENCE)
+    if operation.makes == PEER_MODEL:
+        limit = given.peer_seconds + _PEER_GRACE_SECONDS
     arguments = operation.arguments(SHAPES[shape], folder, given.peer_seconds)
     run = measure(arguments, folder=folder, limit=limit, watched=True)
     is_done = run.status == 0 or (operation.name, run.status) == ("drift", 1)

@@ -42,7 +42,7 @@ class Operation:
         """The interpreter's arguments."""
         if not isinstance(self.work, str):
             return call(self.work, *[peer_seconds] * (self.work is peer.fit))
-        words = self.work.format(effort=shape.effort).split()
+        words = self.work.format(effort=shape.effort, options=shape.options).split()
         if words[-1] == "--set":
             row = json.loads((folder / ONE_ROW).read_text())
             pairs = [f"--set={name}={'' if cell is None else cell}" for name, cell in row.items()]
@@ -54,7 +54,13 @@ _SMALL, _SMALLER = ("200",), ("200", "10k")
 _LEARN, _SCORE = f"{TRAIN} --target y", "-o scored.csv"
 
 OPERATIONS = (
-    Operation("train", "`train`", f"train {_LEARN} --effort {{effort}} -o {MODEL}", None, MODEL),
+    Operation(
+        "train",
+        "`train`",
+        f"train {_LEARN} --effort {{effort}} {{options}} -o {MODEL}",
+        None,
+        MODEL,
+    ),
     Operation("catboost-train", "*CatBoost, training*", peer.fit, None, PEER_MODEL),
     Operation(
         "tune",

@@ -63,6 +63,7 @@ class Shape:
     bend: Callable = _unchanged
     effort: str = "normal"
     is_binary: bool = True
+    options: str = ""  # for the command `train`
 
 
 SHAPES = {
@@ -70,7 +71,14 @@ SHAPES = {
     "10k": Shape("Medium", 10_000),
     "1m": Shape("Large", 1_000_000, effort="fast"),
     "columns": Shape("1,000 columns", 10_000, _thousand_columns, effort="fast"),
-    "categories": Shape("50,000 categories", 200_000, _category_for_every_four_rows, effort="fast"),
+    # Left alone, training may set aside a column of such rare values, and time nothing odd.
+    "categories": Shape(
+        "50,000 categories",
+        200_000,
+        _category_for_every_four_rows,
+        effort="fast",
+        options="--kind product=category",
+    ),
     "classes": Shape("200 classes", 10_000, _two_hundred_classes, is_binary=False),
     "missing": Shape("Half missing", 10_000, _half_missing),
     "rare": Shape("0.1% positive", 50_000, _one_positive_in_a_thousand),
