@@ -33,6 +33,11 @@ def main() -> None:
         "--commands", nargs="+", choices=("predict", "evaluate", "drift"), default=["predict"]
     )
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
+    parser.add_argument(
+        "--quick-catboost",
+        action="store_true",
+        help="100 trees and no combinations of categories, for where its defaults take too long",
+    )
     parser.add_argument("--test-rows", type=int, default=200_000)
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
@@ -70,9 +75,8 @@ def train(given: argparse.Namespace) -> None:
         for rows in given.rows:
             data, model = table(given, rows), given.folder / f"{tool}-{rows}.model"
             own = tool == "neurotab"
-            seconds, peak, _ = run(
-                train_command(data, model, given.design) if own else call(fit, tool, data, model)
-            )
+            peer = call(fit, tool, data, model, "quick" if given.quick_catboost else "defaults")
+            seconds, peak, _ = run(train_command(data, model, given.design) if own else peer)
             loss = float(run(call(held_out_loss, tool, model, test))[2])
             print(row(tool, f"{rows:,}", f"{loss:.5f}", f"{seconds:.1f}", peak), flush=True)
 
@@ -142,8 +146,8 @@ def read_for_peers(path: str) -> tuple:
     return frame, truth
 
 
-def fit(tool: str, data: str, model: str) -> None:
-    """A peer with its default settings."""
+def fit(tool: str, data: str, model: str, settings: str) -> None:
+    """A peer with its default settings, unless CatBoost is to be quick."""
     frame, truth = read_for_peers(data)
     if tool == "lightgbm":
         from lightgbm import LGBMClassifier
@@ -153,6 +157,8 @@ def fit(tool: str, data: str, model: str) -> None:
         from catboost import CatBoostClassifier
 
         peer = CatBoostClassifier(cat_features=[*CATEGORIES], verbose=0, allow_writing_files=False)
+        if settings == "quick":
+            peer.set_params(iterations=100, max_ctr_complexity=1)
         peer.fit(frame, truth).save_model(model)
 
 
