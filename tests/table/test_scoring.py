@@ -3,10 +3,13 @@
 import gzip
 from collections import Counter
 from datetime import date
+from unittest import mock
 
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from neurotab.base.errors import TableError
 from neurotab.table import (
@@ -166,3 +169,47 @@ def test_a_folder_of_parquet_parts_streams_in_order(monkeypatch, tmp_path):
     assert max(map(len, batches)) <= 15
     assert cells["n"].to_list() == list(range(300))
     assert Counter(cells["year"]) == {"2000": 275, "2001": 25}
+
+
+MARKED = infer_columns(
+    csv("n,share,flag,day\n5,12%,0,09/14/2018\n7.5,30%,1,09/03/2018\n"),
+    missing={"n": [-9, "Not asked"], "share": ["99%"], "day": ["01/02/1900", "never"]},
+).columns
+WORDS = ["", " ", "N/A", "inf", "NaN", "?", "ask us", "not  ASKED", "never", "yes", "F", "e", "kr"]
+PLAIN = {
+    "n": [3, 2.5, -9, -9.0, "-9", "4.25", None, *WORDS],
+    "share": [0.5, "0.5", 0.99, "99%", "12.5%", "250%", None, *WORDS],
+    "flag": [0, 1, "1", None, *WORDS],
+    "day": ["2018-09-03", "1900-01-02", "1900-02-01", None, *WORDS],
+}
+
+
+def records_of(*more):
+    cells = {name: st.sampled_from([*plain, *more]) for name, plain in PLAIN.items()}
+    return st.lists(st.fixed_dictionaries(cells), min_size=1, max_size=3)
+
+
+def outcome(parse, *arguments, bad_cells):
+    try:
+        parsed = parse(*arguments, bad_cells=bad_cells)
+    except CellError as error:
+        return str(error), error.column, error.row
+    return np.nan_to_num(parsed.values, nan=-123).tolist(), dict(parsed.counts)
+
+
+@settings(max_examples=150)
+@given(records_of() | records_of(12, "12", "12%", "1,5"), st.sampled_from(["stop", "missing"]))
+def test_records_get_the_values_counts_and_errors_of_a_table(records, bad_cells):
+    expected = outcome(parse_columns, read_table(records), MARKED, bad_cells=bad_cells)
+    assert outcome(RecordParser(MARKED).parse, records, bad_cells=bad_cells) == expected
+
+
+@given(records_of())
+def test_markers_percentages_and_words_need_no_table(records):
+    with mock.patch("neurotab.table.records.parse_columns") as as_table:
+        RecordParser(MARKED).parse(records, bad_cells="missing")
+    as_table.assert_not_called()
+
+
+def test_a_date_marker_keeps_the_order_of_the_training_file():
+    assert_same(score(MARKED[3], ["1900-01-02", "1900-02-01"]), [NAN, *days("1900-02-01")])

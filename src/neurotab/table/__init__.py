@@ -8,7 +8,7 @@ never had it), and a gap is NaN.
 from neurotab.table.columns import BadCells, Column, Kind, Label, Style, Target, Task
 from neurotab.table.frames import like_input
 from neurotab.table.inference import Typed, infer_columns
-from neurotab.table.parsing import Counts, Parsed, count_notes, parse_columns
+from neurotab.table.parsing import Counts, Parsed, check_bad_cells, count_notes, parse_columns
 from neurotab.table.reading import Data, read_batches, read_table
 from neurotab.table.records import RecordParser
 from neurotab.table.roles import parse_groups, parse_numbers, parse_times, parse_weights
@@ -39,6 +39,7 @@ __all__ = [
     "Task",
     "Typed",
     "Upload",
+    "check_bad_cells",
     "check_format",
     "count_notes",
     "csv_bytes",

@@ -1,14 +1,14 @@
 """Refusing stored dates that no calendar has. Polars can hold them, but panics on showing one."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import polars as pl
 
-from neurotab.table.dates import EPOCH
+from neurotab.table.dates import FIRST_DAY, LAST_DAY
 from neurotab.table.table import CellError, Table
 
 _DAY_PARTS = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
-_DATES = ((datetime.min - EPOCH).days, (datetime.max - EPOCH).days)
+_DATES = (FIRST_DAY, LAST_DAY)
 _DURATIONS = (timedelta.min.days, timedelta.max.days - 1)
 
 

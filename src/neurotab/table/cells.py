@@ -11,7 +11,7 @@ import polars as pl
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.table import dates, numbers
-from neurotab.table.columns import Style
+from neurotab.table.columns import Style, marked_values
 from neurotab.table.spelling import fold
 from neurotab.table.table import Table
 
@@ -75,11 +75,7 @@ def read_numbers(
         reading = _read_written_numbers(table, name, as_text(cells), trained)
     unknown = np.isinf(reading.values)
     if missing:
-        markers = pl.Series(missing, dtype=pl.String)
-        marked = numbers.written_numbers(markers, ".").fill_null(
-            numbers.written_numbers(markers, ",")
-        )
-        unknown |= np.isin(reading.values, marked.to_numpy())
+        unknown |= np.isin(reading.values, [*marked_values(missing, "number")])
     if unknown.any():
         reading = replace(reading, values=np.where(unknown, np.nan, reading.values))
     return _without_markers(reading, cells, missing)
@@ -149,7 +145,8 @@ def read_dates(
     else:
         reading = _read_written_dates(table, name, as_text(cells), trained)
     if missing:
-        marked = dates.written_days(pl.Series(missing), reading.style.order or "day")
+        # A marker was written for the training file, and keeps that file's order.
+        marked = [*marked_values(missing, "date", (trained or reading.style).order)]
         values = np.where(np.isin(reading.values, marked), np.nan, reading.values)
         reading = replace(reading, values=values)
     return _without_markers(reading, cells, missing)
@@ -166,9 +163,7 @@ def _read_written_dates(table: Table, name: str, text: pl.Series, trained: Style
     if order and not spellings.str.contains(dates.EITHER_ORDER).any():
         _check_not_half_converted(table, name, text)
     days = dates.written_days(spellings, order or "day")
-    serials = numbers.written_numbers(spellings, ".").fill_null(
-        numbers.written_numbers(spellings, ",")
-    )
+    serials = numbers.numbers_in_either_notation(spellings)
     days = np.where(np.isnan(days), dates.numbered_days(serials.to_numpy()), days)
     bad = np.isnan(days) & ~numbers.is_gap_word(spellings).to_numpy()
     places = rest.cast(pl.Enum(spellings)).to_physical().to_numpy()

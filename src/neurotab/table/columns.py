@@ -2,14 +2,16 @@
 
 import math
 import re
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import polars as pl
 
-from neurotab.table.dates import Order, show_days
-from neurotab.table.numbers import Mark
+from neurotab.table.dates import Order, show_days, written_days
+from neurotab.table.numbers import Mark, numbers_in_either_notation
 from neurotab.table.spelling import Levels
 
 Kind = Literal["number", "category", "date", "unused"]
@@ -54,6 +56,18 @@ class Column:
         """The trained spellings, as a type that Polars can cast to."""
         return pl.Enum(self.levels)
 
+    @cached_property
+    def gap_values(self) -> frozenset[float]:
+        """The numbers or days that the `missing` markers spell."""
+        if not self.missing or self.kind == "category":
+            return frozenset()
+        return marked_values(self.missing, self.kind, self.style.order)
+
+    @property
+    def largest_bare(self) -> float:
+        """The largest number that needs no % sign. Beyond it, 12 probably stands for 12%."""
+        return max(1, 2 * self.magnitude) if self.is_percent else sys.float_info.max
+
     def cell(self, value: float) -> float | str | None:
         """Return a JSON value that parses back to `value`."""
         if math.isnan(value):
@@ -70,6 +84,18 @@ class Column:
         if cell is None or isinstance(cell, str):
             return cell or "blank"
         return f"{_show_number(cell * 100)}%" if self.is_percent else _show_number(cell)
+
+
+def marked_values(
+    missing: Sequence[str], kind: Kind, order: Order | None = None
+) -> frozenset[float]:
+    """Return the days, or else the numbers, among some markers for a gap."""
+    markers = pl.Series(missing, dtype=pl.String)
+    if kind == "date":
+        values = written_days(markers, order or "day")
+    else:
+        values = numbers_in_either_notation(markers).to_numpy()
+    return frozenset(value for value in values.tolist() if not math.isnan(value))
 
 
 def _show_number(value: float) -> str:

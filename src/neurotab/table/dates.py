@@ -13,7 +13,7 @@ Order = Literal["day", "month"]  # which of them comes first in 03/09/2018
 EPOCH = datetime(1970, 1, 1)
 _MICROSECONDS_A_DAY = 86_400_000_000
 _EXCEL_EPOCH = 25_569  # 1970-01-01, as a spreadsheet counts
-_FIRST_DAY, _LAST_DAY = (datetime.min - EPOCH).days, (datetime.max - EPOCH).days
+FIRST_DAY, LAST_DAY = (datetime.min - EPOCH).days, (datetime.max - EPOCH).days
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -61,7 +61,7 @@ def stored_days(cells: pl.Series) -> Floats:
     """Convert a date or datetime series. A time with a zone counts as its time in UTC."""
     micros = cells.dt.epoch("us").to_numpy()
     days: Floats = micros / _MICROSECONDS_A_DAY
-    days[(days < _FIRST_DAY) | (days >= _LAST_DAY + 1)] = np.nan
+    days[(days < FIRST_DAY) | (days >= LAST_DAY + 1)] = np.nan
     return days
 
 
@@ -126,6 +126,6 @@ def _moment() -> pl.Expr:
 
 def show_days(days: float) -> str:
     """Write days since 1970 in ISO form, with the time unless it is midnight."""
-    milliseconds = round(min(max(days, _FIRST_DAY), _LAST_DAY + 0.99999) * 86_400_000)
+    milliseconds = round(min(max(days, FIRST_DAY), LAST_DAY + 0.99999) * 86_400_000)
     moment = EPOCH + timedelta(milliseconds=milliseconds)
     return moment.isoformat(" ").removesuffix(" 00:00:00")

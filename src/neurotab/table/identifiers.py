@@ -63,7 +63,7 @@ def numbering_reason(name: str, known: Floats) -> str | None:
     if not (steps > 0).all() and not np.diff(np.sort(known)).all():
         return None
     # Measurements packed this closely would, by chance, repeat about this many times.
-    expected_repeats = len(known) ** 2 / (2 * (np.ptp(known) + 1))
+    expected_repeats = len(known) ** 2 / (2 * (float(known.max()) - float(known.min()) + 1))
     return (
         "an identifier: closely packed numbers that never repeat" if expected_repeats > 20 else None
     )

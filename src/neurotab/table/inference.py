@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 import polars as pl
@@ -140,7 +140,8 @@ class _OnDisk:
 
 def as_markers(values: Sequence[str | float] | str | float) -> tuple[str, ...]:
     """Return `--missing` values as text, whether one was given or several."""
-    return (str(values),) if isinstance(values, str | int | float) else tuple(map(str, values))
+    is_one = isinstance(values, str) or not isinstance(values, Iterable)
+    return (str(values),) if is_one else tuple(map(str, cast(Iterable[object], values)))
 
 
 def full_style(table: Table, style: Style) -> Style:

@@ -77,6 +77,11 @@ def written_numbers(cells: pl.Series, decimal: Mark) -> pl.Series:
     return cells.to_frame("cell").select(text).select(numbers).to_series()
 
 
+def numbers_in_either_notation(cells: pl.Series) -> pl.Series:
+    """`written_numbers` with a decimal point, or where that fails, with a decimal comma."""
+    return written_numbers(cells, ".").fill_null(written_numbers(cells, ","))
+
+
 def is_gap_word(cells: pl.Series) -> pl.Series:
     """Say which cells are a usual way to write "unknown"."""
     return cells.str.strip_chars().str.to_lowercase().is_in(list(GAP_WORDS))

@@ -11,7 +11,8 @@ from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
 from neurotab.table.categories import read_codes
 from neurotab.table.cells import Reading, as_text, each_column, read_dates, read_numbers
-from neurotab.table.columns import BadCells, Column
+from neurotab.table.columns import BadCells, Column, Kind
+from neurotab.table.numbers import Mark
 from neurotab.table.spelling import TRUTH, fold
 from neurotab.table.table import CellError, Table, count
 
@@ -53,6 +54,7 @@ def parse_columns(
     table: Table, columns: Sequence[Column], *, bad_cells: BadCells = "stop"
 ) -> Parsed:
     """Find each used column by name, and read it as training did."""
+    check_bad_cells(bad_cells)
     used = [column for column in columns if column.kind != "unused"]
     names = find_columns(table, [column.name for column in used])
     values = np.empty((len(table), len(used)), order="F")
@@ -75,6 +77,12 @@ def parse_columns(
     for found in each_column(parse, range(len(used)), rows=len(table)):
         counts.update(found)
     return Parsed(values, counts)
+
+
+def check_bad_cells(bad_cells: object) -> None:
+    """Refuse a misspelt choice, even where no cell is bad."""
+    if bad_cells not in ("stop", "missing"):
+        raise OptionError(f"--bad-cells is 'stop' or 'missing', not {bad_cells!r}.")
 
 
 def find_columns(table: Table, needed: Sequence[str]) -> list[str]:
@@ -121,7 +129,7 @@ def _check_percentages(
 ) -> Reading:
     """Catch 12 where training had 12%, and the reverse: either is out by a hundred times."""
     if column.is_percent:
-        too_large = np.flatnonzero(np.abs(reading.values) > max(1, 2 * column.magnitude))
+        too_large = np.flatnonzero(np.abs(reading.values) > column.largest_bare)
         rows = np.setdiff1d(too_large, reading.percent_rows)
         problem = "has no % sign, but training's cells did. Write 12% or 0.12, not 12."
     elif (
@@ -149,15 +157,18 @@ def check_cells(
     expected: Literal["number", "date"],
 ) -> None:
     """Stop at the first bad cell, unless they count as missing. None means there is no choice."""
-    if bad_cells not in ("stop", "missing", None):
-        raise OptionError(f"--bad-cells is 'stop' or 'missing', not {bad_cells!r}.")
-    if bad_cells == "missing" or not reading.bad_rows.size:
-        return
-    example = "2018-09-03" if expected == "date" else f"1250{reading.style.decimal or '.'}5"
+    if bad_cells != "missing" and (bad := len(reading.bad_rows)):
+        problem = unreadable(expected, bad, len(table), bad_cells, reading.style.decimal)
+        raise table.cell_error(name, int(reading.bad_rows[0]), problem)
+
+
+def unreadable(
+    expected: Kind, bad: int, cells: int, bad_cells: BadCells | None, decimal: Mark | None = None
+) -> str:
+    """Say what is wrong with the first of a column's `bad` cells, and how to mend it."""
+    example = "2018-09-03" if expected == "date" else f"1250{decimal or '.'}5"
     choice = ", leave the cell blank if it is unknown, or pass --bad-cells missing"
-    raise table.cell_error(
-        name,
-        int(reading.bad_rows[0]),
-        f"is not a {expected} ({len(reading.bad_rows):,} of {count(len(table), 'cell')}). "
-        f"Write it like {example}{choice if bad_cells else ''}.",
+    return (
+        f"is not a {expected} ({bad:,} of {count(cells, 'cell')}). "
+        f"Write it like {example}{choice if bad_cells else ''}."
     )

@@ -23,6 +23,7 @@ from neurotab.table.table import Table
 from neurotab.table.workbooks import read_workbook
 
 BATCH_CELLS = 3_000_000
+PARQUET_MARK = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _NOT_TABLES = {
     b"\x89PNG": "a picture",
@@ -143,7 +144,7 @@ def _read_file(
     if start.startswith(_WORKBOOKS):
         yield read_workbook(source, sheet, needed)
         return
-    if start.startswith(b"PAR1") and (source.suffix == ".parquet" or b"\0" in start):
+    if start.startswith(PARQUET_MARK) and (source.suffix == ".parquet" or b"\0" in start):
         yield from _read_parquet(source, [source.content])
     elif what := next((what for mark, what in _NOT_TABLES.items() if start.startswith(mark)), None):
         raise TableError(f"{source.name} is {what}, not a table. Give CSV, Excel, Parquet or JSON.")

@@ -26,6 +26,12 @@ class CellError(TableError):
         self.column = column
         self.row = row
 
+    @classmethod
+    def at(cls, source: str, column: str, row: int, cell: object, problem: str) -> Self:
+        """Return an error that names a cell and its value, followed by `problem`."""
+        where = f"{source}, column {column!r}, data row {row}"
+        return cls(f"{where}: {quote(cell)} {problem}", column, row)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Table:
@@ -87,10 +93,8 @@ class Table:
         return int(self.source_rows[row]) + 1
 
     def cell_error(self, name: str, row: int, problem: str) -> CellError:
-        """Return an error that names a cell and its value, followed by `problem`."""
-        number = self.row_number(row)
-        where = f"{self.name}, column {name!r}, data row {number}"
-        return CellError(f"{where}: {quote(self.column(name)[row])} {problem}", name, number)
+        """`CellError.at`, for a row of this table."""
+        return CellError.at(self.name, name, self.row_number(row), self.column(name)[row], problem)
 
     @cached_property
     def _places(self) -> dict[str, int]:

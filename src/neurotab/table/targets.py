@@ -32,8 +32,12 @@ def infer_target(
     task: Task | None = None,
     positive: str | float | None = None,
     missing: Sequence[str | float] = (),
+    as_given: bool = False,
 ) -> tuple[Target, Floats]:
-    """Return the target, and each row's class index or value (NaN where it is blank)."""
+    """Return the target, and each row's class index or value (NaN where it is blank).
+
+    `as_given` accepts what is most likely a slip: one number throughout, or a class for each row.
+    """
     if task is not None and task not in get_args(Task):
         raise OptionError(f"--task {task}: no such task. {suggest(task, get_args(Task))}")
     name = table.find(name)
@@ -49,11 +53,11 @@ def infer_target(
         raise TableError(f"{where} holds dates. Predict a number of days, or a label, instead.")
     if reading is not None and kind == "number":
         known = reading.values[~np.isnan(reading.values)]
-        guessed, why = _task_for_numbers(where, name, known, is_chosen=task is not None)
-        if task is None and guessed == "regression":
-            task, reason = guessed, why
-        elif task is None:
-            reason = why
+        if not as_given and not (known.size and known.min() < known.max()):
+            raise _nothing_to_learn(where, f"{known[0]:g}" if known.size else None)
+        if task is None:
+            guessed, reason = _task_for_numbers(where, name, known)
+            task = guessed if guessed == "regression" else None
         if task != "regression":
             # Among numbers, `NA` is a gap and not a class.
             gaps = as_text(table.column(name).filter(np.isnan(reading.values))).drop_nulls()
@@ -73,19 +77,18 @@ def infer_target(
         target = Target(name=name, task=task, reason=reason, missing=markers, style=style)
         return target, reading.values.copy()
 
+    if not as_given:
+        _check_labels_repeat(table.column(name), where, task)
     target = _classes(table, where, Target(name=name, task="multiclass", missing=markers), task)
     codes = parse_target(table, target)
     target = replace(target, reason=reason or f"it has {len(target.classes):,} different labels")
     return replace(target, positive=_positive(target, codes, positive)), codes
 
 
-def _task_for_numbers(where: str, name: str, known: Floats, *, is_chosen: bool) -> tuple[Task, str]:
+def _task_for_numbers(where: str, name: str, known: Floats) -> tuple[Task, str]:
     distinct = np.unique(known)
-    if len(distinct) < 2:
-        raise _nothing_to_learn(where, f"{known[0]:g}" if known.size else None)
     whole = bool((distinct == np.floor(distinct)).all())
-    is_unique = whole and len(distinct) == len(known) >= _ROWS_TO_JUDGE
-    if is_unique and not is_chosen:
+    if whole and len(distinct) == len(known) >= _ROWS_TO_JUDGE:
         is_count = identifiers.numbering_reason(name, known) and np.ptp(known) < 2 * len(known)
         if is_count or identifiers.named_as_id(name):
             raise _identifier(where, " If it is a quantity, pass --task regression.")
@@ -115,11 +118,14 @@ def _identifier(where: str, hint: str = "") -> TableError:
     )
 
 
+def _check_labels_repeat(cells: pl.Series, where: str, task: Task | None) -> None:
+    if cells.count() >= _ROWS_TO_JUDGE and cells.n_unique() > 0.9 * cells.count():
+        raise _identifier(where, " If it is a quantity, pass --task regression." if task else "")
+
+
 def _classes(table: Table, where: str, target: Target, task: Task | None) -> Target:
     cells = table.column(target.name)
-    distinct, filled = cells.n_unique(), cells.count()
-    if filled >= _ROWS_TO_JUDGE and distinct > 0.9 * filled:
-        raise _identifier(where, " If it is a quantity, pass --task regression." if task else "")
+    distinct = cells.n_unique()
     # Spellings can outnumber classes, but not by this much.
     is_hopeless = distinct > 10 * MAX_CLASSES
     classes = () if is_hopeless else learn_codes(cells, target.missing)[0]

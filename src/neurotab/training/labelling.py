@@ -11,6 +11,7 @@ from neurotab.table import Column, Table, Target, Typed, infer_columns, infer_ta
 from neurotab.training.options import Options
 
 _FEWEST_ROWS = 20
+_LARGEST_TARGET = 1e150  # so that squared errors stay within float64
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,22 @@ def find_target(table: Table, options: Options) -> tuple[Target, Floats]:
     name = table.find(options.target)
     markers = [markers for other, markers in options.missing.items() if table.find(other) == name]
     missing = markers[0] if markers else ()
-    return infer_target(table, name, task=options.task, positive=options.positive, missing=missing)
+    target, truth = infer_target(
+        table,
+        name,
+        task=options.task,
+        positive=options.positive,
+        missing=missing,
+        as_given=options.as_estimator,
+    )
+    if (vast := np.flatnonzero(np.abs(truth) > _LARGEST_TARGET)).size:
+        raise table.cell_error(
+            name,
+            int(vast[0]),
+            f'is beyond {_LARGEST_TARGET:g}, the limit for a target. If it means "not measured", '
+            "give it to --missing. Otherwise, use a larger unit.",
+        )
+    return target, truth
 
 
 def claimed_columns(table: Table, target: Target, options: Options) -> dict[str, str]:
