@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from neurotab.analysis import DriftCounter
 from neurotab.analysis.held_out import HeldOut
 from neurotab.model.predictor import Calibration
 from neurotab.table import parse_columns, read_table
@@ -65,3 +66,9 @@ def normal_columns(rng, rows, columns):
     """Return the matrix, and its columns by name."""
     x = rng.normal(size=(rows, columns))
     return x, {f"x{place}": x[:, place] for place in range(columns)}
+
+
+def measure_drift(model, values, table=None):
+    counter = DriftCounter(model)
+    counter.add(values, table)
+    return counter.result()

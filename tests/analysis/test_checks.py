@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from neurotab.base.errors import TableError
 from tests.analysis.helpers import dataset_of, model_of, normal_columns, two_classes
 
 ROWS = 3000
@@ -87,6 +88,21 @@ def test_a_noisier_copy_is_reported_and_a_merely_strong_column_is_not(rng):
     assert (unused(dataset), named(dataset, "leak")) == ([], [("noisy",)])
 
 
+@pytest.mark.parametrize(("positives", "wrong"), [(0.2, 0.08), (0.5, 0.085), (0.1, 0.04)])
+def test_a_copy_with_a_few_wrong_labels_is_reported_where_classes_are_uneven(rng, positives, wrong):
+    y = (rng.random(5000) < positives) * 1
+    dataset = dataset_of({"copy": flipped(rng, y, wrong), "x": rng.normal(size=5000), "y": y})
+    assert (unused(dataset), named(dataset, "leak")) == ([], [("copy",)])
+
+
+def test_a_model_left_with_nothing_to_learn_from_says_the_way_back(rng):
+    x, cells = normal_columns(rng, 500, 3)
+    leak, guessing = model_of(cells | {"y": (x[:, 1] > 0) * 1}).findings
+    assert (leak.kind, guessing.kind) == ("leak", "no_signal")
+    assert "without 'x1'" in guessing.message
+    assert guessing.message.endswith("--kind x1=number.")
+
+
 def test_an_alarm_that_catches_every_rare_positive_is_no_leak(rng):
     y = (rng.random(20_000) < 0.01) * 1
     cells = {"alarm": y | (rng.random(20_000) < 0.03), "x": rng.normal(size=20_000), "y": y}
@@ -110,6 +126,12 @@ def test_the_only_column_is_never_set_aside(rng):
     x = rng.normal(size=200)
     dataset = dataset_of({"x": x, "y": (x > 0) * 1})
     assert (unused(dataset), named(dataset, "leak")) == ([], [("x",)])
+
+
+def test_a_test_table_without_outcomes_is_refused_before_training(rng):
+    train = pl.DataFrame({"x": rng.normal(size=50), "y": rng.normal(size=50)})
+    with pytest.raises(TableError, match="none has a value for 'y'"):
+        dataset_of(train, test=train.with_columns(y=None))
 
 
 def test_test_rows_have_no_say_and_need_not_hold_what_was_set_aside(rng):

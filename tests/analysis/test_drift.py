@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from neurotab.analysis import DriftCounter, measure_drift
+from neurotab.analysis import DriftCounter
 from neurotab.base.errors import TableError
 from neurotab.table import parse_columns, read_table
-from tests.analysis.helpers import model_of, values_of
+from tests.analysis.helpers import measure_drift, model_of, values_of
 
 
 def customers(seed, rows):

@@ -14,7 +14,7 @@ from neurotab.model.file import load_model, save_model
 from neurotab.training.options import Options
 from neurotab.training.pipeline import train_model
 from neurotab.training.workers import Workers
-from tests.analysis.helpers import model_of, normal_columns, values_of
+from tests.analysis.helpers import measure_drift, model_of, normal_columns, values_of
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
@@ -65,7 +65,7 @@ def test_a_tiny_awkward_table_gives_finite_answers(y, options):
     }
     model = model_of(cells, kind={"empty": "number", "same": "number"}, **options)
     values = values_of(model, cells)
-    results = [analysis.measure_drift(model, values), analysis.explain_rows(model, values)]
+    results = [measure_drift(model, values), analysis.explain_rows(model, values)]
     assert results[0].severity == "none"
     if model.ranges and model.ranges.rows > 3:
         results.append(analysis.predict_ranges(model, values, np.zeros((20, 1)), 0.5))

@@ -45,7 +45,7 @@ def tables(draw):
 
 @settings(max_examples=20)
 @given(tables())
-def test_training_gives_finite_scores_or_a_clear_error(rows):
+def test_training_gives_finite_scores_or_a_clear_error(shared, rows):
     try:
         model = neurotab.train(rows, target="y", recipe=TINY)
     except neurotab.NeurotabError:
@@ -53,6 +53,8 @@ def test_training_gives_finite_scores_or_a_clear_error(rows):
     for scores in model.predict(rows, scores_only=True, bad_cells="missing"):
         assert np.isfinite(list(scores.values())[bool(model.trained.target.classes) :]).all()
     assert "\x1b" not in repr(model) + model.describe()
+    model.save(shared / "any.ntab")
+    assert neurotab.load(shared / "any.ntab").describe() == model.describe()
 
 
 def command(*arguments):
@@ -140,6 +142,24 @@ def test_an_altered_model_works_or_is_refused(bank_file, shared, random, value):
     path = random.choice(paths_in(bank_file))
     altered(bank_file, path, value, shared / "altered.ntab")
     assert command("predict", shared / "altered.ntab", table)[0] in (0, 2), path
-    # Loading tries out only what scoring needs. Damage elsewhere may end in status 70's message.
     for arguments in uses(shared / "altered.ntab", table):
-        assert command(*arguments)[0] in (0, 1, 2, 70), (path, arguments)
+        assert command(*arguments)[0] in (0, 1, 2), (path, arguments)
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (("summaries", 0, "counts"), []),
+        (("summaries", 0, "bins", "marks"), []),
+        (("summaries", 0, "bins", "marks", -1), float("inf")),
+        (("summaries", 1, "bins", "marks", -1), 10**6),
+        (("evaluation", "confusion", "labels"), []),
+        (("drivers", "effects", 0, "labels"), []),
+        (("background", "values"), "0"),
+        (("sketch", "limit"), -1),
+    ],
+)
+def test_parts_that_scoring_does_not_use_are_checked_on_loading(bank_file, tmp_path, path, value):
+    altered(bank_file, path, value, tmp_path / "altered.ntab")
+    with pytest.raises(neurotab.ModelFileError, match="damaged"):
+        neurotab.load(tmp_path / "altered.ntab")

@@ -24,13 +24,13 @@ Evaluating a file:
     OverlapCounter(model.sketch): `add(values, truth)` batches; `result()` is `Overlap` or None.
 Drift:
     DriftCounter(model): `add(values, table)` batches; `result()` is `Drift`, with `is_serious`.
-    measure_drift(model, values, table): the same in one call.
+
 Anything kept:
     require_kept(model.drivers, "explaining"): the part, or an error that says why it is absent.
 """
 
 from neurotab.analysis.curves import make_curves
-from neurotab.analysis.drift import ColumnDrift, Drift, DriftCounter, measure_drift
+from neurotab.analysis.drift import ColumnDrift, Drift, DriftCounter
 from neurotab.analysis.drivers import measure_drivers
 from neurotab.analysis.kept import require_kept
 from neurotab.analysis.overlap import Overlap, OverlapCounter
@@ -63,7 +63,6 @@ __all__ = [
     "choose_threshold",
     "explain_rows",
     "make_curves",
-    "measure_drift",
     "measure_drivers",
     "predict_ranges",
     "read_segment_column",

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from neurotab.analysis.sampling import random_rows
+from neurotab.analysis.sampling import rows_to_summarise
 from neurotab.base.arrays import Floats, own_random
 from neurotab.model.predictor import Predictor
 from neurotab.model.summaries import Background
 
 # Explaining one row costs its columns times the background's rows, so a wide table gets fewer.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 16, 4, 4000
-_SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 200_000
 _CANDIDATES = 8
 
 
@@ -21,7 +20,7 @@ def make_background(predictor: Predictor, values: Floats, prior: Floats) -> Back
     """
     columns = values.shape[1]
     count = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // columns))
-    sample = values[random_rows(len(values), min(_SAMPLE_ROWS, max(200, _SAMPLE_CELLS // columns)))]
+    sample = values[rows_to_summarise(values, cells=200_000, fewest=200, most=2000)]
     places = ((np.arange(count) + 0.5) / count * len(sample)).astype(np.intp)
     quantiles = np.sort(sample, axis=0)[places]  # (row, column); gaps come last
     # Rough ranks, in which ties stand halfway and gaps on top.

@@ -34,9 +34,9 @@ def check_rows(columns: Sequence[Column], rows: Rows, target: Target) -> tuple[F
 
 def check_copies(copies: Ints | None, *, stay_together: bool) -> tuple[Finding, ...]:
     """`copies` is what `find_copies` gave."""
-    if copies is None or (extra := len(copies) - int(copies.max()) - 1) < _LEAST_COPIES * len(
-        copies
-    ):
+    if copies is None:
+        return ()
+    if (extra := len(copies) - int(copies.max()) - 1) < _LEAST_COPIES * len(copies):
         return ()
     effect = (
         "Copies stay together in every split, so the scores are honest, but they count more "
@@ -74,10 +74,17 @@ def check_scores(
     is_surer = target.task == "multiclass" and loss is not None and loss.high < loss.baseline
     shown = {"auc": "AUC", "r2": "R²"}.get(name, name)
     if score.low <= max(score.baseline, 0.0) and not is_surer:
+        fix = f"Add columns that bear on {target.name!r}, or more rows, before you act on it."
+        if leaks := [finding for finding in earlier if finding.undo]:
+            fix = (
+                f"That is without {listed([leak.columns[0] for leak in leaks])}, set aside as a "
+                f"leak. If you do know {'it' if len(leaks) == 1 else 'them'} when you predict, "
+                f"train again with {' '.join(leak.undo for leak in leaks)}."
+            )
         message = (
             f"The model is not clearly better than guessing: its {shown} is {score.value:.2f} "
             f"({score.low:.2f} to {score.high:.2f}), and guessing scores {score.baseline:.2f}. "
-            f"Add columns that bear on {target.name!r}, or more rows, before you act on it."
+            f"{fix}"
         )
         return (Finding(kind="no_signal", message=message),)
     if score.value < limit or 1 - score.value > 0.1 * (1 - score.baseline):
@@ -103,9 +110,8 @@ def gravest_first(findings: Sequence[Finding], used: Sequence[Column]) -> tuple[
 
     def rank(finding: Finding) -> tuple[bool, int, int]:
         is_mended = finding.kind == "leak" and names.isdisjoint(finding.columns)
-        is_mild = finding.kind not in _GRAVEST_FIRST[:3]
         place = (*_GRAVEST_FIRST, finding.kind).index(finding.kind)
-        return is_mild, place + len(_GRAVEST_FIRST) * is_mended, -len(finding.columns)
+        return not finding.is_grave, place + len(_GRAVEST_FIRST) * is_mended, -len(finding.columns)
 
     return tuple(sorted(findings, key=rank))
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from neurotab.analysis.kept import require_kept
-from neurotab.analysis.sampling import evidence_of_excess, random_rows
+from neurotab.analysis.sampling import evidence_of_excess, rows_to_summarise
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
 from neurotab.model.bins import Bins
@@ -20,7 +20,6 @@ from neurotab.table.table import quote
 Severity = Literal["none", "moderate", "serious"]
 _GRAVEST_FIRST: tuple[Severity, ...] = ("serious", "moderate", "none")
 
-_MOST_ROWS, _MOST_CELLS = 20_000, 1_000_000
 _NUMBER_BINS, _CATEGORY_BINS = 10, 20
 # The customary limits of the population stability index.
 _MODERATE_SHIFT, _SERIOUS_SHIFT = 0.1, 0.25
@@ -65,8 +64,7 @@ class Drift:
 
 def summarise_columns(columns: Sequence[Column], values: Floats) -> tuple[ColumnSummary, ...]:
     """Summarise the training rows, or a sample of them."""
-    count = min(_MOST_ROWS, max(1000, _MOST_CELLS // len(columns)))
-    sample = np.asfortranarray(values[random_rows(len(values), count)])
+    sample = np.asfortranarray(values[rows_to_summarise(values)])
     return tuple(map(_summarise, columns, sample.T))
 
 
@@ -118,13 +116,6 @@ class DriftCounter:
         columns = [tally.judge(needed) for tally in self._tallies]
         columns.sort(key=lambda drift: (_GRAVEST_FIRST.index(drift.severity), -drift.shift))
         return Drift(rows=self._rows, columns=tuple(columns))
-
-
-def measure_drift(model: TrainedModel, values: Floats, table: Table | None = None) -> Drift:
-    """`DriftCounter`, for rows that are all in memory."""
-    counter = DriftCounter(model)
-    counter.add(values, table)
-    return counter.result()
 
 
 class _Tally:

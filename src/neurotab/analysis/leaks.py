@@ -24,6 +24,9 @@ _MANY_VALUES = 50
 # The shares of the target's variation left unexplained, under which a column is set aside, and
 # under which it is reported. A second label, with a value per class, is suspect sooner.
 _LABEL_LIMITS, _CLASS_LIMITS, _NUMBER_LIMITS = (0.15, 0.3), (0.03, 0.08), (0.0125, 0.03)
+# Wrong labels leave more unexplained where classes are uneven. So a second label is also reported
+# if it explains half of the variation, and agrees with this share of every class.
+_FLIPPED_LIMIT, _LEAST_AGREEMENT = 0.5, 0.9
 _LEAST_EVIDENCE = 10.0  # minus the log of the chance of a coincidence
 
 
@@ -65,18 +68,20 @@ def find_leaks(
 
 
 def _finding(suspect: _Suspect, is_set_aside: bool) -> Finding:
-    name = suspect.column.name
+    name, undo = suspect.column.name, ""
     if is_set_aside:
+        undo = as_options("kind", [f"{name}={suspect.column.kind}"])
         fix = (
-            "It was set aside. If it really is known when you predict, bring it back with "
-            f"{as_options('kind', [f'{name}={suspect.column.kind}'])}."
+            f"It was set aside. If it really is known when you predict, bring it back with {undo}."
         )
     else:
         fix = (
             "It was kept. If it is not known when you predict, the scores are too good: "
             f"train again with {as_options('ignore', [name])}."
         )
-    return Finding(kind="leak", columns=(name,), message=f"{name!r} {suspect.how}. {fix}")
+    return Finding(
+        kind="leak", columns=(name,), message=f"{name!r} {suspect.how}. {fix}", undo=undo
+    )
 
 
 def _by_values(
@@ -100,6 +105,8 @@ def _by_values(
         unexplained, distinct = _unexplained(cells, outcome, groups, classes)
         if classes:
             limits = _LABEL_LIMITS if distinct <= classes + 1 else _CLASS_LIMITS
+            if distinct <= classes + 1 and _agreement(cells, truth) >= _LEAST_AGREEMENT:
+                limits = limits[0], _FLIPPED_LIMIT
         else:
             limits = _NUMBER_LIMITS
             if columns[place].kind != "category":
@@ -142,6 +149,15 @@ def _unexplained(cells: Floats, outcome: Floats, groups: Ints, classes: int) -> 
     # Even an exact copy must step from each of the target's values to the next.
     unavoidable = difference(np.diff(np.sort(outcome)))
     return (found - unavoidable) / len(paired) / usual, len(counts)
+
+
+def _agreement(cells: Floats, truth: Floats) -> float:
+    """Read each value as its commonest class, and return the recall of the worst class."""
+    codes, labels = (np.unique(each, return_inverse=True)[1] for each in (cells, truth))
+    counts = np.zeros((codes.max() + 1, labels.max() + 1))  # (value, class)
+    np.add.at(counts, (codes, labels), 1)
+    found = np.bincount(counts.argmax(axis=1), counts.max(axis=1), counts.shape[1])
+    return float((found / counts.sum(axis=0)).min())
 
 
 def _usual_difference(outcome: Floats, by_class: bool) -> float:

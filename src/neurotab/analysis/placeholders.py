@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neurotab.analysis.sampling import random_rows
+from neurotab.analysis.sampling import rows_to_summarise
 from neurotab.analysis.wording import as_options, listed
 from neurotab.base.arrays import Floats
 from neurotab.model.trained import Finding
 from neurotab.table import Column
 
-_MOST_ROWS, _MOST_CELLS = 20_000, 1_000_000
 _NINES = frozenset(10.0**digits - 1 for digits in range(2, 10))
 _LOW_CODES = frozenset({0.0, -1.0, -9.0, *(-code for code in _NINES)})
 _FEWEST_CELLS, _FEWEST_VALUES = 3, 15
@@ -27,8 +26,7 @@ _AMOUNTS = re.compile(
 
 def find_placeholders(columns: Sequence[Column], values: Floats) -> tuple[Finding, ...]:
     """Find extreme values that repeat, and stand well apart from the rest of their column."""
-    count = min(_MOST_ROWS, max(1000, _MOST_CELLS // len(columns)))
-    sample = values[random_rows(len(values), count)]
+    sample = values[rows_to_summarise(values)]
     lows, highs = np.fmin.reduce(sample).tolist(), np.fmax.reduce(sample).tolist()
     found: dict[str, tuple[str, float]] = {}
     for column, cells, low, high in zip(columns, sample.T, lows, highs, strict=True):

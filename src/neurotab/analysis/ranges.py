@@ -13,7 +13,7 @@ import numpy as np
 
 from neurotab.analysis.held_out import HeldOut
 from neurotab.analysis.kept import require_kept
-from neurotab.analysis.sampling import random_rows
+from neurotab.analysis.sampling import rows_to_summarise
 from neurotab.analysis.spread import fit_spread, spread_of
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
@@ -21,7 +21,6 @@ from neurotab.model.summaries import Ranges
 from neurotab.model.trained import TrainedModel
 from neurotab.table import Column
 
-_MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000
 _EVEN_POINTS, _TAIL_POINTS = 401, 60
 
 
@@ -40,8 +39,7 @@ class Intervals:
 
 def make_ranges(held_out: HeldOut, columns: Sequence[Column]) -> Ranges:
     """Learn how large the errors are, and where."""
-    count = min(_MOST_ROWS, max(2000, _MOST_CELLS // len(columns)))
-    chosen = random_rows(len(held_out.rows), count)
+    chosen = rows_to_summarise(held_out.rows.values, cells=2_000_000, fewest=2000)
     rows, predicted = held_out.rows.take(chosen), held_out.predicted[chosen, 0]
     errors = rows.truth - predicted
     spread, sizes = fit_spread(columns, rows.values, predicted, errors, held_out.groups[chosen])

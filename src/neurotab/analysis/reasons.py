@@ -10,6 +10,7 @@ from neurotab.analysis.kept import require_kept
 from neurotab.analysis.shapley import shapley_values
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import OptionError
+from neurotab.base.progress import Progress, silent
 from neurotab.model.trained import TrainedModel
 from neurotab.table import Column
 
@@ -71,14 +72,16 @@ class Contributions:
         return f"{column.name} = {column.show(self.values[row, place])} ({shown})"
 
 
-def explain_rows(model: TrainedModel, values: Floats) -> Contributions:
+def explain_rows(model: TrainedModel, values: Floats, progress: Progress = silent) -> Contributions:
     """Share each row's prediction out among its columns. No row's result depends on the others."""
     background = require_kept(model.background, "explaining rows").values
     target, predicted = model.target, model.predictor.predict(values)
     outputs = predicted.argmax(axis=1)
     if target.positive_index is not None:
         outputs[:] = target.positive_index
-    base, contributions = shapley_values(model.predictor.predict, values, background, outputs)
+    base, contributions = shapley_values(
+        model.predictor.predict, values, background, outputs, progress
+    )
     return Contributions(
         columns=model.used_columns,
         values=values,

@@ -12,6 +12,13 @@ def random_rows(rows: int, count: int) -> Ints:
     return own_random().choice(rows, min(rows, count), replace=False)
 
 
+def rows_to_summarise(
+    values: Floats, *, cells: int = 1_000_000, fewest: int = 1000, most: int = 20_000
+) -> Ints:
+    """Random rows that hold about `cells` cells, so that a wide table costs no more."""
+    return random_rows(len(values), min(most, max(fewest, cells // values.shape[1])))
+
+
 def balanced_rows(truth: Floats, count: int, *, by_class: bool) -> tuple[Ints, Floats]:
     """About `count` shuffled rows, with more of the rare classes, and how many each stands for."""
     if not by_class or len(truth) <= count:

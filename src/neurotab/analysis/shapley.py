@@ -15,6 +15,7 @@ from functools import lru_cache
 import numpy as np
 
 from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.progress import Progress, silent
 
 Predict = Callable[[Floats], Floats]
 
@@ -25,7 +26,7 @@ _CELLS_AT_ONCE = 2_000_000
 
 
 def shapley_values(
-    predict: Predict, values: Floats, background: Floats, outputs: Ints
+    predict: Predict, values: Floats, background: Floats, outputs: Ints, progress: Progress = silent
 ) -> tuple[Floats, Floats]:
     """Return base values (row,) and contributions (row, column) to each row's chosen output."""
     columns = values.shape[1]
@@ -37,6 +38,7 @@ def shapley_values(
     step = max(1, _CELLS_AT_ONCE // (blends * max(columns, starts.shape[1])))
     contributions = np.empty(values.shape)
     for first in range(0, len(values), step):
+        progress("Explaining", first / len(values))
         rows = slice(first, first + step)
         contributions[rows] = method(predict, values[rows], background, starts, outputs[rows])
     return starts.mean(axis=0)[outputs], contributions

@@ -26,6 +26,11 @@ class Reliability:
     observed: Tensor  # (bin,)
     share: Tensor  # (bin,), of the weight
 
+    @property
+    def error(self) -> float:
+        """The mean gap between stated probability and observed share (Naeini et al. 2015)."""
+        return weighted_sum(self.share, np.abs(self.stated - self.observed))
+
 
 def roc_curve(is_positive: Bools, score: Floats, weights: Floats | None = None) -> Curve:
     """Return the share of positives caught (y) against the share of negatives flagged (x)."""
@@ -77,6 +82,5 @@ def reliability_curve(
 
 
 def calibration_error(truth: Floats, predicted: Floats, weights: Floats | None = None) -> float:
-    """Return the mean gap between stated probability and observed share (Naeini et al. 2015)."""
-    curve = reliability_curve(truth, predicted, weights)
-    return weighted_sum(curve.share, np.abs(curve.stated - curve.observed))
+    """Return the `error` of the reliability curve."""
+    return reliability_curve(truth, predicted, weights).error

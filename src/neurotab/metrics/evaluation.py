@@ -42,12 +42,13 @@ def evaluate(
     sample = Sample.of(len(truth), weights, groups)
 
     if target.task == "regression":
-        scores = value_scores(
-            sample,
-            np.asarray(truth, dtype=np.float64),
-            predicted[:, 0].astype(np.float64),
-            prior=None if prior is None else float(prior[0]),
-        )
+        with np.errstate(over="ignore", invalid="ignore"):  # `_finite` leaves such a score out
+            scores = value_scores(
+                sample,
+                np.asarray(truth, dtype=np.float64),
+                predicted[:, 0].astype(np.float64),
+                prior=None if prior is None else float(prior[0]),
+            )
         return Evaluation(rows, _finite(scores), source=source)
 
     labels, decided = truth.astype(np.intp), decide(target, predicted, cutoff)

@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
@@ -16,6 +15,7 @@ from pydantic import ConfigDict, TypeAdapter
 from neurotab.base.errors import ModelFileError
 from neurotab.base.files import PathLike, atomic_write
 from neurotab.base.limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
+from neurotab.model.soundness import is_sound
 from neurotab.model.trained import TrainedModel
 
 FORMAT_VERSION = 1
@@ -72,7 +72,8 @@ def load_model(path: PathLike) -> TrainedModel:
         if _checksum(header["model"], tensors) != header["sha256"]:
             raise ValueError("the checksum differs")
         (model,) = _schema().validate_json(f"[{header['model']}]", context=tensors)
-        _try_out(model)
+        if not is_sound(model):
+            raise ValueError("the parts do not fit together")
     except ModelFileError:
         raise
     except Exception as error:
@@ -102,20 +103,3 @@ def _check_size(path: Path) -> None:
             f"{path} is past the limits for a model: {MAX_MODEL_BYTES // 10**9} GB in all, "
             f"with a header of {MAX_MODEL_HEADER_BYTES // 10**6} MB."
         )
-
-
-def _try_out(model: TrainedModel) -> None:
-    """Score the extremes of every column, so that parts which do not fit fail here, not later."""
-    last_levels = [len(column.levels) - 1.0 for column in model.used_columns]
-    predicted = model.predictor.predict(np.array([last_levels, [np.nan] * len(last_levels)]))
-    width = len(model.target.labels) or 1
-    fits = predicted.shape == (2, width) and len(model.prior) == width
-    is_binary = model.target.positive_index is not None
-    agrees = model.predictor.calibration.task == model.target.task
-    if not (
-        fits
-        and agrees
-        and np.isfinite(predicted).all()
-        and is_binary == (model.target.task == "binary")
-    ):
-        raise ValueError("the parts do not fit together")

@@ -19,6 +19,12 @@ class Finding:
     kind: str
     columns: tuple[str, ...] = ()
     message: str
+    undo: str = ""  # the option that brings back a column that was set aside
+
+    @property
+    def is_grave(self) -> bool:
+        """Whether it makes the scores untrustworthy."""
+        return self.kind in ("leak", "overlap", "too_good")
 
     def to_dict(self) -> dict[str, Any]:
         """Return the finding as `--json` prints it."""

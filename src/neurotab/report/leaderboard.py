@@ -5,12 +5,11 @@ from collections import Counter
 from neurotab.analysis.leaderboard import Entry, Leaderboard
 from neurotab.network.recipe import Recipe
 from neurotab.report.text import Page, short
-from neurotab.report.words import amount
+from neurotab.report.words import SHORT_NAMES, amount
 from neurotab.table.table import count
 
 _ENTRIES_SHOWN = 8
 _CHOICES_SHOWN = 6
-_METRICS = {"log_loss": "Log-loss", "rmse": "RMSE"}
 _CHOICES = {"start": "starting recipe", "muon_rate": "Muon's rate"}
 
 
@@ -28,7 +27,7 @@ def show_leaderboard(page: Page, board: Leaderboard) -> None:
         if rank <= _ENTRIES_SHOWN or entry.is_start or entry.share
     ]
     if rows:
-        page.table([["", "Recipe", _METRICS[board.metric], "Share", "Design"], *rows], "><>><")
+        page.table([["", "Recipe", SHORT_NAMES[board.metric], "Share", "Design"], *rows], "><>><")
 
     if board.importances:
         page.heading("Choices that mattered most")
@@ -37,7 +36,7 @@ def show_leaderboard(page: Page, board: Leaderboard) -> None:
         page.say(", ".join(named), "  ")
 
     page.gap()
-    metric, default = _METRICS[board.metric], amount(board.default_loss)
+    metric, default = SHORT_NAMES[board.metric], amount(board.default_loss)
     if board.is_default:
         page.say(f"Nothing found improves on the default ({metric} {default}), so it is the model.")
     else:

@@ -10,8 +10,6 @@ from neurotab.report.words import KIND_NAMES, task_sentence
 from neurotab.table import Column
 from neurotab.table.table import count
 
-# Findings that make the scores untrustworthy come before them.
-GRAVE_FINDINGS = ("leak", "too_good", "overlap")
 _LEAD = 14
 _REASONS_SHOWN = 4
 _REMARKS_SHOWN = 3
@@ -20,8 +18,8 @@ _REMARKS_SHOWN = 3
 def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -> None:
     """Add what was learnt from, what was decided, how good the model is and what to look into."""
     provenance = model.provenance
-    leaks = [finding for finding in model.findings if finding.kind in GRAVE_FINDINGS]
-    others = [finding for finding in model.findings if finding.kind not in GRAVE_FINDINGS]
+    leaks = [finding for finding in model.findings if finding.is_grave]
+    others = [finding for finding in model.findings if not finding.is_grave]
     show_findings(page, "Check this before you trust the scores", leaks, _REMARKS_SHOWN)
 
     rows = count(provenance.rows, "row")

@@ -189,7 +189,7 @@ def cutoff_sentence(target: Target, cutoff: float) -> str:
 
 def drivers_sentence(drivers: Drivers) -> str:
     """What the ranking of the columns measures, and on which rows."""
-    metric = "log loss" if drivers.metric == "log_loss" else "RMSE"
+    metric = "log loss" if drivers.metric == "log_loss" else SHORT_NAMES[drivers.metric]
     return (
         f"How much the model's error ({metric} {amount(drivers.loss, digits=3)}) rises when one "
         f"column is shuffled. Measured on {count(drivers.rows, 'row')} "

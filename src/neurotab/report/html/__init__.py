@@ -12,7 +12,6 @@ from neurotab.model.trained import TrainedModel
 from neurotab.report import words
 from neurotab.report.assessment import Assessment, ShownEvaluation, segment_rows
 from neurotab.report.html import figures, grids, network
-from neurotab.report.summary import GRAVE_FINDINGS
 from neurotab.report.text import harmless, listed, short
 from neurotab.table.table import count
 
@@ -63,11 +62,11 @@ def _of_model(
 ) -> dict[str, Any]:
     scores, drivers = _of_scores(scored or ShownEvaluation.of(model)), drivers or model.drivers
     parts = sorted(model.predictor.parts, key=lambda part: -part.share)
-    grave = [finding.message for finding in model.findings if finding.kind in GRAVE_FINDINGS]
+    grave = [finding.message for finding in model.findings if finding.is_grave]
     return scores | {
         "model": model,
         "cautions": [*grave, *scores["cautions"]],
-        "remarks": [f.message for f in model.findings if f.kind not in GRAVE_FINDINGS],
+        "remarks": [f.message for f in model.findings if not f.is_grave],
         "notes": [*notes, *_cutoff_note(model, scores["scored"])],
         "drivers": drivers,
         "clear": [each for each in drivers.importances if each.is_clear] if drivers else [],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 _STEPS = 5
+_LARGEST = 1e300  # beyond which the length of an axis could overflow
 _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 
 
@@ -49,13 +50,13 @@ class Chart:
         return [
             (self.x.place(float(x)), round(100 - self.y.place(float(y)), 2))
             for x, y in zip(series.x, series.y, strict=False)
-            if math.isfinite(x) and math.isfinite(y)
+            if abs(x) < _LARGEST and abs(y) < _LARGEST
         ]
 
 
 def axis(title: str, *values: Iterable[float], shares: bool = False) -> Axis:
     """An axis that holds every finite value, and ends on round numbers."""
-    finite = [float(value) for some in values for value in some if math.isfinite(value)] or [0.0]
+    finite = [float(value) for some in values for value in some if abs(value) < _LARGEST] or [0.0]
     low, high = min(finite), max(finite)
     if high - low <= 1e-9 * max(abs(low), abs(high), 1e-200):
         high = low + (abs(low) or 1.0)

@@ -79,7 +79,7 @@ def _roc(curve: Curve, yes: str) -> Chart:
 
 
 def _calibration(curve: Reliability, yes: str | None) -> Chart:
-    gap = 100 * float((curve.share * np.abs(curve.stated - curve.observed)).sum())
+    gap = 100 * curve.error
     scale = axis("", (0.0,), curve.stated.clip(0, 1), curve.observed.clip(0, 1), shares=True)
     ends = (scale.low, scale.high)
     return Chart(
