@@ -17,9 +17,10 @@ from neurotab.model.trained import Provenance, TrainedModel
 from neurotab.table import Data, Target
 from neurotab.training.blend import temper
 from neurotab.training.compact import distil
-from neurotab.training.dataset import Dataset, Sample, open_dataset
+from neurotab.training.dataset import Dataset, open_dataset
 from neurotab.training.effort import plan
 from neurotab.training.ensemble import fit_ensemble
+from neurotab.training.grouping import Sample
 from neurotab.training.keeping import keep_summaries
 from neurotab.training.options import Options
 from neurotab.training.single import fit_single
