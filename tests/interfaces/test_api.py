@@ -3,8 +3,10 @@
 import copy
 import inspect
 import pickle
+import re
 import subprocess
 import sys
+import typing
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ import pytest
 from sklearn import metrics
 
 import neurotab
+from tests.interfaces.deploying import DOCS
 from tests.interfaces.users import CUSTOMERS, NEW, ONE, TINY, points
 
 SCORES = ["prediction", "probability_0", "probability_1"]
@@ -179,3 +182,27 @@ def test_the_model_tells_its_history_and_its_time():
 def test_a_mistake_raises_a_neurotab_error(bank, mistake):
     with pytest.raises(neurotab.NeurotabError):
         mistake(bank)
+
+
+def test_every_public_name_is_documented_and_its_hints_resolve():
+    manual = " ".join(page.read_text(encoding="utf-8") for page in DOCS.glob("*.md"))
+    assert [name for name in neurotab.__all__ if not re.search(rf"\b{name}\b", manual)] == []
+    methods = [method for _, method in inspect.getmembers(neurotab.TunedModel, inspect.isfunction)]
+    for function in (neurotab.train, neurotab.tune, neurotab.load, neurotab.load_recipe, *methods):
+        assert "return" in typing.get_type_hints(function)
+
+
+def test_drivers_of_a_number_are_named_as_the_mean_absolute_error(cli, prices_file):
+    assert "error (MAE " in cli("explain", prices_file).words
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::neurotab.DataWarning")
+@pytest.mark.parametrize("vast_rows", [1, 120])
+def test_a_vast_target_is_learnt_in_silence_up_to_a_limit(vast_rows):
+    small = points([1.0, 2.0]).with_columns(y=pl.col("x") + pl.col("z"))
+    is_vast = pl.int_range(120) < vast_rows
+    vast = small.with_columns(y=pl.when(is_vast).then(pl.col("y") * 1e149).otherwise("y"))
+    model = neurotab.train(vast, target="y", effort="fast")
+    assert "mae" in model.evaluate(small.with_columns(pl.col("y") * 1e-20)).metrics
+    with pytest.raises(neurotab.TableError, match=r"data row 1.*--missing"):
+        neurotab.train(vast.with_columns(pl.col("y") * 1e100), target="y")

@@ -164,3 +164,14 @@ def test_the_example_in_the_docs_gives_the_models_scores(churn_file, monkeypatch
     assert names["probabilities"][:, 1] == pytest.approx(
         [row["probability_yes"] for row in expected], abs=1e-5
     )
+
+
+def test_a_column_may_have_the_name_of_a_value_inside_the_graph(churn_file, tmp_path):
+    inner = [name for node in onnx.load(churn_file).graph.node for name in node.output]
+    names = {"Age": inner[0], "Country": "column_0", "Income": "Add_0_C", "Joined": "column_3"}
+    model = neurotab.train(table := customers().rename(names), target="Exited", recipe=briefly())
+    export(model.trained, tmp_path / "m.onnx")
+    graph = onnx.load(tmp_path / "m.onnx")
+    onnx.checker.check_model(graph, full_check=True)
+    assert [each.name for each in graph.graph.input] == list(names.values())
+    assert_same_scores(model, tmp_path / "m.onnx", table)

@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import io
 import json
+import random
 import signal
 import socket
 import subprocess
@@ -19,6 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import neurotab
+from neurotab.analysis import shapley
 from neurotab.interfaces.scoring import Scorer
 from neurotab.interfaces.serve import serve
 from neurotab.interfaces.serve.app import create_app
@@ -338,3 +340,49 @@ def test_the_example_in_the_docs_runs(client, tmp_path):
     done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, check=True)
     assert json.loads(done.stdout) == churn_model().predict(RECORD, explain=2)
     assert pl.read_csv(tmp_path / "scored.csv")["prediction"].count() == 5
+
+
+LARGE_BODIES = {
+    "/predict": lambda rows: json.dumps([RECORD] * rows),
+    "/predict/file": lambda rows: pl.DataFrame([RECORD] * rows).write_csv(),
+}
+
+
+@pytest.mark.parametrize("path", LARGE_BODIES)
+def test_reasons_for_too_many_rows_get_a_413(client, path):
+    most = client.get("/model").json()["limits"]["explained_rows"]
+    body = LARGE_BODIES[path](most + 1)
+    assert "25,000 rows" in problem(client.post(f"{path}?explain=1", content=body), 413)["msg"]
+    assert client.post(path, content=body).status_code == 200
+
+
+@pytest.mark.parametrize("path", LARGE_BODIES)
+def test_reasons_stop_when_their_client_leaves(monkeypatch, path):
+    app, steps, sent, work = create_app(churn_model().trained), [], [], shapley._enumerate
+    monkeypatch.setattr(shapley, "_CELLS_AT_ONCE", 1)
+    monkeypatch.setattr(shapley, "_enumerate", lambda *given: steps.append(1) or work(*given))
+    unread = [{"type": "http.request", "body": LARGE_BODIES[path](100).encode()}]
+
+    async def receive():
+        if not unread and len(steps) < 3:
+            await asyncio.Event().wait()
+        return unread.pop() if unread else {"type": "http.disconnect"}
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": "http", "method": "POST", "path": path, "query_string": b"explain=1"}
+    asyncio.run(app(scope | {"headers": [(b"host", b"localhost")]}, receive, send))
+    assert (len(steps), sent[0]["status"]) == (3, 400)
+
+
+def test_a_parquet_file_that_would_abort_polars_leaves_the_service_up(client):
+    whole = io.BytesIO()
+    frame = pl.DataFrame({"a": range(60), "b": ["x", "yy", None] * 20, "c": [0.5, None, 2.0] * 20})
+    frame.write_parquet(whole, compression="uncompressed")
+    content, draws = bytearray(whole.getvalue()), random.Random(1617)
+    for _ in range(draws.choice([1, 1, 3])):
+        byte = draws.choice([255, 0, 127, draws.randrange(256)])
+        content[draws.randrange(4, len(content) - 4)] = byte
+    assert problem(client.post("/predict/file", content=bytes(content)))["loc"][0] == "body"
+    assert client.get("/health").status_code == 200

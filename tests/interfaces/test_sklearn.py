@@ -140,3 +140,19 @@ def test_the_example_in_the_docs_learns_pickles_and_refits_without_compiling(
 
     assert compiled_by(lambda: NeurotabClassifier(recipe=LINEAR).fit(np.eye(37)[y.index % 37], y))
     assert not compiled_by(lambda: clone(fitted).set_params(random_state=5).fit(X, y))
+
+
+@pytest.mark.parametrize("options", [{"recipe": LINEAR}, {"effort": "fast"}])
+def test_a_fold_with_one_number_throughout_is_learnt(options):
+    X = np.random.default_rng(0).normal(size=(24, 2))
+    predicted = NeurotabRegressor(**options).fit(X, np.full(24, 7.0)).predict(X)
+    np.testing.assert_allclose(predicted, 7, atol=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.parametrize("options", [{"recipe": LINEAR}, {"effort": "fast"}])
+def test_a_fold_in_which_nearly_every_label_differs_is_learnt(options):
+    X, y = np.random.default_rng(0).normal(size=(24, 2)), [f"c{n % 23}" for n in range(24)]
+    classifier = NeurotabClassifier(**options).fit(X, y)
+    assert set(classifier.model_.trained.target.classes) == set(y)
+    np.testing.assert_allclose(classifier.predict_proba(X).sum(axis=1), 1)

@@ -9,16 +9,20 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, InvalidStateError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 from neurotab.base.cores import single_threaded_blas
 from neurotab.base.errors import ClusterError, OptionError
 from neurotab.base.extras import require_extra
 
-if TYPE_CHECKING:
-    from distributed import Client
 
-ClusterLike: TypeAlias = "str | Client | None"
+class DaskClient(Protocol):
+    """A `distributed.Client`, described without importing Dask."""
+
+    def get_executor(self, **kwargs: Any) -> Any: ...
+
+
+ClusterLike: TypeAlias = str | DaskClient | None
 _Arguments = ParamSpec("_Arguments")
 _Kept = TypeVar("_Kept")
 _Result = TypeVar("_Result")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from neurotab import analysis
-from neurotab.base.arrays import Floats, Ints
+from neurotab.base.arrays import Floats, Ints, own_random
 from neurotab.base.errors import TableError
 from neurotab.interfaces.scoring import Surprises, read_values
 from neurotab.metrics import evaluate
@@ -68,7 +68,7 @@ def _gather(
 ) -> _Gathered:
     """Check every row, and keep all that have a target, or a uniform sample if they are many."""
     target, weight, group = trained.target, trained.provenance.weight, trained.provenance.group
-    seen, rng = analysis.OverlapCounter(trained.sketch), np.random.default_rng(0)
+    seen, rng = analysis.OverlapCounter(trained.sketch), own_random()
     parts: list[_Labelled] = []
     labelled, blank, limit = 0, 0, 1.0
     for batch in batches:

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from neurotab.base.arrays import Array, Floats, Namespace
+from neurotab.base.arrays import Array, Namespace
 from neurotab.base.errors import OutputError
 from neurotab.base.extras import require_extra
 from neurotab.base.files import PathLike, atomic_write, check_output
 from neurotab.features.encoder import UNSEEN
 from neurotab.metrics.rows import decide
 from neurotab.model.trained import TrainedModel
-from neurotab.table import Column, RecordParser, Style, parse_columns, read_table
+from neurotab.table import Column, parse_columns, read_table
 from neurotab.table.frames import INPUT_SUFFIX
 
 _OUTPUTS = ("prediction", "probabilities")
@@ -58,18 +58,34 @@ def _build(trained: TrainedModel) -> bytes:
     import ndonnx as ndx
 
     columns = dict(zip(input_names(trained), trained.used_columns, strict=True))
+    # A column may have the name of a value inside the graph, which the builder would refuse.
+    prefix = "column_"
+    while any(name.startswith(prefix) for name in columns):
+        prefix += "_"
+    stand_ins = {name: f"{prefix}{place}" for place, name in enumerate(columns)}
     inputs = {
-        name: ndx.argument(
+        stand_ins[name]: ndx.argument(
             shape=("rows",), dtype=ndx.utf8 if column.kind == "category" else ndx.float64
         )
         for name, column in columns.items()
     }
-    values = ndx.stack([_read(ndx, inputs[name], columns[name]) for name in columns], axis=1)
+    values = ndx.stack([_read(ndx, inputs[stand_ins[n]], columns[n]) for n in columns], axis=1)
     graph = ndx.build(inputs, _outputs(ndx, trained, trained.predictor.trace(ndx, values)))
+    _rename(graph.graph, stand_ins | {stand_in: name for name, stand_in in stand_ins.items()})
+    del graph.metadata_props[:]  # the builder's own, which lists the stand-ins
     graph.producer_name = "neurotab"
     graph.metadata_props.add(key="neurotab", value=json.dumps(_metadata(trained, columns)))
     serialised: bytes = graph.SerializeToString()
     return serialised
+
+
+def _rename(graph: Any, names: Mapping[str, str]) -> None:
+    """Change the names of values all at once, so that two can swap."""
+    for value in (*graph.input, *graph.initializer, *graph.value_info):
+        value.name = names.get(value.name, value.name)
+    for node in graph.node:
+        for values in (node.input, node.output):
+            values[:] = [names.get(name, name) for name in values]
 
 
 def _read(ndx: Namespace, cells: Array, column: Column) -> Array:
@@ -80,20 +96,9 @@ def _read(ndx: Namespace, cells: Array, column: Column) -> Array:
         found = ndx.extensions.static_map(cells, mapping, int(UNSEEN))
         return ndx.where(found == _GAP_CODE, np.nan, ndx.astype(found, ndx.float64))
     is_gap = ndx.abs(cells) == np.inf
-    for marker in _numeric_markers(column).tolist():
+    for marker in sorted(column.gap_values):
         is_gap = is_gap | (cells == marker)
     return ndx.where(is_gap, np.nan, cells)
-
-
-def _numeric_markers(column: Column) -> Floats:
-    """The `--missing` markers that are numbers or dates, as the values that they spell."""
-    style = Style(decimal=".", order=column.style.order or "day")
-    parser = RecordParser([Column(name=column.name, kind=column.kind, style=style)])
-    markers = [
-        parser.parse([{column.name: marker}], bad_cells="missing").values[0, 0]
-        for marker in column.missing
-    ]
-    return np.array([marker for marker in markers if not np.isnan(marker)])
 
 
 def _outputs(ndx: Namespace, trained: TrainedModel, predicted: Array) -> dict[str, Array]:
@@ -175,7 +180,7 @@ def _trial_cells(
         else:
             ordinary = rng.random(_CHECKED_ROWS) * column.magnitude
             ordinary[::2] = ordinary[::2].round()
-        odd = np.array([np.nan, *_numeric_markers(column)])
+        odd = np.array([np.nan, *sorted(column.gap_values)])
     return np.where(rng.random(_CHECKED_ROWS) < 0.1, rng.choice(odd, _CHECKED_ROWS), ordinary)
 
 

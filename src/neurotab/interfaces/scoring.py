@@ -15,6 +15,7 @@ from neurotab.analysis.ranges import check_level, predict_ranges
 from neurotab.analysis.reasons import explain_rows
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
+from neurotab.base.progress import Progress, silent
 from neurotab.interfaces.cluster import Cluster, one_by_one
 from neurotab.interfaces.ranking import Predicted, highest
 from neurotab.metrics import decide
@@ -24,6 +25,7 @@ from neurotab.table import (
     Counts,
     RecordParser,
     Table,
+    check_bad_cells,
     count_notes,
     join_scores,
     parse_columns,
@@ -48,13 +50,13 @@ class Surprises:
 class Scorer:
     """Scores rows with one model. Build it once and keep it; any thread may call it.
 
-    `Model.predict` documents the options.
+    `Model.predict` documents the options. `progress` is called while reasons are worked out.
     """
 
     def __init__(self, trained: TrainedModel) -> None:
         self.trained = trained
         self.needed = [column.name for column in trained.used_columns]
-        self._parser = RecordParser(trained.columns)
+        self.parser = RecordParser(trained.columns)
         self._labels = trained.target.labels
         self._positive = trained.target.positive_index
         self._names = ("prediction", *(f"probability_{name}" for name in trained.target.classes))
@@ -67,34 +69,33 @@ class Scorer:
         explain: int = 0,
         interval: float | None = None,
         surprises: Surprises | None = None,
+        progress: Progress = silent,
     ) -> list[dict[str, Any]]:
         """Each record's score fields. This is the fast path for a few rows: it needs no frame."""
-        has_extras = explain != 0 or interval is not None
-        if has_extras or bad_cells != "stop":
-            self.check(bad_cells=bad_cells, explain=explain, interval=interval)
-        parsed = self._parser.parse(records, bad_cells=bad_cells)
+        if explain != 0 or interval is not None:
+            self.check(explain=explain, interval=interval)
+        parsed = self.parser.parse(records, bad_cells=bad_cells)
         if parsed.counts and surprises is not None:
             surprises.counts.update(parsed.counts)
         predicted = self.trained.predictor.predict(parsed.values)
-        names, labels, positive, rows = (
-            self._names,
-            self._labels,
-            self._positive,
-            predicted.tolist(),
-        )
+        scores = self.fields(predicted)
+        if explain or interval is not None:
+            extras = _extras(self.trained, parsed.values, predicted, explain, interval, progress)
+            for name, cells in extras.items():
+                for row, cell in zip(scores, cells.tolist(), strict=True):
+                    row[name] = cell
+        return scores
+
+    def fields(self, predicted: Floats) -> list[dict[str, Any]]:
+        """Each row's prediction and probabilities, by name."""
+        labels, positive, rows = self._labels, self._positive, predicted.tolist()
         # `metrics.decide` in plain Python, which for one row is faster than NumPy.
         if positive is not None:
             cutoff, either = self.trained.cutoff, (labels[1 - positive], labels[positive])
             rows = [(either[row[positive] >= cutoff], *row) for row in rows]
         elif labels:
             rows = [(labels[row.index(max(row))], *row) for row in rows]
-        scores = [dict(zip(names, row, strict=True)) for row in rows]
-        if has_extras:
-            extras = _extras(self.trained, parsed.values, predicted, explain, interval)
-            for name, cells in extras.items():
-                for row, cell in zip(scores, cells.tolist(), strict=True):
-                    row[name] = cell
-        return scores
+        return [dict(zip(self._names, row, strict=True)) for row in rows]
 
     def tables(
         self,
@@ -107,6 +108,7 @@ class Scorer:
         value: str | None = None,
         surprises: Surprises | None = None,
         cluster: Cluster | None = None,
+        progress: Progress = silent,
     ) -> Iterator[tuple[Table, pl.DataFrame]]:
         """Each batch with its score columns; or with `top`, one table of the highest rows."""
         self.check(bad_cells=bad_cells, explain=explain, interval=interval, top=top, value=value)
@@ -124,7 +126,10 @@ class Scorer:
         )
         # Reasons are slow, so they wait until the rows are chosen.
         calls = (
-            (rows, partial(_extras, trained, rows.values, rows.predicted, explain, interval))
+            (
+                rows,
+                partial(_extras, trained, rows.values, rows.predicted, explain, interval, progress),
+            )
             for rows in (found if top is None else [highest(found, top)])
         )
         for rows, extras in spread(calls) if explain else one_by_one(calls):
@@ -141,10 +146,6 @@ class Scorer:
             if value is not None:
                 scores["value_at_risk"] = pl.Series(rows.risks, nan_to_null=True)
             yield rows.table, pl.DataFrame(scores)
-
-    def table(self, table: Table, **options: Any) -> pl.DataFrame:
-        """The score columns for one table, with the options of `tables`."""
-        return next(self.tables([table], **options))[1]
 
     def batches(
         self, batches: Iterable[Table], *, scores_only: bool = False, **options: Any
@@ -207,7 +208,12 @@ class Scorer:
 
 
 def _extras(
-    trained: TrainedModel, values: Floats, predicted: Floats, explain: int, interval: float | None
+    trained: TrainedModel,
+    values: Floats,
+    predicted: Floats,
+    explain: int,
+    interval: float | None,
+    progress: Progress,
 ) -> dict[str, Any]:
     """The range and the reasons, each as an array over the rows."""
     extras: dict[str, Any] = {}
@@ -215,7 +221,7 @@ def _extras(
         ranges = predict_ranges(trained, values, predicted, interval)
         extras = {"lower": ranges.lower, "upper": ranges.upper}
     if count := min(explain, len(trained.used_columns)):
-        reasons = explain_rows(trained, values).reasons(count) if len(values) else []
+        reasons = explain_rows(trained, values, progress).reasons(count) if len(values) else []
         by_rank = np.array(reasons, dtype=object).reshape(len(values), count).T
         extras |= {f"reason_{rank}": cells for rank, cells in enumerate(by_rank, 1)}
     return extras
@@ -225,17 +231,10 @@ def read_values(
     trained: TrainedModel, table: Table, bad_cells: BadCells, surprises: Surprises
 ) -> Floats:
     """Read a table's cells as the model's inputs, and note what was odd about them."""
-    check_bad_cells(bad_cells)
     parsed = parse_columns(table, trained.columns, bad_cells=bad_cells)
     surprises.skipped.extend(table.notes)
     surprises.counts.update(parsed.counts)
     return parsed.values
-
-
-def check_bad_cells(bad_cells: object) -> None:
-    """Refuse a misspelt choice, even where no cell is bad."""
-    if bad_cells not in ("stop", "missing"):
-        raise OptionError(f"--bad-cells is 'stop' or 'missing', not {bad_cells!r}.")
 
 
 def _check_count(option: str, count: object, what: str) -> None:

@@ -19,13 +19,12 @@ from neurotab.base.errors import TableError
 from neurotab.base.files import PathLike
 from neurotab.engine.job import Device
 from neurotab.interfaces.model import Model
+from neurotab.interfaces.train import checked_options
 from neurotab.model.predictor import Part, Predictor
-from neurotab.network.library import load_recipe
 from neurotab.network.recipe import Recipe
 from neurotab.table import BadCells, Data, Kind, Task, infer_target, parse_columns, read_table
 from neurotab.table.frames import is_pandas
-from neurotab.table.inference import as_markers
-from neurotab.training.options import Effort, Options
+from neurotab.training.options import Effort
 from neurotab.training.pipeline import train_model
 from neurotab.training.workers import Workers
 
@@ -97,23 +96,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             added[weight] = _check_weights(weights, len(y))
         state = self.random_state
         seed = state if isinstance(state, Integral) else check_random_state(state).randint(2**31)
-        options = Options(
-            target=target,
-            task=task,
-            weight=weight,
-            effort=self.effort,
-            recipe=None if self.recipe is None else load_recipe(self.recipe),
-            compact=self.compact,
-            kind=self.kind or {},
-            missing={name: as_markers(cells) for name, cells in (self.missing or {}).items()},
-            ignore=[self.ignore] if isinstance(self.ignore, str) else self.ignore,
-            group=self.group,
-            time=self.time,
-            test_size=self.test_size,
-            device=self.device,
-            seed=int(seed),
-            as_estimator=True,
-        )
+        given = {"target": target, "task": task, "weight": weight, "seed": int(seed)}
+        options = checked_options(self.get_params(deep=False) | given | {"as_estimator": True})
         self.model_ = Model(train_model(_as_data(X, names, added), options, Workers(self.device)))
 
     def _score_rows(self, X: Any) -> Floats:
@@ -242,7 +226,8 @@ def _readable_labels(classes: NDArray[Any], indices: Ints, task: Task) -> tuple[
     with suppress(TableError):
         # By way of a list, so that NumPy finds a type for an array of objects.
         labels = np.array(classes.tolist())[indices]
-        target, codes = infer_target(read_table(pl.DataFrame({"y": labels})), "y", task=task)
+        table = read_table(pl.DataFrame({"y": labels}))
+        target, codes = infer_target(table, "y", task=task, as_given=True)
         if len(target.classes) == len(classes) and not np.isnan(codes).any():
             return labels, codes[np.unique(indices, return_index=True)[1]].astype(np.intp)
     return indices, np.arange(len(classes))

@@ -1,7 +1,7 @@
 """The verb `train`."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -16,6 +16,7 @@ from neurotab.interfaces.reporting import check_report, report_or_note
 from neurotab.network.library import load_recipe
 from neurotab.network.recipe import Recipe
 from neurotab.table import Data, Kind, Task
+from neurotab.table.inference import as_markers
 from neurotab.training.options import Effort, Options
 
 
@@ -111,12 +112,7 @@ def checked_options(given: Mapping[str, Any]) -> Options:
     converted: dict[str, Any] = {
         "ignore": [ignore] if isinstance(ignore, str) else list(ignore),
         "kind": dict(given["kind"] or {}),
-        "missing": {
-            name: [*values]
-            if isinstance(values, Iterable) and type(values) is not str
-            else [values]
-            for name, values in (given["missing"] or {}).items()
-        },
+        "missing": {name: as_markers(cells) for name, cells in (given["missing"] or {}).items()},
         "recipe": None if recipe is None else load_recipe(recipe),
     }
     named = {field.name: given[field.name] for field in fields(Options) if field.name in given}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neurotab.interfaces.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES
+from neurotab.interfaces.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES, most_rows_explained
 from neurotab.model.summaries import ColumnSummary
 from neurotab.model.trained import TrainedModel
 from neurotab.table import Column
@@ -32,7 +32,11 @@ def describe(trained: TrainedModel) -> Json:
         "columns": list(map(_column, columns, trained.summaries or [None] * len(columns))),
         "has_reasons": trained.background is not None,
         "has_intervals": trained.ranges is not None,
-        "limits": {"json_bytes": MAX_JSON_BYTES, "file_bytes": MAX_FILE_BYTES},
+        "limits": {
+            "json_bytes": MAX_JSON_BYTES,
+            "file_bytes": MAX_FILE_BYTES,
+            "explained_rows": most_rows_explained(trained),
+        },
     }
 
 
@@ -169,6 +173,9 @@ def _responses(content: Json) -> Json:
     refusal = {"application/json": {"schema": {"type": "object", "properties": {"detail": detail}}}}
     return {
         "200": {"description": "The scores.", "content": content},
-        "413": {"description": "The body is too large.", "content": refusal},
+        "413": {
+            "description": "Too large a body, or too many rows for reasons.",
+            "content": refusal,
+        },
         "422": {"description": "A bad record or option, which `loc` names.", "content": refusal},
     }

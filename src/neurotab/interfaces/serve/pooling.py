@@ -8,12 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from neurotab.base.arrays import Floats
 from neurotab.base.errors import NeurotabError
-from neurotab.interfaces.scoring import Surprises, check_bad_cells
-from neurotab.metrics import decide
-from neurotab.model.trained import TrainedModel
-from neurotab.table import BadCells, Parsed, RecordParser
+from neurotab.interfaces.scoring import Scorer, Surprises
+from neurotab.table import BadCells, Parsed
 
 Scores = list[dict[str, Any]]
 _Answer = asyncio.Future[tuple[Scores, Surprises]]
@@ -26,14 +23,12 @@ class Pool:
     A bad request learns its fate in the same turn, so that its sender gets no extra turns.
     """
 
-    def __init__(self, trained: TrainedModel) -> None:
-        self._trained, self._parser = trained, RecordParser(trained.columns)
-        self._names = [f"probability_{name}" for name in trained.target.classes]
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
         self._waiting: list[tuple[Sequence[Any], BadCells, _Answer]] = []
 
     def score(self, records: Sequence[Any], bad_cells: BadCells = "stop") -> _Answer:
         """Each record's score fields, as `Scorer.records` gives them, and what was odd."""
-        check_bad_cells(bad_cells)
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._run)
@@ -48,23 +43,14 @@ class Pool:
             if not answer.cancelled():
                 # Each by itself, or one client's cells could settle how another's are read.
                 with _failing([answer]):
-                    sound[answer] = self._parser.parse(records, bad_cells=bad_cells)
+                    sound[answer] = self._scorer.parser.parse(records, bad_cells=bad_cells)
         if sound:
             with _failing(sound):
-                rows = iter(self._fields(np.concatenate([each.values for each in sound.values()])))
+                values = np.concatenate([each.values for each in sound.values()])
+                rows = iter(self._scorer.fields(self._scorer.trained.predictor.predict(values)))
                 for answer, parsed in sound.items():
                     scores = list(islice(rows, len(parsed.values)))
                     answer.set_result((scores, Surprises(parsed.counts)))
-
-    def _fields(self, values: Floats) -> Scores:
-        target, predicted = self._trained.target, self._trained.predictor.predict(values)
-        if not target.classes:
-            return [{"prediction": value} for value in predicted[:, 0].tolist()]
-        decided = decide(target, predicted, self._trained.cutoff).tolist()
-        return [
-            {"prediction": target.labels[index], **dict(zip(self._names, row, strict=True))}
-            for index, row in zip(decided, predicted.tolist(), strict=True)
-        ]
 
 
 @contextmanager

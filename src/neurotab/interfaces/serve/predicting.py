@@ -1,19 +1,20 @@
 """The routes that score, and which thread each request gets."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from anyio import CapacityLimiter, to_thread
+from anyio import CapacityLimiter, from_thread, to_thread
 from pydantic_core import from_json
 from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 
 from neurotab.base.errors import NeurotabError, OptionError
+from neurotab.base.progress import Progress, silent
 from neurotab.interfaces.scoring import Scorer, Surprises, join_record
 from neurotab.interfaces.serve.messages import (
     Readers,
@@ -25,12 +26,15 @@ from neurotab.interfaces.serve.messages import (
     read_options,
 )
 from neurotab.interfaces.serve.pooling import Pool, Scores
+from neurotab.interfaces.serve.rehearsal import rehearse
 from neurotab.model.trained import TrainedModel
-from neurotab.table import CellError, Upload, read_batches, write_batches
+from neurotab.table import CellError, Table, Upload, read_batches, write_batches
 
 MAX_JSON_BYTES = 10_000_000
 MAX_FILE_BYTES = 50_000_000
 
+# Rows times columns. Their reasons take about half a minute, during which large requests wait.
+MAX_EXPLAINED_CELLS = 100_000
 _SMALL_BYTES = 64_000
 _FEW_ROWS = 16
 _SCORING_OPTIONS: Readers = {
@@ -43,15 +47,22 @@ _FILE_OPTIONS = _SCORING_OPTIONS | {"name": str, "encoding": str, "sheet": str}
 _KEPT_FORMATS = (".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 
 
+def most_rows_explained(trained: TrainedModel) -> int:
+    """How many rows of one request can get reasons."""
+    return MAX_EXPLAINED_CELLS // len(trained.used_columns)
+
+
 class Predicting:
     """A few rows are scored on the event loop, where they cost less than a hop to a thread.
 
     Their reasons or intervals get a thread, and anything larger waits its turn for another.
     So no small request queues behind a large one, and only one large one is in memory as rows.
+    A large one ends early once its client has left.
     """
 
     def __init__(self, trained: TrainedModel) -> None:
-        self._scorer, self._pool = Scorer(trained), Pool(trained)
+        self._scorer = Scorer(trained)
+        self._pool, self._most_explained = Pool(self._scorer), most_rows_explained(trained)
         self._light, self._heavy = CapacityLimiter(2), CapacityLimiter(1)
 
     async def records(self, request: Request) -> Response:
@@ -67,9 +78,15 @@ class Predicting:
                 return _answer(sent, scores, surprises, scores_only)
 
         def answer() -> Response:
+            progress = silent if is_small else _while_connected(request)
+            progress("Reading", 0.0)
             whole, surprises = _parse(body) if sent is None else sent, Surprises()
             with _refusing(with_row=type(whole) is list):
-                scores = self._scorer.records(_as_list(whole), surprises=surprises, **options)
+                records = _as_list(whole)
+                self._check_rows(len(records), options)
+                scores = self._scorer.records(
+                    records, surprises=surprises, progress=progress, **options
+                )
                 return _answer(whole, scores, surprises, scores_only)
 
         return await to_thread.run_sync(answer, limiter=self._light if is_small else self._heavy)
@@ -78,9 +95,28 @@ class Predicting:
         """Score a file that is sent as the body. It comes back with the scores added."""
         options = read_options(request, _FILE_OPTIONS)
         upload = Upload(options.pop("name", "The file"), await read_body(request, MAX_FILE_BYTES))
-        return await to_thread.run_sync(self._answer_file, upload, options, limiter=self._heavy)
+        return await to_thread.run_sync(
+            self._answer_file, upload, options, _while_connected(request), limiter=self._heavy
+        )
 
-    def _answer_file(self, upload: Upload, options: dict[str, Any]) -> Response:
+    def _check_rows(self, rows: int, options: Mapping[str, Any]) -> None:
+        if options.get("explain", 0) > 0 and rows > self._most_explained:
+            raise Refusal(
+                413,
+                f"One request can get reasons for {self._most_explained:,} rows. Send fewer at a "
+                "time, leave the reasons out, or use `neurotab predict --explain`.",
+                "body",
+            )
+
+    def _answer_file(self, upload: Upload, options: dict[str, Any], progress: Progress) -> Response:
+        def checked(batches: Iterable[Table]) -> Iterator[Table]:
+            rows = 0
+            for batch in batches:
+                progress("Scoring", batch.progress)
+                self._check_rows(rows := rows + len(batch), options)
+                yield batch
+
+        progress("Reading", 0.0)
         reading = {name: options.pop(name) for name in ("encoding", "sheet") if name in options}
         suffix = Path(upload.name.lower().removesuffix(".gz")).suffix
         suffix = {".xls": ".xlsx", ".ndjson": ".jsonl"}.get(suffix, suffix)
@@ -90,9 +126,12 @@ class Predicting:
         surprises = Surprises()
         with _refusing(with_row=True), ExitStack() as on_failure:
             on_failure.callback(folder.cleanup)
-            batches = read_batches(upload, needed=self._scorer.needed, **reading)
+            rehearse(upload)
+            batches = checked(read_batches(upload, needed=self._scorer.needed, **reading))
             first = next(batches)
-            frames = self._scorer.batches(chain([first], batches), surprises=surprises, **options)
+            frames = self._scorer.batches(
+                chain([first], batches), surprises=surprises, progress=progress, **options
+            )
             write_batches(frames, path, like=first)
             on_failure.pop_all()
         return FileResponse(
@@ -101,6 +140,16 @@ class Predicting:
             headers=notes_header(surprises.notes),
             background=BackgroundTask(folder.cleanup),
         )
+
+
+def _while_connected(request: Request) -> Progress:
+    """A `Progress` for a request's thread, which ends the work if nobody waits for it."""
+
+    def check(_stage: str, _share: float) -> None:
+        if from_thread.run(request.is_disconnected):
+            raise Refusal(400, "The client has left.", "body")
+
+    return check
 
 
 def _parse(body: bytes) -> Any:
