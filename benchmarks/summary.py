@@ -125,12 +125,14 @@ def _draw(results: pd.DataFrame, reference: str, picture: Path) -> None:
         else:
             axes.axhline(change, color=colour, linestyle=":", linewidth=1)
             place, frame = (0, change), ("axes fraction", "data")
-        axes.annotate(tool, place, (5, 4), frame, "offset points", color=colour)
+        axes.annotate(
+            tool.removeprefix("neurotab-"), place, (5, 4), frame, "offset points", color=colour
+        )
     axes.set_xscale("log")
     axes.margins(0.18, 0.1)
     axes.set_xlabel(f"Total time to fit {len(results)} tables (s)")
     axes.set_ylabel(f"Median loss against {reference} (%)")
-    axes.set_title("Lower and further left is better")
+    axes.set_title("Lower and further left is better; neurotab is in blue")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(picture, dpi=150)
 

@@ -37,11 +37,11 @@ def impute(xp: Namespace, filled: Array, gaps: Array, mean: Floats, precision: F
     def inner(first: Array, second: Array) -> Array:
         return xp.sum(first * second, axis=1, keepdims=True)
 
-    residual = -((filled - xp.asarray(mean)) @ equations) * free
+    residual = -xp.matmul(filled - xp.asarray(mean), equations) * free
     direction = residual / pivots
     energy = inner(residual, direction)
     for _ in range(_SOLVER_STEPS):
-        bent = (direction @ equations) * free
+        bent = xp.matmul(direction, equations) * free
         # The small constants let a finished row, whose terms are all zero, stand still.
         stride = energy / (inner(direction, bent) + 1e-30)
         filled = filled + stride * direction

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -70,13 +71,29 @@ def _build(trained: TrainedModel) -> bytes:
         for name, column in columns.items()
     }
     values = ndx.stack([_read(ndx, inputs[stand_ins[n]], columns[n]) for n in columns], axis=1)
-    graph = ndx.build(inputs, _outputs(ndx, trained, trained.predictor.trace(ndx, values)))
+    graph = ndx.build(inputs, _outputs(ndx, trained, _trace(ndx, trained, values)))
     _rename(graph.graph, stand_ins | {stand_in: name for name, stand_in in stand_ins.items()})
     del graph.metadata_props[:]  # the builder's own, which lists the stand-ins
     graph.producer_name = "neurotab"
     graph.metadata_props.add(key="neurotab", value=json.dumps(_metadata(trained, columns)))
     serialised: bytes = graph.SerializeToString()
     return serialised
+
+
+def _trace(ndx: Namespace, trained: TrainedModel, values: Array) -> Array:
+    """The model's own forward pass, with ONNX's plain matrix product.
+
+    ndonnx guards each product against empty inputs with hundreds of nodes, which were nine tenths
+    of the time to export. One spare row does the same.
+    """
+    from spox.opset.ai.onnx import v21 as operators
+
+    def matmul(left: Array, right: Array) -> Array:
+        return ndx.asarray(operators.matmul(left.unwrap_spox(), right.unwrap_spox()))
+
+    lean = SimpleNamespace(**vars(ndx) | {"matmul": matmul})
+    spare = ndx.asarray(np.full((1, len(trained.used_columns)), np.nan))
+    return trained.predictor.trace(lean, ndx.concat([spare, values], axis=0))[1:, :]
 
 
 def _rename(graph: Any, names: Mapping[str, str]) -> None:

@@ -84,6 +84,8 @@ class Predictor:
     def predict(self, values: Floats) -> Floats:
         """`trace` in NumPy, in bounded memory and on every core."""
         rows = len(values)
+        if rows <= 1:
+            return self._predict_block(values)
         threaded = rows * self.cost >= _WORTH_THREADS
         blocks = math.ceil(rows / self._rows_at_once)
         if threaded:
@@ -94,10 +96,9 @@ class Predictor:
         spread = map_on_cores if threaded else map
         return np.concatenate(list(spread(self._predict_block, parts)))
 
+    @np.errstate(over="ignore")  # A wild number may overflow on its way to being clipped.
     def _predict_block(self, values: Floats) -> Floats:
-        # A wild number may overflow on its way to being clipped.
-        with np.errstate(over="ignore"):
-            predicted: Floats = self.trace(np, values)
+        predicted: Floats = self.trace(np, values)
         return predicted
 
     @cached_property

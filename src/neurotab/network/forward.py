@@ -1,6 +1,7 @@
 """The one forward pass. JAX trains through it, NumPy scores with it, and ndonnx exports it.
 
 Weights are one member's, or carry a leading `member` axis, which the outputs then have too.
+Products are `xp.matmul`, not `@`, so that the export can supply a leaner one.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -55,7 +56,7 @@ def forward(
     """(row, input) -> ([member,] row, output)."""
 
     def dense(x: Array, name: object) -> Array:
-        x = x @ weights[f"kernel{name}"]
+        x = xp.matmul(x, weights[f"kernel{name}"])
         x += weights[f"bias{name}"][..., None, :]
         return x
 
@@ -65,17 +66,18 @@ def forward(
     x = dense(inputs, 0)
     if "ramps" in weights:
         floor = weights["ramp_floor"][..., None, :]
-        x += xp.minimum(xp.maximum(numbers_for("_ramp"), floor), floor + 1.0) @ weights["ramps"]
+        ramps = xp.minimum(xp.maximum(numbers_for("_ramp"), floor), floor + 1.0)
+        x += xp.matmul(ramps, weights["ramps"])
     if "waves" in weights:
         # 2(1 - 4u²)² - 1 on [-½, ½] is nearly cos(2πu), and much cheaper.
         turns = numbers_for("_wave")
         turns -= xp.round(turns)
         squared = turns * turns
-        x += (squared * (squared * 32.0 - 16.0) + 1.0) @ weights["waves"]
+        x += xp.matmul(squared * (squared * 32.0 - 16.0) + 1.0, weights["waves"])
     for index, layer in enumerate(layers):
         x = dense(activation(xp, index, layer, weights, x), index + 1)
     if "skip" in weights:
-        x += inputs @ weights["skip"]
+        x += xp.matmul(inputs, weights["skip"])
     return x
 
 

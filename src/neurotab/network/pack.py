@@ -47,7 +47,7 @@ class Pack:
     weights: dict[str, Tensor]  # each (member, ...), as `forward` takes them
     history: History = field(default_factory=History)
 
-    @property
+    @cached_property
     def members(self) -> int:
         """The number of networks."""
         return len(self.weights["bias0"])
@@ -58,10 +58,16 @@ class Pack:
 
     def predict(self, xp: Namespace, inputs: Array) -> Array:
         """(row, input) -> (row, output): the members' average logits, or scaled number."""
-        weights = self.weights if xp is np else {k: xp.asarray(w) for k, w in self.weights.items()}
+        weights, members = self._operands, self.members
+        if xp is not np:
+            weights = {name: xp.asarray(weight) for name, weight in weights.items()}
         decoded = self.head.decode(xp, forward(xp, self.recipe.layers, weights, inputs))
-        members = self.members
-        return decoded[0, ...] if members == 1 else xp.sum(decoded, axis=0) / members
+        return decoded if members == 1 else xp.sum(decoded, axis=0) / members
+
+    @cached_property
+    def _operands(self) -> dict[str, Tensor]:
+        """A lone member sheds its axis, which makes each operation on one row cheaper."""
+        return {k: w[0] for k, w in self.weights.items()} if self.members == 1 else self.weights
 
     def predict_many(self, inputs: Floats) -> Floats:
         """`predict` in NumPy, a cacheful of rows at a time."""

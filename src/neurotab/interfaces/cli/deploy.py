@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from neurotab.interfaces.cli.options import ModelPath, check_destination
-from neurotab.interfaces.cli.terminal import tell
+from neurotab.interfaces.cli.terminal import showing_progress, tell
 
 
 def serve(
@@ -39,5 +39,6 @@ def export(
     import neurotab
 
     check_destination(output, model)
-    neurotab.load(model).export(output)
+    with showing_progress("Exporting"):
+        neurotab.load(model).export(output)
     tell([f"Wrote {output}."])
