@@ -86,7 +86,7 @@ def _trace(ndx: Namespace, trained: TrainedModel, values: Array) -> Array:
     ndonnx guards each product against empty inputs with hundreds of nodes, which were nine tenths
     of the time to export. One spare row does the same.
     """
-    from spox.opset.ai.onnx import v21 as operators
+    from spox.opset.ai.onnx import v17 as operators
 
     def matmul(left: Array, right: Array) -> Array:
         return ndx.asarray(operators.matmul(left.unwrap_spox(), right.unwrap_spox()))
