@@ -14,7 +14,16 @@ import polars as pl
 import pytest
 
 from neurotab.base.errors import OptionError, TableError
-from neurotab.table import Upload, infer_columns, parse_columns, read_table, sources, workbooks
+from neurotab.table import (
+    Upload,
+    blocks,
+    infer_columns,
+    parse_columns,
+    read_batches,
+    read_table,
+    sources,
+    workbooks,
+)
 from tests.table.helpers import NAN, assert_same, csv, days
 
 CLEAN = "age,city,spend\n31,Lyon,10.5\n45,Köln,7.25\n28,Lyon,3\n"
@@ -312,3 +321,13 @@ def test_a_stray_cell_at_the_far_corner_of_a_sheet_is_refused():
             new.writestr(name, old.read(name).replace(b'r="C4"', b'r="XFD1048576"'))
     with pytest.raises(TableError, match="1,048,576 rows by 16,384 columns"):
         read_table(Upload("far.xlsx", content.getvalue()))
+
+
+def test_very_wide_rows_come_in_larger_blocks_and_none_is_lost(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 50_000)
+    cells = [[f"{row}.{column:04}" for column in range(1000)] for row in range(100)]
+    path = tmp_path / "wide.csv"
+    path.write_text("\n".join(map(",".join, [[f"c{at}" for at in range(1000)], *cells])))
+    batches = list(read_batches(path))
+    assert 1 < len(batches) < path.stat().st_size / 75_000
+    assert [list(row) for batch in batches for row in batch.cells.rows()] == cells

@@ -107,3 +107,11 @@ def test_the_layout_for_another_machine_trains_the_same_model(monkeypatch, machi
         monkeypatch.setattr(ensemble, "core_count", lambda: 64)
     # Other kernels round differently, and training magnifies that.
     assert np.abs(answers(train(frame), frame) - expected).mean() < 0.01
+
+
+def test_a_wide_table_embeds_the_columns_that_matter_wherever_they_stand():
+    frame = noise(1500, 150)
+    frame = frame.with_columns(y=(pl.col("x140").abs() > 0.7) & (pl.col("x3") > -0.5))
+    model = train(frame, kind={"x140": "number"})
+    assert score(model, "accuracy") > 0.98
+    assert all(p.pack.weights["kernel_ramp"].shape[1] == 64 for p in model.trained.predictor.parts)

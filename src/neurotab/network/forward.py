@@ -60,8 +60,16 @@ def forward(
         x += weights[f"bias{name}"][..., None, :]
         return x
 
+    def leading(x: Array, name: str) -> Array:
+        """The first columns of `x`, as many as the matrix `name` takes."""
+        return x[..., :, : weights[name].shape[-2]]
+
+    numbers = inputs
+    if "picker" in weights:
+        numbers = xp.matmul(leading(inputs, "picker"), weights["picker"])
+
     def numbers_for(name: str) -> Array:
-        return dense(inputs[..., :, : weights[f"kernel{name}"].shape[-2]], name)
+        return dense(leading(numbers, f"kernel{name}"), name)
 
     x = dense(inputs, 0)
     if "ramps" in weights:

@@ -13,7 +13,7 @@ from neurotab.network.head import Head
 from neurotab.network.recipe import Embedding, Initialiser, Recipe
 
 # Weights that describe the data, and are not trained.
-FROZEN = frozenset({"kernel_ramp", "bias_ramp", "ramp_floor", "wave_inputs"})
+FROZEN = frozenset({"kernel_ramp", "bias_ramp", "ramp_floor", "wave_inputs", "picker"})
 
 # Past this many numbers, only those that the trees found most useful get ramps and waves.
 _MOST_EMBEDDED = 64
@@ -119,12 +119,17 @@ def _start_embedding(
         embedding.input_gate * (1 - embedding.focus + embedding.focus * _prominence(usefulness))
     ]
     weights: dict[str, Floats] = {}
+    is_wide = numbers > _MOST_EMBEDDED
+    # Choosing the numbers once spares every ramp and wave a product with all of them.
+    offered = embedded if is_wide else np.arange(numbers)
+    if is_wide and (embedding.ramps or embedding.steps or embedding.waves):
+        weights["picker"] = _selector(embedded, np.arange(numbers))
 
     # (input, low, high) of each ramp. A step is a steep ramp.
-    ramps = _quantile_ramps(sample, embedded, embedding.ramps, padded=numbers > _MOST_EMBEDDED)
+    ramps = _quantile_ramps(sample, embedded, embedding.ramps, padded=is_wide)
     gates.append(np.zeros(len(ramps)))
     if embedding.steps and numbers and bins is not None and gains is not None:
-        gains = np.where(bins.inputs < numbers, gains, 0.0)
+        gains = np.where(np.isin(bins.inputs, embedded), gains, 0.0)
         cuts = [cut for cut in np.argsort(-gains, kind="stable")[: embedding.steps] if gains[cut]]
         ramps += [(bins.inputs[cut], bins.centres[cut], bins.centres[cut + 1]) for cut in cuts]
         # Every member needs the same shape. A ramp that lies beyond all values does nothing.
@@ -135,13 +140,13 @@ def _start_embedding(
         sources, low, high = map(np.array, zip(*ramps, strict=True))
         slope = 1 / np.maximum(high - low, _NARROWEST_RAMP)
         mean = np.clip((sample[:2000, sources] - low) * slope, 0, 1).mean(axis=0)
-        weights["kernel_ramp"] = _selector(sources, numbers) * slope
+        weights["kernel_ramp"] = _selector(sources, offered) * slope
         weights["bias_ramp"] = -low * slope - mean
         weights["ramp_floor"] = -mean
 
     if embedding.waves and numbers:
         sources = np.repeat(embedded, embedding.waves)
-        weights["wave_inputs"] = _selector(sources, numbers)
+        weights["wave_inputs"] = _selector(sources, offered)
         weights["frequencies"] = rng.normal(0, embedding.frequency, len(sources))
         weights["bias_wave"] = rng.uniform(-0.5, 0.5, len(sources))
         gates.append(np.zeros(len(sources)))
@@ -166,6 +171,6 @@ def _quantile_ramps(
     return ramps + [_IDLE_RAMP] * (padded * (count * len(sources) - len(ramps)))
 
 
-def _selector(sources: Ints, numbers: int) -> Floats:
+def _selector(sources: Ints, offered: Ints) -> Floats:
     """(number, feature): a product with it copies each feature's number, faster than indexing."""
-    return np.asarray(np.arange(numbers)[:, None] == sources, np.float64)
+    return np.asarray(offered[:, None] == sources, np.float64)

@@ -13,6 +13,7 @@ from neurotab.table.sources import Source
 BLOCK_BYTES = 8_000_000
 _SAMPLE_BYTES = 200_000
 _LINES_IN_A_CELL = 1000
+_WIDE_LINE_BYTES, _MOST_EXTRA_CHUNKS = 2000, 3
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,11 @@ def read_blocks(source: Source, encoding: str) -> Iterator[Block]:
         b"\n" in text[:_SAMPLE_BYTES]
     )
     text = text.replace(b"\r", b"\n") if old_mac else text
+    # Each column of each block has a fixed cost, so very wide rows come in larger blocks.
+    line_bytes = min(len(text), _SAMPLE_BYTES) / (text.count(b"\n", 0, _SAMPLE_BYTES) + 1)
+    least = BLOCK_BYTES * min(line_bytes // _WIDE_LINE_BYTES, _MOST_EXTRA_CHUNKS)
     for chunk, read in chunks:
-        if end := _end_of_rows(text):
+        if end := _end_of_rows(text) if len(text) > least else 0:
             yield Block(text[:end], progress, is_last=False)
         elif len(text) > MAX_LINE_BYTES:
             raise TableError(
