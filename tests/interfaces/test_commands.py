@@ -162,7 +162,7 @@ def test_each_mistake_gets_one_message_and_leaves_files_whole(
         (("predict", model, tmp_path, "-o", tmp_path / "part.parquet"), ["part of the table"]),
         (("predict", model, table, "-o", tmp_path / "a.docx"), [".xlsx"]),
         (("predict", model, "absent.csv", "-o", old), ["absent.csv"]),
-        (("predict", table, model, "-o", old), ["new.csv", "not a neurotab model"]),
+        (("predict", table, table, "-o", old), ["new.csv", "not a neurotab model"]),
         (("predict", model), ["--set"]),
         (("predict", model, table, "--set=Age=1"), ["not both"]),
         (("predict", model, "--set=Age=1", "--set=Age=2"), ["'Age' twice"]),

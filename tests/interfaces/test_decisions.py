@@ -133,7 +133,9 @@ def test_drift_exits_1_and_names_the_column(cli, write, bank, bank_file, in_batc
     cents = NEW.with_columns(pl.col("EstimatedSalary") * 100)
     ran = cli("drift", bank_file, write(cents))
     assert ran.status == 1 and re.search("EstimatedSalary +serious", ran.out)
-    assert bank.drift(cents).is_serious and not bank.drift(NEW).is_serious
+    with pytest.warns(neurotab.DataWarning, match="far outside"):
+        assert bank.drift(cents).is_serious
+    assert not bank.drift(NEW).is_serious
 
 
 def test_a_leak_heads_the_summary_and_warns_in_python(cli, write, tiny, tmp_path):
@@ -153,7 +155,7 @@ def test_options_that_do_not_suit_the_model_are_refused(cli, bank, bank_file, pr
         (("predict", bank_file, new_csv, "--top=0"), "--top cannot be 0"),
         (("predict", bank_file, new_csv, "--explain=-1"), "--explain cannot be -1"),
         (("predict", bank_file, new_csv, "--value=Balanse"), "Did you mean 'Balance'"),
-        (("predict", bank_file, new_csv, "--value=Geography"), "is not a number"),
+        (("predict", bank_file, new_csv, "--value=Geography"), "column of amounts"),
         (("predict", prices_file, new_csv, "--interval=90"), "such as 0.9"),
         (("predict", prices_file, new_csv, "--value=area"), "two classes"),
         (("evaluate", bank_file, new_csv, "--by=Land"), "'Land'"),

@@ -54,7 +54,7 @@ def test_a_record_parses_the_same_however_it_is_written(parse, record):
 
 
 def test_an_absent_column_is_named(parse):
-    with pytest.raises(CellError, match="no column 'Spend'") as caught:
+    with pytest.raises(CellError, match=r"column.* 'Spend'\. Add it") as caught:
         parse([{"Home Town": "Rye", "Day": None}])
     assert caught.value.column == "Spend"
 

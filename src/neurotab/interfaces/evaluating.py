@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from neurotab import analysis
+from neurotab.analysis.wording import listed
 from neurotab.base.arrays import Floats, Ints, own_random
 from neurotab.base.errors import TableError
 from neurotab.interfaces.scoring import Surprises, read_values
@@ -15,6 +16,7 @@ from neurotab.model.trained import TrainedModel
 from neurotab.report.assessment import Assessment
 from neurotab.table import (
     BadCells,
+    CellError,
     Table,
     parse_groups,
     parse_numbers,
@@ -72,6 +74,7 @@ def _gather(
     parts: list[_Labelled] = []
     labelled, blank, limit = 0, 0, 1.0
     for batch in batches:
+        _require_target(trained, batch)
         truth = parse_target(batch, target)
         known = ~np.isnan(truth)
         table, truth = batch if known.all() else batch.take(known), truth[known]
@@ -106,6 +109,20 @@ def _gather(
         source=batch.name if limit == 1 else sampled,
         overlap=seen.result(),
     )
+
+
+def _require_target(trained: TrainedModel, table: Table) -> None:
+    name = trained.target.name
+    if not table.has(name):
+        known = {found for column in trained.columns for found in table.matches(column.name)}
+        if spare := [other for other in table.cells.columns if other not in known]:
+            hint = f"If one of these holds it, rename it: {listed(spare)}."
+        else:
+            hint = "To score rows whose outcome is unknown, use predict."
+        raise CellError(
+            f"{table.name} has no column {name!r}, the outcome to check the model against. {hint}",
+            name,
+        )
 
 
 def _joined(parts: list[_Labelled]) -> _Labelled:

@@ -30,7 +30,6 @@ from neurotab.report.description import show_description
 from neurotab.report.facts import description_facts
 from neurotab.report.summary import show_summary
 from neurotab.report.text import Page, Text
-from neurotab.report.words import overlap_warning
 from neurotab.table import BadCells, Data, join_scores, like_input, read_batches, read_table
 from neurotab.table.frames import is_pandas
 from neurotab.table.reading import PandasFrame
@@ -118,7 +117,8 @@ class Model:
             a dict, a list a list, pandas gives pandas with its index, and the rest a Polars frame.
 
         Warns:
-            DataWarning: Some cells hold a new category, or are blank where training's never were.
+            DataWarning: Some cells hold a new category or a number far from training's, or are
+                blank where training's never were.
         """
         scorer, surprises = self._scorer, Surprises()
         is_one = isinstance(data, Mapping)
@@ -203,8 +203,7 @@ class Model:
             self.trained, batches, by=by, bad_cells=bad_cells, surprises=surprises
         )
         write_report(report, self.trained, result, notes=surprises.notes)
-        seen = [overlap_warning(result.overlap.share, self.evaluation)] if result.overlap else []
-        warn([*seen, *surprises.notes])
+        warn(filter(None, [result.caution, *surprises.notes]))
         return result
 
     def explain(

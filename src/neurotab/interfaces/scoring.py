@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from neurotab.analysis.bounds import Bounds
 from neurotab.analysis.kept import require_kept
 from neurotab.analysis.ranges import check_level, predict_ranges
 from neurotab.analysis.reasons import explain_rows
-from neurotab.base.arrays import Floats
+from neurotab.base.arrays import Bools, Floats
 from neurotab.base.errors import OptionError
 from neurotab.base.progress import Progress, silent
 from neurotab.interfaces.cluster import Cluster, one_by_one
@@ -23,7 +24,9 @@ from neurotab.model.trained import TrainedModel
 from neurotab.table import (
     BadCells,
     Counts,
+    Parsed,
     RecordParser,
+    Surprise,
     Table,
     check_bad_cells,
     count_notes,
@@ -40,11 +43,12 @@ class Surprises:
 
     counts: Counts = field(default_factory=Counter)
     skipped: list[str] = field(default_factory=list)
+    examples: dict[tuple[Surprise, str], object] = field(default_factory=dict)  # the first cells
 
     @property
     def notes(self) -> list[str]:
         """One sentence for each."""
-        return [*self.skipped, *count_notes(self.counts)]
+        return [*self.skipped, *count_notes(self.counts, self.examples)]
 
 
 class Scorer:
@@ -56,7 +60,7 @@ class Scorer:
     def __init__(self, trained: TrainedModel) -> None:
         self.trained = trained
         self.needed = [column.name for column in trained.used_columns]
-        self.parser = RecordParser(trained.columns)
+        self._parser, self._bounds = RecordParser(trained.columns), Bounds(trained)
         self._labels = trained.target.labels
         self._positive = trained.target.positive_index
         self._names = ("prediction", *(f"probability_{name}" for name in trained.target.classes))
@@ -74,7 +78,7 @@ class Scorer:
         """Each record's score fields. This is the fast path for a few rows: it needs no frame."""
         if explain != 0 or interval is not None:
             self.check(explain=explain, interval=interval)
-        parsed = self.parser.parse(records, bad_cells=bad_cells)
+        parsed = self.parse(records, bad_cells=bad_cells)
         if parsed.counts and surprises is not None:
             surprises.counts.update(parsed.counts)
         predicted = self.trained.predictor.predict(parsed.values)
@@ -85,6 +89,14 @@ class Scorer:
                 for row, cell in zip(scores, cells.tolist(), strict=True):
                     row[name] = cell
         return scores
+
+    def parse(
+        self, records: Sequence[Mapping[str, Any]], *, bad_cells: BadCells = "stop"
+    ) -> Parsed:
+        """Read records as the model's inputs, and count what was odd about them."""
+        parsed = self._parser.parse(records, bad_cells=bad_cells)
+        _count_far(parsed.counts, self.needed, self._bounds.outside(parsed.values))
+        return parsed
 
     def fields(self, predicted: Floats) -> list[dict[str, Any]]:
         """Each row's prediction and probabilities, by name."""
@@ -202,8 +214,15 @@ class Scorer:
         """A column that the model uses is read as training read it, gaps and notation included."""
         found = table.find(name)
         for place, column in enumerate(self.trained.used_columns):
-            if column.kind == "number" and table.find(column.name) == found:
+            if table.find(column.name) != found:
+                continue
+            if column.kind == "number":
                 return values[:, place]
+            if column.levels and not any(map(str.isdigit, "".join(column.levels))):
+                raise OptionError(
+                    f"--value takes a column of amounts, such as each customer's spending, and "
+                    f"{found!r} holds categories."
+                )
         return parse_numbers(table, found, bad_cells=bad_cells)
 
 
@@ -233,8 +252,24 @@ def read_values(
     """Read a table's cells as the model's inputs, and note what was odd about them."""
     parsed = parse_columns(table, trained.columns, bad_cells=bad_cells)
     surprises.skipped.extend(table.notes)
+    names = [column.name for column in trained.used_columns]
+    is_far = Bounds(trained).outside(parsed.values)
+    _count_far(parsed.counts, names, is_far)
     surprises.counts.update(parsed.counts)
+    places = {name: place for place, name in enumerate(names)}
+    for surprise, name in parsed.counts.keys() - surprises.examples.keys():
+        if surprise in ("new category", "far value"):
+            place = places[name]
+            odd = is_far[:, place] if surprise == "far value" else parsed.values[:, place] < 0
+            surprises.examples[surprise, name] = table.column(table.find(name))[int(odd.argmax())]
     return parsed.values
+
+
+def _count_far(counts: Counts, names: Sequence[str], is_far: Bools) -> None:
+    if np.count_nonzero(is_far):
+        for name, cells in zip(names, is_far.sum(axis=0).tolist(), strict=True):
+            if cells:
+                counts["far value", name] = cells
 
 
 def _check_count(option: str, count: object, what: str) -> None:

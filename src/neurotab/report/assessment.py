@@ -18,6 +18,9 @@ from neurotab.report.words import (
 )
 from neurotab.table import Target
 
+# The range of an average error rests on the errors' spread, of which fewer rows say nothing.
+_ROWS_FOR_A_RANGE = 5
+
 
 @dataclass(frozen=True, kw_only=True)
 class ShownEvaluation(Evaluation):
@@ -45,6 +48,13 @@ class Assessment(ShownEvaluation):
     overlap: Overlap | None = None  # with the training rows, if there is any
     segments: Segments | None = None  # if asked for
 
+    @property
+    def caution(self) -> str | None:
+        """Why these scores flatter the model, if they do."""
+        if self.overlap is None:
+            return None
+        return overlap_warning(self.overlap.share, self.held_out, self.cutoff)
+
     def to_dict(self) -> dict[str, Any]:
         """Return the assessment as lists and dicts."""
         return {
@@ -57,8 +67,7 @@ class Assessment(ShownEvaluation):
 def assessment_facts(model: TrainedModel, result: Assessment) -> Facts:
     """What `evaluate --json` prints."""
     facts = summary_facts(model, result)
-    if result.overlap:
-        message = overlap_warning(result.overlap.share, model.evaluation)
+    if message := result.caution:
         facts["warnings"].insert(0, Finding(kind="trained_on", message=message).to_dict())
         facts["held_out_metrics"] = model.evaluation.to_dict()["metrics"]
     return facts
@@ -66,9 +75,9 @@ def assessment_facts(model: TrainedModel, result: Assessment) -> Facts:
 
 def show_assessment(page: Page, model: TrainedModel, result: Assessment) -> None:
     """Add the scores, after a warning if they flatter the model."""
-    if result.overlap:
+    if result.caution:
         page.heading("These scores flatter the model")
-        page.say(overlap_warning(result.overlap.share, model.evaluation), "  ")
+        page.say(result.caution, "  ")
     show_scores(page, result, model.target)
     if result.segments:
         _show_segments(page, result.segments, result)
@@ -95,7 +104,8 @@ def segment_rows(found: Segments, whole: ShownEvaluation, *, longest: int) -> li
         row += [percent(scored.positive_share or 0.0)] if positive else []
         if score := scored.metrics.get(first):
             value, low, high, baseline = (show_metric(first, part) for part in vars(score).values())
-            row += [value, f"{low} to {high}", baseline]
+            is_known = whole.target.classes or scored.rows >= _ROWS_FOR_A_RANGE
+            row += [value, f"{low} to {high}" if is_known else "too few rows", baseline]
         else:
             row += ["-"] * 3
         row += [

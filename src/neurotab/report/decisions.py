@@ -5,6 +5,7 @@ from neurotab.report.text import Page, listed, short
 from neurotab.report.words import amount, label, percent
 from neurotab.table.table import count
 
+_FEW_ROWS = 30
 _VERDICTS = {
     "serious": "Serious drift: check the columns below before you trust new scores",
     "moderate": "Moderate drift: keep an eye on the columns below",
@@ -28,9 +29,15 @@ def show_threshold(page: Page, threshold: Threshold) -> None:
         why = {
             "cost": "This cut-off costs the least.",
             "recall": f"This is the highest cut-off that finds {wanted} of the {positive} rows.",
-            "precision": f"This finds the most {positive} rows while being right for {wanted}.",
+            "precision": f"This finds the most {positive} rows while {wanted} of those acted on "
+            f"are {positive}.",
         }
         page.say(why[threshold.goal], "  ")
+        if threshold.goal != "cost":
+            page.say("On new rows it will fall short of that about half of the time.", "  ")
+        if chosen.flagged < _FEW_ROWS:
+            rest_on = count(max(round(chosen.flagged), 1), "row")
+            page.say(f"It rests on only {rest_on}, so its figures are rough.", "  ")
     if costs:
         page.say(
             f"Each {positive} that is not prevented costs {costs.miss_cost:,.10g}. Acting on a row "
@@ -38,7 +45,9 @@ def show_threshold(page: Page, threshold: Threshold) -> None:
             "  ",
         )
 
-    page.heading(f"What it would have done on {count(threshold.rows, 'row')} held out of training")
+    page.heading(
+        f"What it would have done on {count(threshold.rows, 'row')}, each scored as if new"
+    )
     heads = ["", "Acted on", "Found", "Missed", "Recall", "Precision", *(["Cost"] if costs else [])]
     policies = {
         "This cut-off": chosen,

@@ -3,7 +3,7 @@
 from neurotab.model.predictor import Part
 from neurotab.model.trained import TrainedModel
 from neurotab.network.pack import History
-from neurotab.report.scores import show_scores
+from neurotab.report.scores import show_held_out_scores
 from neurotab.report.summary import show_findings
 from neurotab.report.text import Page, listed, short
 from neurotab.report.words import amount, cutoff_sentence, label, percent, task_sentence
@@ -34,7 +34,7 @@ def show_description(page: Page, model: TrainedModel) -> None:
     page.table([[short(c.name), c.kind, _about(c)] for c in model.columns], "<<<")
     for part in model.predictor.parts:
         _show_part(page, part, is_alone=len(model.predictor.parts) == 1)
-    show_scores(page, model.evaluation, target)
+    show_held_out_scores(page, model)
     show_findings(page, "Findings", model.findings)
 
 

@@ -3,8 +3,16 @@
 import numpy as np
 
 from neurotab.metrics import Confusion, Evaluation
+from neurotab.model.trained import TrainedModel
 from neurotab.report.text import Page, short
-from neurotab.report.words import amount, cutoff_sentence, label, score_lines, verdict
+from neurotab.report.words import (
+    amount,
+    cutoff_sentence,
+    label,
+    moved_cutoff_notes,
+    score_lines,
+    verdict,
+)
 from neurotab.table import Target
 from neurotab.table.table import count
 
@@ -26,6 +34,13 @@ def show_scores(page: Page, evaluation: Evaluation, target: Target, *, brief: bo
         _show_confusion(page, evaluation.confusion, brief)
     if evaluation.cutoff is not None and evaluation.cutoff != 0.5:
         page.say(cutoff_sentence(target, evaluation.cutoff), "  ")
+
+
+def show_held_out_scores(page: Page, model: TrainedModel, *, brief: bool = False) -> None:
+    """Add the scores that training measured, which a cut-off saved since then has not changed."""
+    show_scores(page, model.evaluation, model.target, brief=brief)
+    for note in moved_cutoff_notes(model.cutoff, model.evaluation):
+        page.say(note, "  ")
 
 
 def _show_confusion(page: Page, confusion: Confusion, brief: bool) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from neurotab.model.trained import Finding, TrainedModel
-from neurotab.report.scores import show_scores
+from neurotab.report.scores import show_held_out_scores
 from neurotab.report.text import Page, listed, short
 from neurotab.report.words import KIND_NAMES, task_sentence
 from neurotab.table import Column
@@ -31,7 +31,7 @@ def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -
     _show_columns(page, model.columns)
     _show_some(page, provenance.notes, "  Note".ljust(_LEAD), _REMARKS_SHOWN)
 
-    show_scores(page, model.evaluation, model.target, brief=True)
+    show_held_out_scores(page, model, brief=True)
     if model.drivers and (clear := [i for i in model.drivers.importances if i.is_clear]):
         page.gap()
         page.say(listed([short(each.column) for each in clear], 56), "  Leans most on: ")

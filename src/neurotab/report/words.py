@@ -57,6 +57,7 @@ _FOR_MANY = {
 }
 _USUAL = ("accuracy", "auc", "top_tenth_recall", "precision", "recall")
 _RANKING_FIRST = ("top_tenth_recall", "average_precision", "auc", "precision", "recall", "accuracy")
+_AT_A_CUTOFF = ("accuracy", "precision", "recall", "f1")
 _FOR_AMOUNTS = ("mae", "rmse", "r2", "rmsle")
 
 
@@ -159,6 +160,15 @@ def verdict(evaluation: Evaluation, target: Target) -> str:
         return "These rows are all of one class, so they say little about the model."
     if metrics["auc"].low <= 0.5:
         return "These rows do not show the model to be any better than guessing."
+    # Whoever moved the cut-off gave up some right answers on purpose.
+    if target.positive and evaluation.cutoff not in (None, 0.5) and "precision" in metrics:
+        found, right = metrics["recall"], metrics["precision"]
+        if found.value:
+            return (
+                f"It finds {percent(found.value)} of the {label(target.positive)} rows. Of the "
+                f"rows that it picks, {percent(right.value)} are {label(target.positive)}, "
+                f"against {percent(right.baseline)} of all rows."
+            )
     accuracy = metrics["accuracy"]
     if target.positive and (is_rare(evaluation) or accuracy.low <= accuracy.baseline):
         return (
@@ -187,6 +197,16 @@ def cutoff_sentence(target: Target, cutoff: float) -> str:
     return f"It says {label(target.positive or '')} from a probability of {cutoff:.4g}."
 
 
+def moved_cutoff_notes(cutoff: float, scored: Evaluation) -> list[str]:
+    """A note, if the model's `cutoff` is no longer the one behind these scores."""
+    if scored.cutoff in (None, cutoff):
+        return []
+    return [
+        f"The model's cut-off is now {cutoff:.4g}, and these scores are from before that change, "
+        f"at {scored.cutoff:.4g}. `neurotab evaluate` measures it as it is now."
+    ]
+
+
 def drivers_sentence(drivers: Drivers) -> str:
     """What the ranking of the columns measures, and on which rows."""
     metric = "log loss" if drivers.metric == "log_loss" else SHORT_NAMES[drivers.metric]
@@ -210,21 +230,20 @@ def lesser_drivers(drivers: Drivers, shown: int) -> list[str]:
     ]
     if drivers.unmeasured:
         rest = count(drivers.unmeasured, "more column")
-        sentences.append(f"{rest} moved the prediction too little to be measured.")
+        sentences.append(f"Not measured: {rest} with less effect on the prediction.")
     return sentences
 
 
-def overlap_warning(share: float, honest: Evaluation) -> str:
-    """That scores on training rows are too good, and what the honest ones are."""
+def overlap_warning(share: float, honest: Evaluation, cutoff: float | None) -> str:
+    """That scores on training rows are too good, and which honest ones hold at `cutoff`."""
+    untrue = () if cutoff == honest.cutoff else _AT_A_CUTOFF
     scores = " and ".join(
         f"{show_metric(name, honest.metrics[name].value)} ({SHORT_NAMES[name]})"
-        for name in leading_metrics(honest)[:2]
+        for name in [name for name in leading_metrics(honest) if name not in untrue][:2]
     )
     part = "all" if share >= 0.995 else f"about {share:.0%}"
-    return (
-        f"The model trained on {part} of these rows. On rows that it had not seen, it scored "
-        f"{scores}: expect that of new rows."
-    )
+    advice = f" On rows that it had not seen, it scored {scores}: expect that of new rows."
+    return f"The model trained on {part} of these rows.{advice if scores else ''}"
 
 
 def reasons_note(target: Target, bases: Sequence[float]) -> str:

@@ -8,7 +8,14 @@ never had it), and a gap is NaN.
 from neurotab.table.columns import BadCells, Column, Kind, Label, Style, Target, Task
 from neurotab.table.frames import like_input
 from neurotab.table.inference import Typed, infer_columns
-from neurotab.table.parsing import Counts, Parsed, check_bad_cells, count_notes, parse_columns
+from neurotab.table.parsing import (
+    Counts,
+    Parsed,
+    Surprise,
+    check_bad_cells,
+    count_notes,
+    parse_columns,
+)
 from neurotab.table.reading import Data, read_batches, read_table
 from neurotab.table.records import RecordParser
 from neurotab.table.roles import parse_groups, parse_numbers, parse_times, parse_weights
@@ -34,6 +41,7 @@ __all__ = [
     "StoredTable",
     "StoredValues",
     "Style",
+    "Surprise",
     "Table",
     "Target",
     "Task",

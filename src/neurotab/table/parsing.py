@@ -8,21 +8,22 @@ from typing import Literal
 import numpy as np
 
 from neurotab.base.arrays import Floats
-from neurotab.base.errors import OptionError
+from neurotab.base.errors import OptionError, suggest
 from neurotab.table.categories import read_codes
 from neurotab.table.cells import Reading, as_text, each_column, read_dates, read_numbers
 from neurotab.table.columns import BadCells, Column, Kind
 from neurotab.table.numbers import Mark
 from neurotab.table.spelling import TRUTH, fold
-from neurotab.table.table import CellError, Table, count
+from neurotab.table.table import CellError, Table, count, quote
 
-Surprise = Literal["new category", "new gap", "bad cell"]
+Surprise = Literal["new category", "new gap", "bad cell", "far value"]
 Counts = Counter[tuple[Surprise, str]]  # cells, by what was odd about them and by column
 
 _WORDING: dict[Surprise, str] = {
     "new category": "with a category that training never had",
     "new gap": "left blank, where training had no gaps",
     "bad cell": "that could not be read, taken as missing",
+    "far value": "with a value far outside the training range",
 }
 _ABSENT_SHOWN = 8
 # Percentages held as fractions stay well under this; those held as 12 for 12% pass it.
@@ -42,12 +43,18 @@ class Parsed:
         return count_notes(self.counts)
 
 
-def count_notes(counts: Mapping[tuple[Surprise, str], int]) -> tuple[str, ...]:
-    """Word the counts of one batch, or the sum of many."""
-    return tuple(
-        f"Column {name!r}: {count(cells, 'cell')} {_WORDING[surprise]}."
-        for (surprise, name), cells in counts.items()
-    )
+def count_notes(
+    counts: Mapping[tuple[Surprise, str], int],
+    examples: Mapping[tuple[Surprise, str], object] | None = None,
+) -> tuple[str, ...]:
+    """Word the counts of one batch, or the sum of many. `examples` has a cell for some of them."""
+    notes = []
+    for (surprise, name), cells in counts.items():
+        note = f"Column {name!r}: {count(cells, 'cell')} {_WORDING[surprise]}"
+        if (example := (examples or {}).get((surprise, name))) is not None:
+            note += f"{':' if cells == 1 else ', such as'} {quote(example)}"
+        notes.append(f"{note}.")
+    return tuple(notes)
 
 
 def parse_columns(
@@ -94,14 +101,19 @@ def find_columns(table: Table, needed: Sequence[str]) -> list[str]:
         for name in needed
         if not any(found == name or found not in exact for found in table.matches(name))
     ]
-    if len(absent) == 1 and not table.has(absent[0]):
-        table.find(absent[0])
     if absent:
+        # A column that the model needs for itself cannot be a misspelling of another.
+        taken = {found for name in needed for found in table.matches(name)}
+        spare = [name for name in table.cells.columns if name not in taken]
+        hint = suggest(absent[0], spare) if spare else ""
+        if len(absent) == 1 and hint.startswith("Did"):
+            raise CellError(f"{table.name} has no column {absent[0]!r}. {hint}", absent[0])
+        remedy = "Add it; its" if len(absent) == 1 else "Add them; their"
         more = len(absent) - _ABSENT_SHOWN
         listed = ", ".join(map(repr, absent[:_ABSENT_SHOWN]))
         raise CellError(
             f"{table.name} lacks {count(len(absent), 'column')} that the model needs: {listed}"
-            f"{f' and {more:,} more' if more > 0 else ''}. Add them; their cells may be blank.",
+            f"{f' and {more:,} more' if more > 0 else ''}. {remedy} cells may be blank.",
             absent[0],
         )
     return [table.find(name) for name in needed]
@@ -168,7 +180,5 @@ def unreadable(
     """Say what is wrong with the first of a column's `bad` cells, and how to mend it."""
     example = "2018-09-03" if expected == "date" else f"1250{decimal or '.'}5"
     choice = ", leave the cell blank if it is unknown, or pass --bad-cells missing"
-    return (
-        f"is not a {expected} ({bad:,} of {count(cells, 'cell')}). "
-        f"Write it like {example}{choice if bad_cells else ''}."
-    )
+    share = f" ({bad:,} of {cells:,} cells)" if cells > 1 else ""
+    return f"is not a {expected}{share}. Write it like {example}{choice if bad_cells else ''}."

@@ -74,6 +74,8 @@ class Table:
         found = self.matches(name)
         if not found:
             hint = suggest(name, self._places) if self._places else "It has no columns."
+            if all(self.has(part.strip()) for part in name.split(",")) and "," in name:
+                hint = "Name one column at a time. Some options, such as --ignore, may be repeated."
             raise CellError(f"{self.name} has no column {name!r}. {hint}", name)
         if not all(self.column(found[0]).equals(self.column(other)) for other in found[1:]):
             places = " and ".join(str(self._places[column] + 1) for column in found)

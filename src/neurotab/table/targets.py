@@ -99,7 +99,7 @@ def _task_for_numbers(where: str, name: str, known: Floats) -> tuple[Task, str]:
             f"whole numbers with only {len(distinct)} different values; "
             "--task regression treats them as amounts"
         )
-    return "regression", f"numbers with {len(distinct):,} different values"
+    return "regression", f"it has {len(distinct):,} different values"
 
 
 def _nothing_to_learn(where: str, only: str | None) -> TableError:

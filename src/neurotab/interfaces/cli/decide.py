@@ -13,7 +13,10 @@ from neurotab.interfaces.cli.options import (
     OptionalDataPath,
     Report,
     Sheet,
+    amount_option,
     check_destination,
+    check_order,
+    share_option,
 )
 from neurotab.interfaces.cli.reporting import check_report, save_report
 from neurotab.interfaces.cli.terminal import (
@@ -49,6 +52,7 @@ def explain(
     from neurotab.interfaces.scoring import Surprises
     from neurotab.report.drivers import show_drivers
 
+    check_order(model, data)
     check_report(report, model, data)
     loaded, surprises = load(model), Surprises()
     if data is None:
@@ -73,19 +77,17 @@ def threshold(
     model: ModelPath,
     miss_cost: Annotated[
         float | None,
-        Option(metavar="AMOUNT", help="What one positive row costs, such as a lost customer."),
+        amount_option("What one positive row costs, such as a lost customer."),
     ] = None,
     action_cost: Annotated[
-        float | None, Option(metavar="AMOUNT", help="What acting on one row costs, such as a call.")
+        float | None, amount_option("What acting on one row costs, such as a call.")
     ] = None,
     save_rate: Annotated[
-        float | None, Option(metavar="SHARE", help="How often acting works. By default, always.")
+        float | None, share_option("How often acting works. By default, always.")
     ] = None,
-    recall: Annotated[
-        float | None, Option(metavar="SHARE", help="Find this share of the positive rows.")
-    ] = None,
+    recall: Annotated[float | None, share_option("Find this share of the positive rows.")] = None,
     precision: Annotated[
-        float | None, Option(metavar="SHARE", help="Be right for this share of the rows acted on.")
+        float | None, share_option("Be right for this share of the rows acted on.")
     ] = None,
     output: Annotated[
         str | None,
@@ -150,6 +152,7 @@ def drift(
     from neurotab.model.file import load_model
     from neurotab.report.decisions import show_drift
 
+    check_order(model, data)
     trained, surprises = load_model(model), Surprises()
     with showing_progress("Comparing") as progress:
         needed = [column.name for column in trained.used_columns]

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from neurotab.base.errors import OptionError, OutputError
 from neurotab.base.files import check_output
@@ -13,7 +13,7 @@ TABLE_HELP = "A CSV, Excel, Parquet or JSON file, or - for standard input."
 
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model that `train` saved.")]
 DataPath = Annotated[str, Argument(metavar="DATA", help=TABLE_HELP)]
-OptionalDataPath = Annotated[str | None, Argument(metavar="[DATA]", help=TABLE_HELP)]
+OptionalDataPath = Annotated[str | None, Argument(metavar="DATA", help=TABLE_HELP)]
 Encoding = Annotated[str, Option(metavar="NAME", help="The file's text encoding, such as cp1252.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet to read.")]
 BadCells = Annotated[
@@ -30,11 +30,57 @@ Report = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
 
 
+def share_option(purpose: str) -> Any:
+    """An option that takes 0.9, or 90% as the views print it."""
+    return Option(metavar="SHARE", parser=_share, help=purpose)
+
+
+def amount_option(purpose: str) -> Any:
+    """An option that takes a sum of money."""
+    return Option(metavar="AMOUNT", parser=_amount, help=purpose)
+
+
+def count_option(purpose: str) -> Any:
+    """An option that takes a whole number."""
+    return Option(metavar="N", parser=_count, help=purpose, show_default=False)
+
+
+def _share(text: str) -> float:
+    try:
+        # Moving the point, unlike dividing, makes 35% exactly 0.35.
+        return float(f"{text[:-1].strip()}e-2" if text.endswith("%") else text)
+    except ValueError:
+        raise BadParameter(f"{text!r} is not a share. Write it like 0.8 or 80%.") from None
+
+
+def _amount(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise BadParameter(f"{text!r} is not a plain number. Write it like 1250.5.") from None
+
+
+def _count(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise BadParameter(f"it takes a whole number, such as 3, and not {text!r}.") from None
+
+
+def check_order(model: str, data: str | None) -> None:
+    """Refuse a table and a model that have changed places, which would look like damage."""
+    if data and data.lower().endswith(".ntab") and not model.lower().endswith(".ntab"):
+        raise OptionError(f"The model comes first, and then the table: {data} {model}")
+
+
 def split_pair(option: str, text: str, known: Collection[str] = ()) -> tuple[str, str]:
     """Split `COLUMN=VALUE`. Where either side holds `=` too, the `known` columns decide."""
     signs = [at for at, letter in enumerate(text) if letter == "=" and at]
     if not signs:
-        raise OptionError(f"{option} takes a column, = and a value, and {text!r} is not like that.")
+        raise OptionError(
+            f"{option} takes a column, = and a value, and {text!r} is not like that. "
+            f"Give each column its own {option} COLUMN=VALUE."
+        )
     at = next((at for at in reversed(signs) if text[:at].strip() in known), signs[0])
     return text[:at].strip(), text[at + 1 :]
 

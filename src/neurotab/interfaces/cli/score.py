@@ -1,5 +1,6 @@
 """The commands `predict` and `evaluate`."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from neurotab.base.errors import OptionError
+from neurotab.base.progress import silent
 from neurotab.interfaces.cli.options import (
     AsJson,
     BadCells,
@@ -20,6 +22,9 @@ from neurotab.interfaces.cli.options import (
     Report,
     Sheet,
     check_destination,
+    check_order,
+    count_option,
+    share_option,
     split_pair,
 )
 from neurotab.interfaces.cli.reporting import check_report, save_report
@@ -54,22 +59,18 @@ def predict(
     ] = "-",
     cells: Annotated[
         list[str] | None,
-        Option("--set", metavar="COL=VALUE", help="Score one row, with no file. Repeatable."),
+        Option("--set", metavar="COL=VALUE", help="Score one row, with one --set for each column."),
     ] = None,
-    explain: Annotated[
-        int,
-        Option(metavar="N", help="Add each row's N strongest reasons.", show_default=False),
-    ] = 0,
+    explain: Annotated[int, count_option("Add each row's N strongest reasons.")] = 0,
     top: Annotated[
-        int | None, Option(metavar="N", help="Keep the N rows of highest risk, highest first.")
+        int | None, count_option("Keep the N rows of highest risk or number, highest first.")
     ] = None,
     value: Annotated[
         str | None,
         Option(metavar="COL", help="Weigh each risk by this column, as value_at_risk."),
     ] = None,
     interval: Annotated[
-        float | None,
-        Option(metavar="SHARE", help="Add a range that holds the true number this often."),
+        float | None, share_option("Add a range that holds the true number this often.")
     ] = None,
     scores_only: Annotated[
         bool, Option("--scores-only", help="Leave out the input's columns.")
@@ -92,10 +93,11 @@ def predict(
     """
     if (data is None) == (not cells):
         raise OptionError(
-            "Give a table or --set, not both."
+            "Give a table or --set, not both. Each column takes a --set of its own."
             if cells
             else "Give a table to score (- reads standard input), or one row as --set COL=VALUE."
         )
+    check_order(model, data)
     from neurotab.interfaces.cli.streaming import watched_batches
     from neurotab.interfaces.cluster import connect
     from neurotab.interfaces.scoring import Scorer, Surprises
@@ -125,6 +127,8 @@ def predict(
             else watched_batches(data, encoding, sheet, needed, progress, most_rows=most_rows)
         )
         first = next(batches)
+        # Reasons that are worked out in one go must report their own progress.
+        at_once = top is not None or (first.progress == 1 and len(first) < _ROWS_EXPLAINED_AT_ONCE)
         frames = scorer.batches(
             chain([first], batches),
             scores_only=scores_only,
@@ -135,6 +139,7 @@ def predict(
             bad_cells=bad_cells,
             surprises=surprises,
             cluster=executor,
+            progress=progress if at_once and executor is None else silent,
         )
         write_batches(counted(frames), output, like=first)
     tell(surprises.notes)
@@ -153,6 +158,8 @@ def _one_row(pairs: Sequence[str], known: Sequence[str]) -> "Table":
     row: dict[str, str | None] = {}
     for pair in pairs:
         name, value = split_pair("--set", pair, known)
+        if any(other.strip() in known for other in re.findall(",([^,=]+)=", value)):
+            raise OptionError(f"{pair!r} sets several columns. Each takes a --set of its own.")
         if name in row:
             raise OptionError(f"--set gives {name!r} twice. It describes one row, so keep one.")
         row[name] = value or None
@@ -184,6 +191,7 @@ def evaluate(
     from neurotab.model.file import load_model
     from neurotab.report.assessment import assessment_facts, show_assessment
 
+    check_order(model, data)
     check_report(report, model, data)
     trained, surprises = load_model(model), Surprises()
     with showing_progress("Scoring") as progress:

@@ -15,6 +15,7 @@ from neurotab.interfaces.cli.options import (
     Report,
     Sheet,
     check_destination,
+    share_option,
     split_pair,
 )
 from neurotab.interfaces.cli.reporting import check_report, save_report
@@ -52,7 +53,7 @@ def train(
     ] = None,
     test_size: Annotated[
         float | None,
-        Option(metavar="SHARE", help="Score on this share of the rows, such as 0.2, kept apart."),
+        share_option("Score on this share of the rows, such as 0.2, kept apart."),
     ] = None,
     group: Annotated[str | None, _column("Keep rows that share its value on one side.")] = None,
     time: Annotated[str | None, _column("Score the latest rows from the earlier ones.")] = None,

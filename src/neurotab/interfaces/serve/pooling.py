@@ -43,7 +43,7 @@ class Pool:
             if not answer.cancelled():
                 # Each by itself, or one client's cells could settle how another's are read.
                 with _failing([answer]):
-                    sound[answer] = self._scorer.parser.parse(records, bad_cells=bad_cells)
+                    sound[answer] = self._scorer.parse(records, bad_cells=bad_cells)
         if sound:
             with _failing(sound):
                 values = np.concatenate([each.values for each in sound.values()])

@@ -40,8 +40,8 @@ def _of_scores(scored: ShownEvaluation) -> dict[str, Any]:
     target, cautions, segments = scored.target, [], None
     if isinstance(scored, Assessment):
         segments = scored.segments
-        if scored.overlap:
-            cautions.append(words.overlap_warning(scored.overlap.share, scored.held_out))
+        if scored.caution:
+            cautions.append(scored.caution)
     return {
         "target": target,
         "scored": scored,
@@ -67,7 +67,7 @@ def _of_model(
         "model": model,
         "cautions": [*grave, *scores["cautions"]],
         "remarks": [f.message for f in model.findings if not f.is_grave],
-        "notes": [*notes, *_cutoff_note(model, scores["scored"])],
+        "notes": [*notes, *words.moved_cutoff_notes(model.cutoff, scores["scored"])],
         "drivers": drivers,
         "clear": [each for each in drivers.importances if each.is_clear] if drivers else [],
         "effects": figures.effect_views(drivers.effects, model.target) if drivers else [],
@@ -75,15 +75,6 @@ def _of_model(
         "diagram": network.diagram(parts[0].pack),
         "learning_charts": figures.learning_charts(parts[0].pack.history),
     }
-
-
-def _cutoff_note(model: TrainedModel, scored: ShownEvaluation) -> list[str]:
-    if scored.cutoff in (None, model.cutoff):
-        return []
-    return [
-        f"The model's cut-off is now {model.cutoff:.4g}, and these scores are from before that "
-        "change. Use `neurotab evaluate` for the scores at the new cut-off."
-    ]
 
 
 def _render(template: str, context: dict[str, Any]) -> str:
