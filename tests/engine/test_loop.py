@@ -247,3 +247,14 @@ def test_members_on_threads_of_their_own_end_as_they_would_together():
     job = make_job(recipe_with(), "binary", synthetic_rows("binary"), (0, 1))
     (together,), (apart,) = run_job(job), run_job(replace(job, spreads=True))
     np.testing.assert_allclose(apart.held_out, together.held_out, atol=1e-3)
+
+
+def test_runs_of_half_a_pass_see_the_whole_table_between_them(monkeypatch):
+    rows, counts = numbered_rows(10_000), 0
+    for seed in (0, 1):
+        job = make_job(recipe_with(epochs=0.5), "binary", rows, seed=seed)
+        with monkeypatch.context() as patch:
+            fed = watch(patch)
+            run_job(job)
+        counts += times_trained(job, fed, 0)
+    assert set(counts) == {1}

@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from neurotab.metrics import evaluate
 from neurotab.metrics.intervals import student_quantile
+from neurotab.table import Target
 from tests.metrics.targets import VALUES, many_classes, two_classes
 
 TRIALS = 400
@@ -96,3 +97,11 @@ def test_a_single_group_is_scored_as_its_rows():
 @pytest.mark.parametrize("freedom", [2, 3.5, 10, 1000])
 def test_students_quantile_equals_scipys(freedom):
     assert student_quantile(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=0.01)
+
+
+def test_one_outlier_leaves_a_range_that_still_says_something():
+    errors = np.r_[np.random.default_rng(0).normal(size=1199), 25.0]
+    amounts = Target(name="y", task="regression")
+    rmse = evaluate(amounts, errors, np.zeros((1200, 1))).metrics["rmse"]
+    # It holds both the error without the outlier, 1, and that with two more like it, 1.6.
+    assert 0.7 < rmse.low < 1 < 1.6 < rmse.high < 2.4

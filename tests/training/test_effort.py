@@ -28,7 +28,8 @@ def dataset_of(frame, rows=None, **options):
 
 
 @pytest.mark.parametrize(
-    ("rows", "epochs"), [(8000, 20), (40_000, 12), (1_000_000, 2.4), (10_000_000, 0.7)]
+    ("rows", "epochs"),
+    [(8000, 20), (40_000, 12), (1_000_000, 2.4), (10_000_000, 0.7), (10**10, 0.1)],
 )
 def test_larger_tables_get_fewer_passes(rows, epochs):
     assert plan("normal", dataset_of(with_signal(), rows))[0].training.epochs == epochs

@@ -102,7 +102,9 @@ def _chunks(
     job: Job, feed: Feed, generators: Sequence[np.random.Generator], device: Any
 ) -> Iterator[_Chunk]:
     resident: dict[int, tuple[list[Ints], Floats, Data]] = {}
-    for number in range(feed.chunks):
+    # Runs of less than a pass take turns along the table, so that together they see more of it.
+    first = job.runs[0].seed * feed.chunks if feed.chunks < feed.blocks else 0
+    for number in range(first, first + feed.chunks):
         index = number % feed.blocks
         if index not in resident:
             if feed.bytes > _RESIDENT_BYTES:

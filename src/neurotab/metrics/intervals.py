@@ -16,6 +16,8 @@ from neurotab.metrics.results import Score
 from neurotab.metrics.rows import shares_of, sums_by, weighted_sum
 
 _NORMAL_QUANTILE = 1.959963984540054
+# One outlier would otherwise leave two degrees of freedom, and a range too wide to say anything.
+_LEAST_TAIL_FREEDOM = 8
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def loss_score(sample: Sample, estimate: Estimate, *, baseline: float) -> Score:
     if variance == 0 or units == 1:
         return Score(value, value, value, float(baseline))
     unevenness = float(np.square(squares / variance - 1 / units).sum())
-    freedom = 1 / (unevenness / 2 + 1 / (units - 1))
+    freedom = 1 / (min(unevenness / 2, 1 / _LEAST_TAIL_FREEDOM) + 1 / (units - 1))
     margin = student_quantile(freedom) * math.sqrt(variance * units / (units - 1))
     # A sample that missed the tail looks both better and surer. Raise the upper end by the
     # skew (Johnson 1978) that the log scale has not already allowed for.

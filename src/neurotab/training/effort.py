@@ -55,7 +55,7 @@ def _fit_to(dataset: Dataset, recipe: Recipe, share: float) -> Recipe:
     steps_per_epoch = math.ceil(0.8 * rows / auto_batch_size(rows))
     epochs = recipe.training.epochs * share * share_of_epochs(rows)
     epochs = max(epochs, _FEWEST_STEPS / steps_per_epoch)
-    epochs = round(epochs, 0 if epochs > 5 else 1)
+    epochs = max(round(epochs, 0 if epochs > 5 else 1), 0.1)
     training = {"epochs": epochs, "loss": _loss(dataset, recipe)}
     return _calm(recipe, epochs * steps_per_epoch).model_copy(
         update={"training": recipe.training.model_copy(update=training)}
