@@ -17,7 +17,7 @@ def customers(seed, rows):
             "salary": rng.lognormal(10, 0.5, rows),
             "bonus": rng.uniform(100, 900, rows) * (rng.random(rows) < 0.05),
             "country": rng.choice(["France", "Spain", "Germany"], rows, p=[0.6, 0.3, 0.1]),
-            "joined": np.datetime64("2020-01-01") + rng.integers(365, size=rows),
+            "joined": np.datetime64("2020-01-01") + rng.integers(365, size=rows).astype("m8[D]"),
             "y": rng.normal(size=rows),
         }
     )

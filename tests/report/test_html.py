@@ -47,7 +47,7 @@ def table(task, seed=0, rows=400):
         {
             SCRIPT: pl.Series(number, nan_to_null=True),
             MATHS: np.array(["<b>", "a & b", LONG])[kind],
-            LONG: np.datetime64("2020-01-01") + day,
+            LONG: np.datetime64("2020-01-01") + day.astype("m8[D]"),
             "y": signal if task == "regression" else np.array(CLASSES)[codes],
         }
     )

@@ -47,7 +47,7 @@ def write_workbook(
                                 write(row, at, cells[place])
         except xlsxwriter.exceptions.FileCreateError as error:
             raise OSError(str(error)) from error
-    stream.write(packed.getbuffer())
+    stream.write(packed.getvalue())
 
 
 def _write_text(sheet: Any, row: int, at: int, cell: str) -> None:

@@ -41,7 +41,7 @@ class _Cells:
             is_text = cells.dtype == pl.String
             frame = cells.rechunk().to_frame("cell")
             frame.write_ipc(piece, compression="lz4" if is_text else "uncompressed")
-            self.pieces[cells.name].append(self.shelf.put(piece.getbuffer()))
+            self.pieces[cells.name].append(self.shelf.put(piece.getvalue()))
 
     def read(self, name: str) -> Iterator[pl.Series]:
         return (pl.read_ipc(self.shelf.get(place)).to_series() for place in self.pieces[name])
