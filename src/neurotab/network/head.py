@@ -51,9 +51,9 @@ class Head:
             typical = float(np.expm1(np.log1p(truth).mean()))
             return cls(link="identity", loss=loss, centre=typical, spread=typical / 8 or 1.0)
         if loss == "binned":
-            ordered = np.sort((truth - mean) / (deviation or 1.0))
+            scaled = (truth - mean) / (deviation or 1.0)
             shares = np.sin(np.linspace(0, np.pi / 2, _BINS)) ** 2
-            knots = np.unique(np.quantile(ordered, shares, method="nearest").astype(np.float32))
+            knots = np.unique(np.quantile(scaled, shares, method="nearest").astype(np.float32))
             return cls(
                 link="bins",
                 loss=loss,

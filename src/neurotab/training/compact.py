@@ -8,15 +8,15 @@ import numpy as np
 
 from neurotab.analysis.held_out import HeldOut
 from neurotab.base.arrays import Floats, own_random
-from neurotab.base.errors import TrainingError
 from neurotab.engine.job import Job, Run
 from neurotab.features.rows import Rows
 from neurotab.features.target_encoding import CrossEncoder
-from neurotab.model.predictor import Part, Predictor
+from neurotab.model.predictor import Predictor
 from neurotab.network.head import Head
 from neurotab.network.library import load_recipe
 from neurotab.training.dataset import Dataset
 from neurotab.training.effort import share_of_epochs
+from neurotab.training.single import lone_predictor
 from neurotab.training.workers import Workers
 
 _FEWEST_ROWS, _MOST_CELLS = 60_000, 30_000_000
@@ -39,17 +39,10 @@ def distil(
     )
     workers.progress("Compacting", 0.0)
     jobs = [_lesson(dataset, *lesson, count, seed, workers) for lesson in lessons]
-    students = []
-    for job, (result,) in zip(jobs, workers.run(jobs, "Compacting"), strict=True):
-        if result.failure:
-            raise TrainingError(result.failure)
-        parts = (Part(pack=result.pack),)
-        students.append(
-            Predictor(
-                encoders=(job.encoder.encoder,), parts=parts, calibration=dataset.plain_calibration
-            )
-        )
-    student, twin = students
+    student, twin = (
+        lone_predictor(dataset, job, result)
+        for job, (result,) in zip(jobs, workers.run(jobs, "Compacting"), strict=True)
+    )
     tested = dataset.sample.take(unknown)
     return student, HeldOut(
         rows=tested.rows,

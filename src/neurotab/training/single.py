@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurotab.base.errors import RecipeError, TrainingError
-from neurotab.engine.job import Job, Run
+from neurotab.engine.job import Job, Result, Run
 from neurotab.features.fitting import fit_encoder
 from neurotab.model.predictor import Part, Predictor
 from neurotab.network.head import Head, check_fit
@@ -50,9 +50,14 @@ def fit_single(dataset: Dataset, recipe: Recipe, seed: int, workers: Workers) ->
         runs=(run,), source=source, scored=rows, encoder=encoder, head=head, device=workers.device
     )
     ((result,),) = workers.run([job])
+    return lone_predictor(dataset, job, result)
+
+
+def lone_predictor(dataset: Dataset, job: Job, result: Result) -> Predictor:
+    """A model of just this pack, uncalibrated. A run that diverged is an error."""
     if result.failure:
         raise TrainingError(result.failure)
     parts = (Part(pack=result.pack),)
     return Predictor(
-        encoders=(encoder.encoder,), parts=parts, calibration=dataset.plain_calibration
+        encoders=(job.encoder.encoder,), parts=parts, calibration=dataset.plain_calibration
     )
