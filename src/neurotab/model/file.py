@@ -15,10 +15,10 @@ from pydantic import ConfigDict, TypeAdapter
 from neurotab.base.errors import ModelFileError
 from neurotab.base.files import PathLike, atomic_write
 from neurotab.base.limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
+from neurotab.model.migrations import FORMAT_VERSION, upgrade
 from neurotab.model.soundness import is_sound
 from neurotab.model.trained import TrainedModel
 
-FORMAT_VERSION = 1
 # One key, because safetensors keeps metadata in no fixed order.
 _KEY = "neurotab"
 
@@ -63,15 +63,19 @@ def load_model(path: PathLike) -> TrainedModel:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})[_KEY])
-            if header["format"] > FORMAT_VERSION:
+            version = header["format"]
+            if type(version) is not int or version < 1:
+                raise ValueError("there is no such format")
+            if version > FORMAT_VERSION:
                 raise ModelFileError(
-                    f"{path} was saved by a newer neurotab (format {header['format']}; this one "
+                    f"{path} was saved by a newer neurotab (format {version}; this one "
                     f"reads up to {FORMAT_VERSION}). Upgrade neurotab to open it."
                 )
             tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         if _checksum(header["model"], tensors) != header["sha256"]:
             raise ValueError("the checksum differs")
-        (model,) = _schema().validate_json(f"[{header['model']}]", context=tensors)
+        description = upgrade(header["model"], version)
+        (model,) = _schema().validate_json(f"[{description}]", context=tensors)
         if not is_sound(model):
             raise ValueError("the parts do not fit together")
     except ModelFileError:
