@@ -64,14 +64,18 @@ def read_manifest(folder: Path) -> dict[str, dict]:
 
 def real_tables(folder: Path) -> list[BenchmarkTable]:
     """Read every table in the folder's manifest. All tools are given the same frames."""
-    return [
-        BenchmarkTable(
-            name,
-            pd.read_csv(Path(folder) / name, sep=entry["separator"], skipinitialspace=True).drop(
-                columns=entry["drop"]
-            ),
-            entry["target"],
-            entry["task"],
-        )
-        for name, entry in read_manifest(folder).items()
-    ]
+    return [_read_table(Path(folder), entry) for entry in read_manifest(folder).values()]
+
+
+def _read_table(folder: Path, entry: dict) -> BenchmarkTable:
+    target = entry["target"]
+    frame = pd.read_csv(
+        folder / entry["file"],
+        sep=entry["separator"],
+        encoding=entry.get("encoding", "utf-8"),
+        skipinitialspace=True,
+    )
+    frame = frame.drop(columns=entry["drop"]).dropna(subset=target, ignore_index=True)
+    if entry.get("log"):
+        frame[target] = np.log1p(frame[target])
+    return BenchmarkTable(entry["file"], frame, target, entry["task"])
