@@ -1,4 +1,4 @@
-"""The tutorial's commands run and show what it says they show. The recipe manual is complete."""
+"""The tutorial shows what it says it shows, the recipe manual is complete, and links resolve."""
 
 import os
 import re
@@ -6,16 +6,21 @@ import shlex
 import subprocess
 import sysconfig
 import tomllib
+from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from typing import get_args
+from urllib.parse import unquote, urlsplit
 
 import pytest
+from markdown_it import MarkdownIt
 
 import neurotab
 from neurotab.features import preparation
 from neurotab.network import recipe
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 
 
@@ -106,3 +111,48 @@ def test_the_manuals_examples_are_valid_and_agree():
     names = {}
     exec(python[: python.index("model = ")], names)
     assert names["recipe"] == recipes[0]
+
+
+def parsed(path):
+    return MarkdownIt().enable("table").parse(path.read_text(encoding="utf-8"))
+
+
+def anchors(path):
+    """The anchors that GitHub gives a page's headings. A repeated one gains -1, -2 and so on."""
+    found, seen = set(), Counter()
+    for opening, heading in pairwise(parsed(path)):
+        if opening.type == "heading_open":
+            text = "".join(part.content for part in heading.children)
+            slug = re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-")
+            found.add(f"{slug}-{seen[slug]}" if seen[slug] else slug)
+            seen[slug] += 1
+    return found
+
+
+def broken_links(path):
+    parts = [part for token in parsed(path) for part in token.children or ()]
+    broken = []
+    for link in filter(None, (part.attrGet("href") or part.attrGet("src") for part in parts)):
+        url = urlsplit(link)
+        if url.scheme:
+            continue
+        target = path.parent / unquote(url.path) if url.path else path
+        if not target.exists() or (url.fragment and unquote(url.fragment) not in anchors(target)):
+            broken.append(link)
+    return broken
+
+
+@pytest.mark.parametrize(
+    "path", sorted([*ROOT.glob("*.md"), *DOCS.glob("*.md")]), ids=lambda path: path.name
+)
+def test_every_relative_link_and_anchor_resolves(path):
+    assert broken_links(path) == []
+
+
+def test_a_broken_link_is_found(tmp_path):
+    (tmp_path / "b.md").write_text("# `[The]` cut-off?\n## Twice\n## Twice\n```\n# code\n```\n")
+    (tmp_path / "a.md").write_text(
+        "# Top\n[a](#top) [b](b.md#the-cut-off) [c](b.md#twice-1) [d](https://example.com/x)\n\n"
+        "| [e](#gone) | ![f](gone.png) |\n|---|---|\n| [g](b.md#code) | `[h](quoted.md)` |\n"
+    )
+    assert broken_links(tmp_path / "a.md") == ["#gone", "gone.png", "b.md#code"]

@@ -1,4 +1,4 @@
-"""neurotab's models as scikit-learn estimators. `docs/scikit-learn.md` shows how to use them."""
+"""neurotab's models as scikit-learn estimators. `docs/python.md` shows how to use them."""
 
 from neurotab.base.extras import require_extra
 

@@ -153,7 +153,7 @@ def test_a_graph_that_disagrees_is_refused_and_the_old_file_stays(tmp_path, monk
 def test_the_example_in_the_docs_gives_the_models_scores(churn_file, monkeypatch):
     monkeypatch.chdir(churn_file.parent)
     names = {}
-    exec(doc_examples("onnx.md", "python")[0], names)
+    exec(doc_examples("serving.md", "python")[0], names)
     expected = churn_model().predict(
         [
             {"Age": 64, "Country": "Germany", "Income": 31000, "Joined": "2021-03-15"},

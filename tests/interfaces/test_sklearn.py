@@ -118,7 +118,7 @@ def test_the_example_in_the_docs_learns_pickles_and_refits_without_compiling(
     monkeypatch.chdir(tmp_path)
     customers().write_csv("customers.csv")
     names = {}
-    exec(doc_examples("scikit-learn.md", "python")[0], names)
+    exec(doc_examples("python.md", "python")[-1], names)
     fitted, X, y = names["classifier"], names["X"], names["y"]
     assert names["scores"].min() > 0.85
     assert neurotab.load("churn.ntab").predict(X)["prediction"].tolist() == list(fitted.predict(X))
