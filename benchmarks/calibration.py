@@ -15,9 +15,8 @@ import numpy as np
 from benchmarks.records import markdown
 from benchmarks.tables import BenchmarkTable, real_tables
 from benchmarks.tools import TOOLS, Trial
-from neurotab.analysis import predict_ranges
 from neurotab.metrics import calibration_error
-from neurotab.table import parse_columns, parse_target, read_table
+from neurotab.table import parse_target, read_table
 from neurotab.training.options import Options
 from neurotab.training.pipeline import train_model
 from neurotab.training.workers import Workers
@@ -32,10 +31,10 @@ def measure(table: BenchmarkTable, seed: int, effort: str) -> list[float]:
     options = Options(target=table.target, task=table.task, effort=effort, seed=seed)
     model = train_model(train, options, Workers())
     cells = read_table(test)
-    values, truth = parse_columns(cells, model.columns).values, parse_target(cells, model.target)
+    values, truth = model.schema.read(cells).values, parse_target(cells, model.target)
     predicted = model.predictor.predict(values)
     if table.task == "regression":
-        ranges = predict_ranges(model, values, predicted, LEVEL)
+        ranges = model.intervals(values, predicted, LEVEL)
         covered, widths = (
             (ranges.lower <= truth) & (truth <= ranges.upper),
             ranges.upper - ranges.lower,

@@ -17,8 +17,7 @@ import shap
 
 from benchmarks.records import markdown
 from benchmarks.tables import real_tables
-from neurotab.analysis import explain_rows
-from neurotab.table import parse_columns, read_table
+from neurotab.table import read_table
 from neurotab.training.options import Options
 from neurotab.training.pipeline import train_model
 from neurotab.training.workers import Workers
@@ -55,9 +54,9 @@ def compare(model, values: np.ndarray) -> str:
         return error
 
     # Once each beforehand, so that shap's compiling is not timed.
-    explain_rows(model, values[:1])
+    model.contributions(values[:1])
     by_permutations(values[:1], 1)
-    ours, our_seconds = timed(lambda: explain_rows(model, values))
+    ours, our_seconds = timed(lambda: model.contributions(values))
     our_error = record("neurotab", ours.contributions, our_seconds)
     runs, count = [], 1
     while count <= MOST_PERMUTATIONS and not (runs and runs[-1][0] <= our_error):
@@ -87,7 +86,7 @@ def main() -> None:
     inputs = list(train.columns.drop(table.target)[: arguments.columns])
     options = Options(target=table.target, effort=arguments.effort)
     model = train_model(train[[*inputs, table.target]], options, Workers())
-    values = parse_columns(read_table(test[: arguments.rows]), model.columns).values
+    values = model.schema.read(read_table(test[: arguments.rows])).values
     print(compare(model, np.ascontiguousarray(values)))
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from neurotab.table import infer_columns, parse_columns, read_batches, read_table
+from neurotab.table import infer_columns, read_batches, read_table
 
 
 def customers(rows: int, copies: int = 1) -> pl.DataFrame:
@@ -75,8 +75,8 @@ def stream(path: Path) -> tuple[float, float]:
     """Return the time and peak memory of parsing a file batch by batch."""
     start, columns = time.perf_counter(), None
     for batch in read_batches(path):
-        columns = columns or infer_columns(batch).columns
-        parse_columns(batch, columns)
+        columns = columns or infer_columns(batch).schema
+        columns.read(batch)
     return time.perf_counter() - start, peak_megabytes()
 
 

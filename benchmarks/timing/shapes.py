@@ -105,7 +105,7 @@ def _write_bodies(inputs) -> None:
     """As many rows as fill nine tenths of each of the service's limits."""
     import polars as pl
 
-    from neurotab.interfaces.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES
+    from neurotab.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES
 
     sample, counts = inputs.head(1000), {}
     for path, write, limit in (

@@ -13,8 +13,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from neurotab.api.model import Model, load
+    from neurotab.api.verbs import TunedModel, train, tune
     from neurotab.base.errors import (
         ClusterError,
+        DataWarning,
         MissingExtraError,
         ModelFileError,
         NeurotabError,
@@ -25,10 +28,6 @@ if TYPE_CHECKING:
         TrainingError,
     )
     from neurotab.features.preparation import ColumnSteps, Preparation
-    from neurotab.interfaces.model import Model, load
-    from neurotab.interfaces.notes import DataWarning
-    from neurotab.interfaces.train import train
-    from neurotab.interfaces.tune import TunedModel, tune
     from neurotab.network.library import load_recipe
     from neurotab.network.recipe import Embedding, Layer, Optimiser, Output, Recipe, Training
 
@@ -61,12 +60,10 @@ __all__ = [
 
 # Each name is imported on first use, so that `import neurotab` and `neurotab --help` are instant.
 _HOMES = {
-    "base.errors": [name for name in __all__ if name.endswith("Error")],
+    "base.errors": [name for name in __all__ if name.endswith(("Error", "Warning"))],
     "features.preparation": ["ColumnSteps", "Preparation"],
-    "interfaces.model": ["Model", "load"],
-    "interfaces.notes": ["DataWarning"],
-    "interfaces.train": ["train"],
-    "interfaces.tune": ["TunedModel", "tune"],
+    "api.model": ["Model", "load"],
+    "api.verbs": ["TunedModel", "train", "tune"],
     "network.library": ["load_recipe"],
     "network.recipe": ["Embedding", "Layer", "Optimiser", "Output", "Recipe", "Training"],
 }

@@ -1,6 +1,6 @@
 """`python -m neurotab` is the `neurotab` command."""
 
-from neurotab.interfaces.cli import main
+from neurotab.cli import main
 
 if __name__ == "__main__":
     main()

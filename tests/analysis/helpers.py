@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from neurotab.analysis import DriftCounter
-from neurotab.analysis.held_out import HeldOut
-from neurotab.model.predictor import Calibration
-from neurotab.table import parse_columns, read_table
+from neurotab.analysis.drift import DriftCounter
+from neurotab.predictor.predictor import Calibration, HeldOut
+from neurotab.table import read_table
 from neurotab.training.dataset import build_dataset
-from neurotab.training.options import Options
+from neurotab.training.options import EstimatorOptions, Options
 from neurotab.training.pipeline import build_model
 
 
@@ -35,9 +34,13 @@ def two_classes(logit):
     return predict
 
 
+def options_of(as_estimator=False, **options):
+    return (EstimatorOptions if as_estimator else Options)(**options)
+
+
 def dataset_of(cells, target="y", **options):
     data = pl.DataFrame(cells) if isinstance(cells, dict) else cells
-    return build_dataset(read_table(data), Options(target=target, **options))
+    return build_dataset(read_table(data), options_of(target=target, **options))
 
 
 def model_of(cells, predict=None, target="y", **options):
@@ -54,12 +57,12 @@ def model_of(cells, predict=None, target="y", **options):
         predictors=dict.fromkeys(np.unique(rows.folds).tolist(), formula),
         source="held-out rows",
     )
-    chosen = Options(target=target, **options)
+    chosen = options_of(target=target, **options)
     return build_model(dataset, lambda _: (formula, held_out), chosen, "", time.perf_counter())
 
 
 def values_of(model, cells):
-    return parse_columns(read_table(pl.DataFrame(cells)), model.columns).values
+    return model.schema.read(read_table(pl.DataFrame(cells))).values
 
 
 def normal_columns(rng, rows, columns):
@@ -69,6 +72,6 @@ def normal_columns(rng, rows, columns):
 
 
 def measure_drift(model, values, table=None):
-    counter = DriftCounter(model)
+    counter = DriftCounter(model.schema, model.distributions)
     counter.add(values, table)
     return counter.result()

@@ -16,7 +16,7 @@ def rng():
 
 
 def unused(dataset):
-    return [column.name for column in dataset.columns if column.kind == "unused"]
+    return [column.name for column in dataset.schema.columns if column.kind == "unused"]
 
 
 def named(checked, kind):

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from neurotab.analysis import DriftCounter
+from neurotab.analysis.drift import DriftCounter
 from neurotab.base.errors import TableError
-from neurotab.table import parse_columns, read_table
+from neurotab.table import read_table
 from tests.analysis.helpers import measure_drift, model_of, values_of
 
 
@@ -30,7 +30,7 @@ def model():
 
 def drift_of(model, frame):
     table = read_table(frame)
-    return measure_drift(model, parse_columns(table, model.columns).values, table)
+    return measure_drift(model, model.schema.read(table).values, table)
 
 
 def some(share, value, name):
@@ -72,7 +72,7 @@ def test_later_dates_are_noted_but_fail_no_job(model):
 
 def test_batches_give_what_one_table_gives(model):
     values = values_of(model, customers(1, 999).with_columns(pl.col("salary") * 2))
-    counter = DriftCounter(model)
+    counter = DriftCounter(model.schema, model.distributions)
     with pytest.raises(TableError, match="no rows"):
         counter.result()
     for batch in [values[:0], *np.array_split(values, 7)]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from neurotab.analysis import measure_drivers
+from neurotab.analysis.explain.drivers import measure_drivers
 from neurotab.base.errors import TableError
 from tests.analysis.helpers import model_of, normal_columns, two_classes
 
@@ -11,7 +11,10 @@ def test_importance_and_effect_match_arithmetic():
     x, cells = normal_columns(rng, 4000, 4)
     truth = 3 * x[:, 2] + x[:, 0] + rng.normal(size=4000)
     model = model_of(cells | {"y": truth}, lambda x: 3 * x[:, 2:3] + x[:, :1])
-    for drivers in (model.drivers, measure_drivers(model, x, truth)):
+    for drivers in (
+        model.drivers,
+        measure_drivers(model.schema, model.target, model.predictor, x, truth),
+    ):
         assert [i.column for i in drivers.importances if i.is_clear] == ["x2", "x0"]
         # The mean size of a normal error is its deviation times the root of 2 / pi.
         expected = (np.sqrt([1 + 2 * 9, 1 + 2, 1, 1]) - 1) * np.sqrt(2 / np.pi)
@@ -49,7 +52,9 @@ def test_rows_without_weight_or_target_do_not_count():
     model = model_of(cells | {"y": x[:, 0] + rng.normal(size=400)}, lambda x: x[:, :1])
     truth, weights = np.r_[x[:200, 0], np.full(100, np.nan), np.full(100, 1e9)], np.ones(400)
     weights[300:] = 0
-    drivers = measure_drivers(model, x, truth, weights=weights)
+    drivers = measure_drivers(
+        model.schema, model.target, model.predictor, x, truth, weights=weights
+    )
     assert (drivers.rows, drivers.loss) == (200, 0)
     with pytest.raises(TableError, match="at least 2 rows"):
-        measure_drivers(model, x[:1], truth[:1])
+        measure_drivers(model.schema, model.target, model.predictor, x[:1], truth[:1])

@@ -3,9 +3,10 @@ import polars as pl
 import pytest
 from sklearn.metrics import mean_absolute_error, roc_auc_score
 
-from neurotab.analysis import OverlapCounter, make_curves, read_segment_column, score_segments
-from neurotab.analysis.overlap import make_sketch
+from neurotab.analysis.checks.overlap import OverlapCounter, make_sketch
+from neurotab.analysis.segments import read_segment_column, score_segments
 from neurotab.features.rows import Rows
+from neurotab.metrics.curves import make_curves
 from neurotab.table import Target, read_table
 from tests.analysis.helpers import model_of
 
@@ -51,7 +52,9 @@ def test_segments_are_scored_as_scikit_learn_scores_them():
     model, table = model_of(cells), read_table(pl.DataFrame(cells))
 
     def by(name):
-        return score_segments(model, *read_segment_column(table, name), truth, predicted).segments
+        column = read_segment_column(table, name)
+        options = {"cutoff": model.cutoff, "prior": model.prior}
+        return score_segments(model.target, *column, truth, predicted, **options).segments
 
     assert [segment.label for segment in by("Country")] == ["France", "Spain", "blank"]
     expected = mean_absolute_error(truth[:100], predicted[:100])

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from neurotab.analysis import predict_ranges
 from neurotab.base.errors import OptionError
 from tests.analysis.helpers import model_of, normal_columns
 
@@ -22,7 +21,7 @@ def test_ranges_cover_new_rows_both_where_errors_are_small_and_where_large(level
     rng = np.random.default_rng(0)
     model = model_of(uneven(rng, 6000)[2], first_column)
     x, truth, _ = uneven(rng, 20_000)
-    ranges = predict_ranges(model, x, x[:, :1], level)
+    ranges = model.intervals(x, x[:, :1], level)
     inside, widths = (ranges.lower <= truth) & (truth <= ranges.upper), ranges.upper - ranges.lower
     noisy, calm = x[:, 1] > 0.1, x[:, 1] < -0.1
     assert inside.mean() == pytest.approx(level, abs=0.015)
@@ -38,7 +37,7 @@ def test_a_small_wide_table_does_not_flatter_its_ranges():
     for _ in range(12):
         x, cells = normal_columns(rng, 80, 60)
         model = model_of(cells | {"y": x[:, 0] + rng.normal(size=80)}, first_column)
-        ranges = predict_ranges(model, new, new[:, :1], 0.9)
+        ranges = model.intervals(new, new[:, :1], 0.9)
         truth = new[:, 0] + noise
         coverages.append(np.mean((ranges.lower <= truth) & (truth <= ranges.upper)))
     assert 0.88 < np.mean(coverages) < 0.94
@@ -49,7 +48,7 @@ def test_ranges_respect_the_floor_and_refuse_what_they_cannot_honour():
     x = rng.random(99)
     model = model_of({"x": x, "y": np.maximum(x + rng.normal(size=99), 0)}, first_column)
     rows = np.array([[0.0], [1e9]])
-    assert predict_ranges(model, rows, rows, 0.9).lower[0] == 0
+    assert model.intervals(rows, rows, 0.9).lower[0] == 0
     for level, named in ((90, "between 0 and 1"), (np.nan, "between"), (0.999, "0.98 or less")):
         with pytest.raises(OptionError, match=named):
-            predict_ranges(model, rows, rows, level)
+            model.intervals(rows, rows, level)

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neurotab.analysis import explain_rows
-from neurotab.analysis.shapley import shapley_values
+from neurotab.analysis.explain.shapley import shapley_values
 from neurotab.base.errors import OptionError
+from neurotab.table import Schema
+from neurotab.table.kinds.number import NumberColumn
 from tests.analysis.helpers import model_of, normal_columns, two_classes, values_of
 
 
@@ -30,12 +31,17 @@ def tangled(values):
     return 1 / (1 + np.exp(-(x[:, 0] * x[:, -1] + x @ np.linspace(1, 0.1, x.shape[1]))))[:, None]
 
 
+def shapley_of(predict, rows, background, outputs):
+    schema = Schema(tuple(NumberColumn(name=f"x{place}") for place in range(rows.shape[1])))
+    return shapley_values(predict, schema, rows, background, outputs)
+
+
 @pytest.mark.parametrize(("columns", "tolerance"), [(1, 1e-12), (8, 1e-12), (10, 0.02)])
 def test_contributions_match_the_definition(columns, tolerance):
     rng = np.random.default_rng(0)
     cells = rng.choice([-1.0, 0.0, 0.3, 1.0, np.nan], size=(20, columns))
     rows, background = cells[:4], cells[4:]
-    _, found = shapley_values(tangled, rows, background, np.zeros(4, int))
+    _, found = shapley_of(tangled, rows, background, np.zeros(4, int))
     expected = [by_definition(tangled, row, background) for row in rows]
     np.testing.assert_allclose(found, expected, atol=tolerance)
 
@@ -49,7 +55,7 @@ def test_walks_are_exact_for_sums_and_pairs_at_any_width(columns):
     def pair(x):
         return x[:, 0] * x[:, 1]
 
-    _, found = shapley_values(
+    _, found = shapley_of(
         lambda x: (x @ slopes + pair(x))[:, None], rows, background, np.zeros(2, int)
     )
     expected = (rows - background.mean(axis=0)) * slopes
@@ -61,9 +67,9 @@ def test_walks_are_exact_for_sums_and_pairs_at_any_width(columns):
 def test_contributions_add_up_and_ignore_the_other_rows(columns, origins, seed):
     cells = np.random.default_rng(seed).choice([0.0, 1.0, np.nan], size=(origins + 3, columns))
     rows, background = cells[:4], cells[3:]  # the last row is a background row itself
-    base, found = shapley_values(tangled, rows, background, np.zeros(4, int))
+    base, found = shapley_of(tangled, rows, background, np.zeros(4, int))
     np.testing.assert_allclose(base + found.sum(axis=1), tangled(rows)[:, 0], atol=1e-12)
-    _, alone = shapley_values(tangled, rows[2:3], background, np.zeros(1, int))
+    _, alone = shapley_of(tangled, rows[2:3], background, np.zeros(1, int))
     np.testing.assert_allclose(alone[0], found[2], atol=1e-12)
 
 
@@ -77,11 +83,11 @@ def test_reasons_use_the_users_words_and_leave_out_idle_columns():
     }
     model = model_of(cells, lambda x: (1000 * x[:, 1] - 30 * x[:, 0])[:, None])
     row = values_of(model, {"plan": ["gold"], "size": [4], "idle": [3.0]})
-    explained = explain_rows(model, row)
-    sign = "-" if model.used_columns[0].levels[1] == "gold" else "+"
+    explained = model.contributions(row)
+    sign = "-" if model.schema.used[0].levels[1] == "gold" else "+"
     assert explained.reasons(5) == [["size = 4 (+1,500)", f"plan = gold ({sign}15.0)", None]]
     assert explained.to_dict()["rows"][0]["contributions"][0]["value"] == "4"
-    assert explain_rows(model, row[:0]).reasons(2) == []
+    assert model.contributions(row[:0]).reasons(2) == []
     with pytest.raises(OptionError, match="--explain"):
         explained.reasons(0)
 
@@ -91,7 +97,7 @@ def test_two_classes_explain_the_positive_one_even_when_it_is_listed_first():
     x, cells = normal_columns(rng, 500, 3)
     predict = two_classes(lambda x: x[:, 0])
     model = model_of(cells | {"y": rng.choice(["a", "b"], 500)}, predict, positive="a")
-    explained = explain_rows(model, x[:5])
+    explained = model.contributions(x[:5])
     assert explained.classes == ("a",) * 5
     np.testing.assert_allclose(
         explained.base + explained.contributions.sum(1), predict(x[:5])[:, 0]

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neurotab.analysis import choose_threshold, with_threshold
-from neurotab.analysis.tradeoff import make_tradeoff
+from neurotab import Model
+from neurotab.analysis.cutoff import make_tradeoff
 from neurotab.base.errors import OptionError
 from tests.analysis.helpers import model_of
 
@@ -35,7 +35,7 @@ def check_against_brute_force(model, rng, rows, decimals):
     caught, flagged = counts([2, *np.unique(score)[::-1]])
     positives = caught[-1]
     for miss, action, rate in rng.uniform([0, 0, 0.1], [100, 20, 1], (4, 3)):
-        found = choose_threshold(model, miss_cost=miss, action_cost=action, save_rate=rate)
+        found = Model(model).threshold(miss_cost=miss, action_cost=action, save_rate=rate)
         cheapest = (miss * (positives - rate * caught) + action * flagged).min()
         real_caught, real_flagged = counts([found.cutoff, 0.5, 0, 2])
         real = miss * (positives - rate * real_caught) + action * real_flagged
@@ -43,9 +43,9 @@ def check_against_brute_force(model, rng, rows, decimals):
         assert list(found.gains.values()) == pytest.approx(real[1:] - cheapest, abs=1e-6)
     for wanted in (0.137, 0.8, 1.0):
         fewest = flagged[caught >= wanted * positives - 1e-9].min()
-        assert counts([choose_threshold(model, recall=wanted).cutoff])[1] == pytest.approx(fewest)
+        assert counts([Model(model).threshold(recall=wanted).cutoff])[1] == pytest.approx(fewest)
         if most := caught[caught >= wanted * flagged - 1e-9].max():
-            cutoff = choose_threshold(model, precision=wanted).cutoff
+            cutoff = Model(model).threshold(precision=wanted).cutoff
             assert counts([cutoff])[0] == pytest.approx(most)
     return model.tradeoff
 
@@ -62,9 +62,9 @@ def test_a_capped_table_still_equals_brute_force(model):
 
 def test_the_cutoff_is_saved_and_an_unreachable_precision_says_what_is_reachable(model):
     model = holding(model, np.array([False, True, False]), np.array([0.9, 0.4, 0.2]), np.ones(3))
-    assert with_threshold(model, choose_threshold(model, recall=1)).cutoff == pytest.approx(0.3)
+    assert Model(model).threshold(recall=1).cutoff == pytest.approx(0.3)
     with pytest.raises(OptionError, match=r"0\.5 or less"):
-        choose_threshold(model, precision=0.9)
+        Model(model).threshold(precision=0.9)
 
 
 @pytest.mark.parametrize(
@@ -81,4 +81,4 @@ def test_the_cutoff_is_saved_and_an_unreachable_precision_says_what_is_reachable
 )
 def test_impossible_requests_name_the_option(model, options, named):
     with pytest.raises(OptionError, match=named):
-        choose_threshold(model, **options)
+        Model(model).threshold(**options)

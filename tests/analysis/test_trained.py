@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from neurotab import analysis
+from neurotab.analysis.explain.drivers import measure_drivers
 from neurotab.base.errors import OptionError
 from neurotab.model.file import load_model, save_model
 from neurotab.training.options import Options
@@ -28,15 +28,18 @@ def test_a_saved_network_finds_the_known_drivers_and_explains_its_rows(task, tmp
     model = load_model(tmp_path / "m")
 
     assert model.findings == ()
-    for drivers in (model.drivers, analysis.measure_drivers(model, x, y * 1.0)):
+    for drivers in (
+        model.drivers,
+        measure_drivers(model.schema, model.target, model.predictor, x, y * 1.0),
+    ):
         assert [i.column for i in drivers.importances[:2]] == ["x3", "x6"]
     assert [i.column for i in model.drivers.importances if i.is_clear] == ["x3", "x6"]
-    explained = analysis.explain_rows(model, x[:20])
+    explained = model.contributions(x[:20])
     predicted = model.predictor.predict(x[:20])
     expected = predicted.max(axis=1) if task == "multiclass" else predicted[:, -1]
     np.testing.assert_allclose(explained.base + explained.contributions.sum(1), expected, atol=1e-5)
-    assert analysis.explain_rows(model, x[7:8]).reasons(3) == explained.reasons(3)[7:8]
-    assert (model.tradeoff is not None, model.ranges is not None) == (
+    assert model.contributions(x[7:8]).reasons(3) == explained.reasons(3)[7:8]
+    assert (model.tradeoff is not None, model.error_model is not None) == (
         task == "binary",
         task == "regression",
     )
@@ -65,10 +68,10 @@ def test_a_tiny_awkward_table_gives_finite_answers(y, options):
     }
     model = model_of(cells, kind={"empty": "number", "same": "number"}, **options)
     values = values_of(model, cells)
-    results = [measure_drift(model, values), analysis.explain_rows(model, values)]
+    results = [measure_drift(model, values), model.contributions(values)]
     assert results[0].severity == "none"
-    if model.ranges and model.ranges.rows > 3:
-        results.append(analysis.predict_ranges(model, values, np.zeros((20, 1)), 0.5))
+    if model.error_model and model.error_model.rows > 3:
+        results.append(model.intervals(values, np.zeros((20, 1)), 0.5))
     for result in filter(None, [*results, model.curves, model.drivers]):
         json.dumps(result.to_dict(), allow_nan=False)
 
@@ -78,7 +81,7 @@ def test_an_estimator_keeps_nothing_and_says_so():
     model = model_of(cells | {"y": x[:, 0]}, as_estimator=True)
     assert (model.findings, model.drivers, model.sketch, model.curves) == ((), None, None, None)
     with pytest.raises(OptionError, match="estimator"):
-        analysis.explain_rows(model, x)
+        model.contributions(x)
 
 
 def test_importing_the_analyses_loads_no_trainer():

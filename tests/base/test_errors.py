@@ -2,8 +2,7 @@ import sys
 
 import pytest
 
-from neurotab.base.errors import MissingExtraError, suggest
-from neurotab.base.extras import require_extra
+from neurotab.base.errors import MissingExtraError, require_extra, suggest
 
 
 def test_the_nearest_choice_is_offered_whatever_its_case():

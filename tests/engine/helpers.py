@@ -8,10 +8,11 @@ import numpy as np
 from neurotab.engine import loop, setup
 from neurotab.engine.feed import Feed
 from neurotab.engine.job import Job, Run
-from neurotab.features.fitting import fit_encoder
+from neurotab.features.encoder import fit_encoder
 from neurotab.features.rows import Rows
 from neurotab.network.head import Head
-from neurotab.table import Column, Target
+from neurotab.table import Schema, Target
+from neurotab.table.kinds.number import NumberColumn
 
 TARGETS = {
     "binary": Target(name="y", task="binary", classes=("no", "yes"), positive="yes"),
@@ -34,12 +35,12 @@ def synthetic_rows(task, count=200, seed=0):
 
 
 def make_job(recipe, task, rows, held_out=(NO_FOLD,), seed=0):
-    columns = [Column(name=f"x{i}", kind="number") for i in range(rows.values.shape[1])]
+    columns = [NumberColumn(name=f"x{i}") for i in range(rows.values.shape[1])]
     return Job(
         runs=(Run(recipe=recipe, held_out=held_out, seed=seed),),
         source=rows,
         scored=rows,
-        encoder=fit_encoder(rows, columns, TARGETS[task], recipe.inputs),
+        encoder=fit_encoder(rows, Schema(tuple(columns)), TARGETS[task], recipe.inputs),
         head=Head.fit(TARGETS[task], rows.truth, recipe.training.loss),
         device="cpu",
     )

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler, TargetEncoder
 
 from neurotab.base.errors import RecipeError
-from neurotab.features.fitting import fit_encoder
+from neurotab.features.encoder import fit_encoder
 from neurotab.features.preparation import Preparation
 from neurotab.features.rows import blocks
 from neurotab.features.target_encoding import SMOOTHING
-from neurotab.table import Target
+from neurotab.table import Schema, Target
 from tests.features.helpers import REGRESSION, UNSEEN, category, fit, matrix, rows_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -102,7 +102,9 @@ def test_target_encoding_is_scikit_learns_less_the_overall_average(target, truth
 
 def test_in_training_a_row_is_encoded_from_neither_its_fold_nor_the_held_out_one():
     rows = rows_of(CODES, TRUTH)
-    encoded = fit_encoder(rows, [category(4)], REGRESSION, BY_TARGET).encode(rows, held_out=2)
+    encoded = fit_encoder(rows, Schema((category(4),)), REGRESSION, BY_TARGET).encode(
+        rows, held_out=2
+    )
 
     for fold in range(5):
         own, others = rows.folds == fold, ~np.isin(rows.folds, [fold, 2])
@@ -114,7 +116,7 @@ def test_in_target_encoding_a_weight_of_two_is_two_rows():
     weights = 1.0 + np.arange(300) % 2
     twice = np.repeat(np.arange(300), weights.astype(int))
     weighted, repeated = (
-        fit_encoder(rows, [category(4)], REGRESSION, BY_TARGET).encoder.encode(np, CODES)
+        fit_encoder(rows, Schema((category(4),)), REGRESSION, BY_TARGET).encoder.encode(np, CODES)
         for rows in (rows_of(CODES, TRUTH, weights), rows_of(CODES[twice], TRUTH[twice]))
     )
     assert_close(weighted, repeated)
@@ -129,7 +131,7 @@ def test_thousands_of_levels_give_few_inputs_that_keep_the_signal_and_leak_none(
     noise = replace(rows, truth=rng.permutation(rows.truth))
 
     real, shuffled = (
-        fit_encoder(own, [category(5000)], REGRESSION, steps).encode(own, 0)
+        fit_encoder(own, Schema((category(5000),)), REGRESSION, steps).encode(own, 0)
         for own in (rows, noise)
     )
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from neurotab.base.errors import RecipeError
 from neurotab.features.scaling import skewness, sorted_quantiles
-from neurotab.table import Column
+from neurotab.table.kinds.date import DateColumn
 from tests.features.helpers import category, fit, number
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -183,7 +183,7 @@ def days(*moments):
 
 def test_a_date_gives_its_season_weekday_hour_and_age():
     moments = ["1969-12-28 06:00", "2021-01-01 00:00", "2021-04-02 13:30", "2024-07-01 23:00"]
-    encode = fit(days(*moments), [Column(name="d", kind="date")], scaling="none")
+    encode = fit(days(*moments), [DateColumn(name="d")], scaling="none")
 
     sine, cosine, weekday, hour, age = encode(days(*moments)).T
 
@@ -197,6 +197,6 @@ def test_a_date_gives_its_season_weekday_hour_and_age():
 def test_parts_of_a_date_that_never_vary_are_left_out():
     mondays = days("2024-01-01", "2024-01-08", "2024-03-04")
     two_columns = np.column_stack([mondays, days("2024-01-02", "2024-01-03", "2024-01-05")])
-    dates = [Column(name=name, kind="date") for name in "ab"]
+    dates = [DateColumn(name=name) for name in "ab"]
     encoded = fit(two_columns, dates, scaling="none")(two_columns)
     assert_close(encoded, np.column_stack([mondays, [1, 2, 4], two_columns[:, 1]]))

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import neurotab
-from neurotab.interfaces.cli import run
+from neurotab.cli import run
 from neurotab.network.library import recipe_toml
 from tests.interfaces.users import CUSTOMERS, NEW, TINY, Ran
 

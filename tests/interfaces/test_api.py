@@ -32,7 +32,7 @@ def test_every_public_name_exists_and_is_documented():
 
 
 def test_the_command_line_and_python_take_the_same_options():
-    from neurotab.interfaces.cli.app import app
+    from neurotab.cli.app import app
 
     commands = {each.callback.__name__: each.callback for each in app.registered_commands}
     verbs = {"train": neurotab.train} | {
@@ -52,7 +52,7 @@ assert not {{"numpy", "polars", "pydantic"}} & set(sys.modules)
 model = neurotab.load({str(bank_file)!r})
 model.predict({ONE!r}), model.predict({str(new_csv)!r}), model.describe()
 model.evaluate({str(new_csv)!r})
-from neurotab.interfaces.cli import run
+from neurotab.cli import run
 for command in ("predict", "evaluate"):
     assert run([command, {str(bank_file)!r}, {str(new_csv)!r}]) == 0
 assert not {{"jax", "optax", "pandas", "sklearn"}} & set(sys.modules)
@@ -148,8 +148,8 @@ def test_evaluate_weights_rows_as_training_did_or_says_that_it_cannot():
 def test_a_lone_value_stands_for_a_list_of_one():
     table = points(["a", "b"]).with_columns(note=pl.col("z") * 2)
     model = neurotab.train(table, target="y", ignore="note", missing={"x": -99}, recipe=TINY)
-    assert [column.name for column in model.trained.used_columns] == ["x", "z"]
-    assert model.trained.columns[0].missing == ("-99",)
+    assert [column.name for column in model.trained.schema.used] == ["x", "z"]
+    assert model.trained.schema.columns[0].missing == ("-99",)
 
 
 def test_the_model_tells_its_history_and_its_time():

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import neurotab
-from neurotab.interfaces.cli.app import app
+from neurotab.cli.app import app
 from tests.interfaces.users import CUSTOMERS, NEW, ONE, points, settings
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -44,7 +44,7 @@ def test_train_passes_on_its_column_options(cli, write, tiny, tmp_path):
         "train", write(table), "--target=y", "--positive=a", "--recipe", tiny, "-o", saved, *options
     )
     assert "looked for, is 'a'" in ran.words and "n: you asked to ignore it" in ran.words
-    x, _, code = neurotab.load(saved).trained.used_columns
+    x, _, code = neurotab.load(saved).trained.schema.used
     assert (x.missing, code.name, code.kind) == (("-1", "-2"), "k=v", "category")
 
 
@@ -86,7 +86,7 @@ def test_batches_change_no_result(cli, bank_file, tmp_path, monkeypatch):
     path = tmp_path / "new.parquet"
     NEW.with_columns(Geography=pl.col("Geography").replace("Spain", "Peru")).write_parquet(path)
     whole = cli("predict", bank_file, path), cli("evaluate", bank_file, path)
-    monkeypatch.setattr("neurotab.table.reading.BATCH_CELLS", 500)
+    monkeypatch.setattr("neurotab.table.io.parquet.BATCH_CELLS", 500)
     parts = cli("predict", bank_file, path), cli("evaluate", bank_file, path)
     np.testing.assert_allclose(parts[0].risks, whole[0].risks, atol=2e-6)
     assert parts[0].err == whole[0].err != ""
@@ -175,7 +175,7 @@ def test_each_mistake_gets_one_message_and_leaves_files_whole(
 
 
 def test_an_unexpected_failure_is_not_taken_for_drift(cli, bank_file, new_csv, monkeypatch):
-    monkeypatch.setattr("neurotab.analysis.DriftCounter", lambda model: 1 / 0)
+    monkeypatch.setattr("neurotab.model.evaluate.DriftCounter", lambda *_: 1 / 0)
     monkeypatch.delenv("NEUROTAB_TRACEBACK", raising=False)
     ran = cli("drift", bank_file, new_csv)
     assert ran.status == 70 and "ZeroDivisionError" in ran.err and "Traceback" not in ran.err
@@ -186,7 +186,7 @@ def test_an_unexpected_failure_is_not_taken_for_drift(cli, bank_file, new_csv, m
 
 @pytest.mark.parametrize("command", [("serve",), ("export", "-o", "m.onnx")])
 def test_an_absent_extra_is_named(cli, bank_file, monkeypatch, command):
-    monkeypatch.setattr("neurotab.base.extras.find_spec", lambda module: None)
+    monkeypatch.setattr("neurotab.base.errors.find_spec", lambda module: None)
     cli(*command, bank_file).refused("extra", "pip install")
 
 

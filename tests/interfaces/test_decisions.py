@@ -17,7 +17,7 @@ COSTS = ("--miss-cost=500", "--action-cost=20", "--save-rate=0.3")
 @pytest.fixture
 def in_batches(tmp_path, monkeypatch):
     """The new customers, in a file that is read forty-five rows at a time."""
-    monkeypatch.setattr("neurotab.table.reading.BATCH_CELLS", 500)
+    monkeypatch.setattr("neurotab.table.io.parquet.BATCH_CELLS", 500)
     NEW.write_parquet(tmp_path / "new.parquet")
     return tmp_path / "new.parquet"
 
@@ -47,7 +47,7 @@ def test_reasons_are_the_contributions_and_add_up_from_the_stated_base(cli, bank
 def test_reasons_for_a_file_in_pieces_equal_those_for_the_whole(
     cli, bank, bank_file, write, monkeypatch
 ):
-    monkeypatch.setattr("neurotab.interfaces.cli.score._ROWS_EXPLAINED_AT_ONCE", 4)
+    monkeypatch.setattr("neurotab.api.model._ROWS_EXPLAINED_AT_ONCE", 4)
     for table in (NEW.head(10), NEW.clear()):
         rows = cli("predict", bank_file, write(table), "--explain=1").rows
         assert [row["reason_1"] for row in rows] == list(bank.predict(table, explain=1)["reason_1"])

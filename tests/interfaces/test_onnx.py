@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import neurotab
 from neurotab import Embedding, Layer, Output, Preparation, Recipe, Training
-from neurotab.interfaces.onnx import export
-from neurotab.model.predictor import Predictor
+from neurotab.onnx import export
+from neurotab.predictor.predictor import Predictor
 from tests.interfaces.deploying import churn_model, customers, doc_examples, run_onnx
 
 # ndonnx warns where it gives up precision.

@@ -9,15 +9,15 @@ import time
 import polars as pl
 import pytest
 
-from neurotab.interfaces.cli import terminal
-from neurotab.interfaces.cli.cache import trim
+from neurotab.cli import console as terminal
+from neurotab.cli.cache import trim
 from tests.interfaces.users import COMMAND, NEW, points
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and devices")
 
 
 def after(statement):
-    return [sys.executable, "-c", f"{statement}; import neurotab.interfaces.cli as c; c.main()"]
+    return [sys.executable, "-c", f"{statement}; import neurotab.cli as c; c.main()"]
 
 
 def run(*arguments, command=(COMMAND,), **options):

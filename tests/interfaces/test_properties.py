@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import neurotab
-from neurotab.interfaces.cli import run
+from neurotab.cli import run
 from neurotab.model.file import _checksum
 from tests.interfaces.users import NEW, ONE, TINY
 

@@ -20,12 +20,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import neurotab
-from neurotab.analysis import shapley
-from neurotab.interfaces.scoring import Scorer
-from neurotab.interfaces.serve import serve
-from neurotab.interfaces.serve.app import create_app
-from neurotab.interfaces.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES
-from neurotab.model.predictor import Predictor
+from neurotab.analysis.explain import shapley
+from neurotab.model.score import Scorer
+from neurotab.predictor.predictor import Predictor
+from neurotab.serve import serve
+from neurotab.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES
+from neurotab.serve.routes import create_app
 from tests.interfaces.deploying import churn_model, customers, doc_examples, serving
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
@@ -223,15 +223,15 @@ def test_no_file_is_left_on_disk(tmp_path, monkeypatch):
 
 
 def test_small_requests_are_answered_while_a_large_one_is_being_scored(monkeypatch):
-    started, released, records = threading.Event(), threading.Event(), Scorer.records
+    started, released, read = threading.Event(), threading.Event(), Scorer.read
 
-    def hold_large(self, rows, **options):
+    def hold_large(self, rows, *options):
         if len(rows) > 1:
             started.set()
             assert released.wait(30)
-        return records(self, rows, **options)
+        return read(self, rows, *options)
 
-    monkeypatch.setattr(Scorer, "records", hold_large)
+    monkeypatch.setattr(Scorer, "read", hold_large)
 
     async def statuses():
         async with in_process() as client:

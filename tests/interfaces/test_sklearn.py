@@ -79,7 +79,7 @@ def test_it_keeps_the_columns_that_train_sets_aside_whatever_their_names():
     X = pd.DataFrame({"id": range(60), "target": 1.0, "sample_weight": np.arange(60) % 2})
     y = X["id"] * 2.0
     fitted = NeurotabRegressor(recipe=LINEAR).fit(X, y, sample_weight=np.ones(60))
-    assert [column.name for column in fitted.model_.trained.used_columns] == list(X.columns)
+    assert [column.name for column in fitted.model_.trained.schema.used] == list(X.columns)
     assert fitted.score(X, y) > 0.99
 
 

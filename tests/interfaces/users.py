@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from neurotab import Layer, Optimiser, Recipe, Training
-from neurotab.interfaces.synthetic import bank_customers
+from neurotab.cli.demo import bank_customers
 
 COMMAND = str(Path(sys.executable).with_name("neurotab"))
 TINY = Recipe(

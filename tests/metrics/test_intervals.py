@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 from neurotab.metrics import evaluate
-from neurotab.metrics.intervals import student_quantile
+from neurotab.metrics.confidence import student_quantile
 from neurotab.table import Target
 from tests.metrics.targets import VALUES, many_classes, two_classes
 

@@ -17,14 +17,15 @@ from sklearn.metrics import confusion_matrix, roc_curve
 
 import neurotab
 from neurotab import Layer, Optimiser, Recipe, Training
-from neurotab.interfaces.cli import run
+from neurotab.analysis.checks.findings import Finding
+from neurotab.cli import run
 from neurotab.metrics import Confusion
-from neurotab.model.trained import Finding
 from neurotab.network.library import recipe_toml
 from neurotab.report import html
 from neurotab.report.html.charts import axis
 from neurotab.report.html.figures import effect_views, score_charts
-from neurotab.table import Column
+from neurotab.table import Schema
+from neurotab.table.kinds.number import NumberColumn
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 
@@ -147,11 +148,11 @@ def test_200_classes_and_1000_columns_stay_a_short_page(models, show):
     labels, counts = tuple(f"class {n}" for n in range(200)), 50 * np.eye(200, dtype=int)
     counts[7, 123] = 150
     confusion = Confusion(labels, tuple(map(tuple, counts.tolist())))
-    columns = tuple(Column(name=f"{LONG}{n}", kind="number") for n in range(1000))
+    columns = tuple(NumberColumn(name=f"{LONG}{n}") for n in range(1000))
     ranked = tuple(replace(trained.drivers.importances[0], column=c.name) for c in columns)
     huge = replace(
         trained,
-        columns=columns,
+        schema=Schema(columns),
         evaluation=replace(trained.evaluation, confusion=confusion),
         drivers=replace(trained.drivers, importances=ranked),
     )

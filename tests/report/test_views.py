@@ -9,13 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import neurotab
+from neurotab.analysis.checks.findings import Finding
+from neurotab.base.words import abridged
 from neurotab.metrics import evaluate
-from neurotab.model.trained import Finding
-from neurotab.report import words
+from neurotab.report import wording as words
 from neurotab.report.facts import to_json
-from neurotab.report.scores import show_scores
-from neurotab.report.text import Page, listed
-from neurotab.table import Column, Target
+from neurotab.report.terminal.page import Page
+from neurotab.report.terminal.scores import show_scores
+from neurotab.table import Schema, Target, UnusedColumn
+from neurotab.table.kinds.category import CategoryColumn
+from neurotab.table.kinds.date import DateColumn
+from neurotab.table.kinds.number import NumberColumn
 from tests.interfaces.users import TINY, points
 
 CHURN = Target(name="y", task="binary", classes=("left", "stayed"), positive="left")
@@ -65,13 +69,13 @@ def test_the_verdict_admits_to_guessing():
 
 
 def test_the_summary_of_a_wide_table_fits_one_screen_with_leaks_first(trained):
-    kinds = ["number", "category", "date", "unused"]
+    kinds = [NumberColumn, CategoryColumn, DateColumn, UnusedColumn]
     columns = tuple(
-        Column(name=f"column {n}", kind=kinds[n % 4], reason=f"why {n}" if n % 4 == 3 else None)
+        kinds[n % 4](name=f"column {n}", reason=f"why {n}" if n % 4 == 3 else None)
         for n in range(800)
     )
     findings = (Finding(kind="zeros", message="Odd zeros."), Finding(kind="leak", message="Leak!"))
-    text = repr(neurotab.Model(replace(trained, columns=columns, findings=findings)))
+    text = repr(neurotab.Model(replace(trained, schema=Schema(columns), findings=findings)))
     lines = text.splitlines()
     assert len(lines) <= 36 and max(map(len, lines)) <= 80
     assert "Leak!" in lines[1] and "Odd zeros." in text and "neurotab describe" in text
@@ -79,8 +83,8 @@ def test_the_summary_of_a_wide_table_fits_one_screen_with_leaks_first(trained):
 
 def test_names_are_shown_as_typed_and_cannot_act_on_a_terminal(trained):
     name = "[red]{0}\x1b[2J\u202e"
-    columns = (replace(trained.columns[0], name=name), *trained.columns[1:])
-    model = neurotab.Model(replace(trained, columns=columns))
+    columns = (replace(trained.schema.columns[0], name=name), *trained.schema.columns[1:])
+    model = neurotab.Model(replace(trained, schema=Schema(columns)))
     for text in (repr(model), model.describe()):
         assert r"[red]{0}\x1b[2J\u202e" in text and "\x1b" not in text
     assert to_json(model.to_dict()).isascii()
@@ -94,7 +98,7 @@ def test_wide_letters_line_up():
 
 @given(st.lists(st.text("abc", min_size=1, max_size=9), min_size=1), st.integers(30, 80))
 def test_a_shortened_list_fits_and_counts_the_rest(items, room):
-    shown, _, rest = (text := listed(items, room)).partition(" and ")
+    shown, _, rest = (text := abridged(items, room)).partition(" and ")
     assert len(text) <= room
     assert len(shown.split(", ")) + int(rest.removesuffix(" more") or 0) == len(items)
 

@@ -2,7 +2,9 @@
 
 import pytest
 
-from neurotab.table import blocks, reading, stored
+from neurotab.table.io import csv as blocks
+from neurotab.table.io import read as reading
+from neurotab.table.io import spill as stored
 from neurotab.training import disk
 
 

@@ -15,8 +15,8 @@ from distributed import Client
 from polars.testing import assert_frame_equal
 
 import neurotab
-from neurotab.interfaces import cluster as clusters
-from neurotab.interfaces.cli import run
+from neurotab.cli import run
+from neurotab.training import cluster as clusters
 from tests.scale.helpers import QUICK, customers, wait_for
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import neurotab
-from neurotab.base.progress import silent
+from neurotab.base.threads import silent
 from neurotab.table import (
     Scratch,
     StoredColumn,
@@ -102,7 +102,7 @@ def test_columns_rows_folds_and_notes_are_those_of_the_table_in_memory(tmp_path,
 
 def test_what_only_the_last_batch_holds_is_read(tmp_path):
     with open_dataset(saved(awkward(), tmp_path), Options(target="y"), silent) as dataset:
-        columns = {column.name: column for column in dataset.columns}
+        columns = {column.name: column for column in dataset.schema.columns}
         values = dataset.source.block(0, 1).values
     assert "Zug" in columns["city"].levels
     assert columns["a"].has_gaps
@@ -169,7 +169,7 @@ def test_countless_identifiers_still_group_the_rows(monkeypatch):
     assert (groups[100], groups[101], groups[104]) == (groups[0], groups[1], groups[105])
     assert sorted(set(groups)) == list(range(103))
     table = read_table(pl.DataFrame({"customer": np.repeat(names, 5)}))
-    assert infer_columns(table).columns[0].identifies_rows
+    assert infer_columns(table).schema.columns[0].identifies_rows
 
 
 @given(st.lists(st.floats() | st.integers(-70_000, 70_000).map(float), min_size=1, max_size=150))

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from sklearn.metrics import log_loss
 
 import neurotab
-from neurotab.interfaces import evaluating
+from neurotab.model import evaluate as evaluating
 from neurotab.table import read_table
 from tests.scale.helpers import QUICK, customers, wait_for
 
@@ -49,15 +49,16 @@ def test_evaluate_keeps_a_uniform_sample_of_a_long_file(
 # Scores the table again and again, so that the signal is sure to come midway.
 ENDLESS = """
 import itertools, pathlib, signal
-from neurotab.interfaces.cli import main, streaming
+from neurotab.api import model
+from neurotab.cli import main
 signal.signal(signal.SIGINT, signal.SIG_DFL)
-read = streaming.read_batches
+read = model.read_batches
 def for_ever(*arguments, **options):
     for number, batch in enumerate(itertools.cycle(read(*arguments, **options))):
         if number == 3:
             pathlib.Path("midway").touch()
         yield batch
-streaming.read_batches = for_ever
+model.read_batches = for_ever
 main()
 """
 

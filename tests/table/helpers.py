@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from neurotab.table import Upload, infer_columns, parse_columns, read_table
+from neurotab.table import Schema, Upload, infer_columns, read_table
 
 NAN = float("nan")
 
@@ -20,11 +20,11 @@ def one_column(cells, name="x"):
 def learn(cells, name="x", **options):
     """Return the column that `cells` make, and its values (None if it is unused)."""
     typed = infer_columns(one_column(cells, name), **options)
-    return typed.columns[0], typed.values[:, 0] if typed.values.size else None
+    return typed.schema.columns[0], typed.values[:, 0] if typed.values.size else None
 
 
 def score(column, cells, **options):
-    return parse_columns(one_column(cells, column.name), [column], **options).values[:, 0]
+    return Schema((column,)).read(one_column(cells, column.name), **options).values[:, 0]
 
 
 def days(*moments):

@@ -8,7 +8,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from neurotab.base.errors import OptionError, TableError
-from neurotab.table import Column, infer_columns, inference, read_table
+from neurotab.table import Column, infer_columns, read_table
+from neurotab.table.kinds import category
 from tests.table.helpers import NAN, assert_same, csv, days, learn, one_column, score
 
 
@@ -66,7 +67,7 @@ def test_none_and_na_among_words_are_categories():
 
 def test_a_late_fraction_is_kept():
     typed = infer_columns(csv("x,y\n" + "1,a\n2,b\n" * 25_000 + "1.5,a\n"))
-    assert (typed.columns[0].kind, typed.values[-1, 0]) == ("number", 1.5)
+    assert (typed.schema.columns[0].kind, typed.values[-1, 0]) == ("number", 1.5)
 
 
 def test_a_few_words_among_numbers_are_missing_and_named():
@@ -218,8 +219,8 @@ def test_an_identifier_that_repeats_is_marked_and_other_codes_are_kept():
         }
     )
     typed = infer_columns(read_table(frame))
-    assert [c.name for c in typed.columns if c.identifies_rows] == ["customer_id", "handle"]
-    assert len(typed.columns[-1].levels) == len(set(product))
+    assert [c.name for c in typed.schema.unused if c.identifies_rows] == ["customer_id", "handle"]
+    assert len(typed.schema.columns[-1].levels) == len(set(product))
     assert_same(typed.values[:, 0], frame["age"])
 
 
@@ -236,9 +237,15 @@ def test_the_user_can_overrule_each_guess():
         missing={"temp": [-999.0], "town": ["Unknown"], "day": ["9999-12-31"]},
         ignore=["junk"],
     )
-    assert [c.kind for c in typed.columns] == ["category", "number", "category", "date", "unused"]
+    assert [c.kind for c in typed.schema.columns] == [
+        "category",
+        "number",
+        "category",
+        "date",
+        "unused",
+    ]
     assert_same(typed.values, [[0, NAN, NAN, NAN], [1, 5, 0, *days("2018-09-03")]])
-    assert_same(score(typed.columns[1], [-999, 4]), [NAN, 4])
+    assert_same(score(typed.schema.columns[1], [-999, 4]), [NAN, 4])
     with pytest.raises(OptionError, match="Did you mean 'category'"):
         infer_columns(table, kinds={"Code": "categorical"})
     with pytest.raises(TableError, match="is not a number, nor"):
@@ -246,7 +253,7 @@ def test_the_user_can_overrule_each_guess():
 
 
 def test_too_many_categories_are_set_aside_or_refused(monkeypatch):
-    monkeypatch.setattr(inference, "MAX_CATEGORIES", 5)
+    monkeypatch.setattr(category, "MAX_CATEGORIES", 5)
     cells = list("abcdefg") * 5
     assert "limit is 5" in learn(cells)[0].reason
     with pytest.raises(TableError, match="limit is 5"):

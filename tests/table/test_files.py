@@ -14,16 +14,10 @@ import polars as pl
 import pytest
 
 from neurotab.base.errors import OptionError, TableError
-from neurotab.table import (
-    Upload,
-    blocks,
-    infer_columns,
-    parse_columns,
-    read_batches,
-    read_table,
-    sources,
-    workbooks,
-)
+from neurotab.table import Upload, infer_columns, read_batches, read_table
+from neurotab.table.io import csv as blocks
+from neurotab.table.io import excel as workbooks
+from neurotab.table.io import source as sources
 from tests.table.helpers import NAN, assert_same, csv, days
 
 CLEAN = "age,city,spend\n31,Lyon,10.5\n45,Köln,7.25\n28,Lyon,3\n"
@@ -34,7 +28,7 @@ RECORDS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
 
 def assert_clean(table):
     typed = infer_columns(table)
-    assert [column.name for column in typed.columns] == ["age", "city", "spend"]
+    assert [column.name for column in typed.schema.columns] == ["age", "city", "spend"]
     assert_same(typed.values, VALUES)
 
 
@@ -203,9 +197,9 @@ def test_excel_cells_keep_their_type_and_digits():
 
 
 def test_an_excel_number_beside_words_is_not_read_in_the_training_notation():
-    columns = infer_columns(csv("a;x\n1;1,5\n2;2,5\n"), exclude=["a"]).columns
+    columns = infer_columns(csv("a;x\n1;1,5\n2;2,5\n"), exclude=["a"]).schema
     table = read_table(workbook(data=[["a", "x"], [1, 1.234], [2, "N/A"]]))
-    assert_same(parse_columns(table, columns).values, [[1.234], [NAN]])
+    assert_same(columns.read(table).values, [[1.234], [NAN]])
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -250,7 +244,7 @@ def test_quotes_and_line_breaks_inside_cells_lose_no_row():
 
 def test_a_saved_index_is_set_aside():
     for header in ("", "Unnamed: 0"):
-        first, _ = infer_columns(csv(f"{header},x\n7,1.5\n3,2.5\n")).columns
+        first, _ = infer_columns(csv(f"{header},x\n7,1.5\n3,2.5\n")).schema.columns
         assert (first.kind, first.reason) == ("unused", "it has no name, like a saved index")
 
 
@@ -258,8 +252,8 @@ def test_a_repeated_header_is_refused_only_where_it_matters():
     table = csv("x,y,x\n1,2,3\n4,5,6\n")
     with pytest.raises(TableError, match="columns 1 and 3"):
         infer_columns(table)
-    columns = infer_columns(table, ignore=["x"]).columns
-    assert_same(parse_columns(table, columns).values, [[2], [5]])
+    columns = infer_columns(table, ignore=["x"]).schema
+    assert_same(columns.read(table).values, [[2], [5]])
     assert_same(infer_columns(csv("x,x\n1,1\n4,4\n")).values, [[1], [4]])
 
 
@@ -267,8 +261,8 @@ def test_names_are_literal_text():
     names = ["^a.*$", "*", "price [€]", "a.b", "âge", "年齢"]
     table = csv(",".join(names) + "\n1,2,3,4,5,u\n\n7,8,9,10,11,v\n")
     typed = infer_columns(table)
-    assert [column.name for column in typed.columns] == names
-    assert_same(parse_columns(table.take([1]), typed.columns).values, [[7, 8, 9, 10, 11, 1]])
+    assert [column.name for column in typed.schema.columns] == names
+    assert_same(typed.schema.read(table.take([1])).values, [[7, 8, 9, 10, 11, 1]])
 
 
 @pytest.mark.parametrize(

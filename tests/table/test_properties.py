@@ -14,14 +14,13 @@ from hypothesis import strategies as st
 
 from neurotab.base.errors import NeurotabError
 from neurotab.table import (
-    RecordParser,
-    blocks,
+    Records,
     infer_columns,
     infer_target,
-    parse_columns,
     read_table,
     write_batches,
 )
+from neurotab.table.io import csv as blocks
 from tests.table.helpers import assert_same, csv, days, learn
 
 ODD = ["", " ", "NA", "1,200", "1.200", "3,5", "(4)", "12%", "03/09/2018", "14/09/2018", "007"]
@@ -72,10 +71,8 @@ def test_training_rows_parse_again_to_the_same_values_by_either_path(records):
     except NeurotabError:
         return
     assert not np.isinf(typed.values).any()
-    assert_same(parse_columns(table, typed.columns, bad_cells="missing").values, typed.values)
-    assert_same(
-        RecordParser(typed.columns).parse(records, bad_cells="missing").values, typed.values
-    )
+    assert_same(typed.schema.read(table, bad_cells="missing").values, typed.values)
+    assert_same(typed.schema.read(Records(records), bad_cells="missing").values, typed.values)
 
 
 @given(
@@ -114,9 +111,9 @@ def test_real_tables_saved_again_give_the_same_values(real_tables, tmp_path, nam
         read_table(tmp_path / "again.xlsx"),
     ):
         assert_same(infer_columns(table).values, expected.values)
-        assert_same(parse_columns(table, expected.columns).values, expected.values)
+        assert_same(expected.schema.read(table).values, expected.values)
 
 
 def test_the_churn_tables_identifiers_are_set_aside(real_tables):
-    columns = infer_columns(read_table(real_tables / "Churn_Modelling.csv")).columns
+    columns = infer_columns(read_table(real_tables / "Churn_Modelling.csv")).schema.columns
     assert [c.name for c in columns if c.kind == "unused"] == ["RowNumber", "CustomerId"]

@@ -14,28 +14,27 @@ from hypothesis import strategies as st
 from neurotab.base.errors import TableError
 from neurotab.table import (
     CellError,
-    RecordParser,
-    blocks,
+    Records,
     count_notes,
     infer_columns,
-    parse_columns,
     read_batches,
     read_table,
-    reading,
 )
+from neurotab.table.io import csv as blocks
+from neurotab.table.io import parquet as reading
 from tests.table.helpers import NAN, assert_same, csv, days, learn, score
 
 COLUMNS = infer_columns(
     csv("Spend,Home Town,Day,Same\n1200.5,Ely,14/09/2018,1\n3,Rye,03/09/2018,1\n")
-).columns
+).schema
 (DAY,) = days("2018-09-03")
 
 
 @pytest.fixture(params=["table", "records"])
 def parse(request):
     if request.param == "records":
-        return RecordParser(COLUMNS).parse
-    return lambda records, **options: parse_columns(read_table(records), COLUMNS, **options)
+        return lambda records, **options: COLUMNS.read(Records(records), **options)
+    return lambda records, **options: COLUMNS.read(read_table(records), **options)
 
 
 @pytest.mark.parametrize(
@@ -60,9 +59,9 @@ def test_an_absent_column_is_named(parse):
 
 
 def test_one_column_cannot_stand_for_two():
-    columns = infer_columns(csv("a,A\n1,2\n3,5\n")).columns
+    columns = infer_columns(csv("a,A\n1,2\n3,5\n")).schema
     with pytest.raises(TableError, match="'A'"):
-        parse_columns(csv("a,b\n1,2\n"), columns)
+        columns.read(csv("a,b\n1,2\n"))
 
 
 def test_surprises_are_counted(parse):
@@ -88,22 +87,22 @@ def test_a_bad_cell_stops_scoring_unless_it_counts_as_missing(parse, name, cell)
 
 def test_a_list_is_not_taken_for_a_new_category():
     with pytest.raises(CellError, match="not one value"):
-        RecordParser(COLUMNS).parse([{"Spend": 1, "Home Town": ["Ely"], "Day": None}])
+        COLUMNS.read(Records([{"Spend": 1, "Home Town": ["Ely"], "Day": None}]))
     with pytest.raises(TableError, match="whole columns"):
         read_table({"Home Town": ["Ely", "Rye"]})
 
 
 def test_no_rows_give_no_values():
-    assert parse_columns(csv("Spend,Home Town,Day\n"), COLUMNS).values.shape == (0, 3)
-    assert RecordParser(COLUMNS).parse([]).values.shape == (0, 3)
+    assert COLUMNS.read(csv("Spend,Home Town,Day\n")).values.shape == (0, 3)
+    assert COLUMNS.read(Records([])).values.shape == (0, 3)
 
 
 def test_training_breaks_a_tie_but_a_file_can_prove_otherwise():
-    german = infer_columns(csv("x;y\n1,5;a\n2;b\n"), exclude=["y"]).columns
-    assert_same(parse_columns(csv("x;y\n1.200;a\n"), german).values, [[1200]])
-    assert_same(parse_columns(csv("x,y\n1.200,0.5\n"), german).values, [[1.2]])
+    german = infer_columns(csv("x;y\n1,5;a\n2;b\n"), exclude=["y"]).schema
+    assert_same(german.read(csv("x;y\n1.200;a\n")).values, [[1200]])
+    assert_same(german.read(csv("x,y\n1.200,0.5\n")).values, [[1.2]])
     with pytest.raises(TableError, match="decimal mark or a thousands mark"):
-        parse_columns(csv("x,y\n1.200,a\n"), german)
+        german.read(csv("x,y\n1.200,a\n"))
     assert_same(score(COLUMNS[2], ["09/03/2018", "09/14/2018"])[:1], [DAY])
     with pytest.raises(TableError, match="its day or its month first"):
         score(learn(["2018-09-03", "2018-09-04"])[0], ["03/09/2018"])
@@ -111,9 +110,9 @@ def test_training_breaks_a_tie_but_a_file_can_prove_otherwise():
 
 def test_taken_rows_keep_the_files_notation_and_row_numbers():
     table = csv("Spend;Home Town;Day\n2,5;Ely;09/14/2018\n1.200;Rye;09/03/2018\nfree;Ely;\n")
-    assert_same(parse_columns(table.take([1]), COLUMNS).values, [[1200, 1, DAY]])
+    assert_same(COLUMNS.read(table.take([1])).values, [[1200, 1, DAY]])
     with pytest.raises(CellError, match="data row 3"):
-        parse_columns(table.take([2, 0]).take([0]), COLUMNS)
+        COLUMNS.read(table.take([2, 0]).take([0]))
 
 
 def test_a_percentage_is_never_out_by_a_hundred_times():
@@ -140,7 +139,7 @@ def test_batches_of_a_text_file_share_a_notation_that_only_the_last_row_shows(
     path.write_bytes(pack(f"Title\nSpend;Home Town;Day;Remark;\n{rows}".encode()))
     batches = list(read_batches(path))
     assert len(batches) > 10
-    values = np.vstack([parse_columns(batch, COLUMNS).values for batch in batches])
+    values = np.vstack([COLUMNS.read(batch).values for batch in batches])
     assert_same(values, [[1200, 1, DAY]] * 200 + [[2.5, 0, DAY + 11]])
     assert pl.concat(batch.cells for batch in batches).equals(read_table(path).cells)
     assert batches[-1].cells.row(-1)[-1] == "late"
@@ -174,7 +173,7 @@ def test_a_folder_of_parquet_parts_streams_in_order(monkeypatch, tmp_path):
 MARKED = infer_columns(
     csv("n,share,flag,day\n5,12%,0,09/14/2018\n7.5,30%,1,09/03/2018\n"),
     missing={"n": [-9, "Not asked"], "share": ["99%"], "day": ["01/02/1900", "never"]},
-).columns
+).schema
 WORDS = ["", " ", "N/A", "inf", "NaN", "?", "ask us", "not  ASKED", "never", "yes", "F", "e", "kr"]
 PLAIN = {
     "n": [3, 2.5, -9, -9.0, "-9", "4.25", None, *WORDS],
@@ -200,14 +199,14 @@ def outcome(parse, *arguments, bad_cells):
 @settings(max_examples=150)
 @given(records_of() | records_of(12, "12", "12%", "1,5"), st.sampled_from(["stop", "missing"]))
 def test_records_get_the_values_counts_and_errors_of_a_table(records, bad_cells):
-    expected = outcome(parse_columns, read_table(records), MARKED, bad_cells=bad_cells)
-    assert outcome(RecordParser(MARKED).parse, records, bad_cells=bad_cells) == expected
+    expected = outcome(MARKED.read, read_table(records), bad_cells=bad_cells)
+    assert outcome(MARKED.read, Records(records), bad_cells=bad_cells) == expected
 
 
 @given(records_of())
 def test_markers_percentages_and_words_need_no_table(records):
-    with mock.patch("neurotab.table.records.parse_columns") as as_table:
-        RecordParser(MARKED).parse(records, bad_cells="missing")
+    with mock.patch("neurotab.table.schema.from_columns") as as_table:
+        MARKED.read(Records(records), bad_cells="missing")
     as_table.assert_not_called()
 
 

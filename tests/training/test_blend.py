@@ -6,8 +6,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from neurotab.features.rows import Rows
-from neurotab.model.predictor import Calibration
-from neurotab.training.blend import cross_fitted, fit_blend
+from neurotab.predictor.blend import cross_fitted, fit_blend
+from neurotab.predictor.predictor import Calibration
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 BINARY, MULTICLASS, NUMBER = (Calibration(task=t) for t in ("binary", "multiclass", "regression"))

@@ -81,7 +81,7 @@ def test_the_smallest_table_trains():
 
 def test_churn_is_learnt_with_no_option_but_the_target(real_tables):
     model = neurotab.train(real_tables / "Churn_Modelling.csv", target="Exited")
-    unused = [column.name for column in model.trained.columns if column.kind == "unused"]
+    unused = [column.name for column in model.trained.schema.columns if column.kind == "unused"]
     assert unused == ["RowNumber", "CustomerId", "Surname"]
     assert model.evaluation.rows == 10_000
     assert score(model, "accuracy") >= 0.86

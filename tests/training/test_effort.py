@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 from sklearn.metrics import log_loss
 
-from neurotab.analysis.copies import recurring_share
-from neurotab.features.thresholds import Bins, split_gains
+from neurotab.analysis.checks.copies import recurring_share
 from neurotab.network.head import without_freaks
+from neurotab.network.trees import BinnedInputs, split_gains
 from neurotab.table import read_table
-from neurotab.training import ensemble
+from neurotab.training import fit as ensemble
 from neurotab.training.dataset import build_dataset
 from neurotab.training.effort import plan
 from neurotab.training.options import Options
@@ -65,7 +65,7 @@ def test_best_trains_ten_folds_of_more_recipes():
 
 def test_the_trees_find_the_edges_of_a_box_and_nothing_in_noise():
     x = noise(4000, 5).to_numpy().astype(np.float32)
-    bins, everyone = Bins.cut(x), np.ones(len(x), bool)
+    bins, everyone = BinnedInputs.cut(x), np.ones(len(x), bool)
     inside = ((x[:, 1] > 0.4) & (x[:, 3] < -0.2)).astype(np.float32)
     cuts = np.argsort(-split_gains(bins, everyone, inside[:, None]))[:2]
     found = dict(zip(bins.inputs[cuts].tolist(), bins.centres[cuts].tolist(), strict=True))

@@ -39,7 +39,7 @@ def test_a_shuffled_target_scores_as_chance_with_more_columns_than_rows(task):
 def test_a_shuffled_target_scores_as_chance_with_a_category_of_many_levels(task):
     frame = with_chance_target(noise(1200, 1).with_columns(shop=shops(1200, 400)), task)
     model = train(frame, kind={"shop": "category"})
-    assert "shop" in [column.name for column in model.trained.used_columns]
+    assert "shop" in [column.name for column in model.trained.schema.used]
     assert_chance(model)
 
 
@@ -113,7 +113,7 @@ def test_changing_the_test_rows_leaves_the_model_bit_for_bit(how):
 
     first, second = fit(frame), fit(changed)
 
-    assert first.trained.columns == second.trained.columns
+    assert first.trained.schema.columns == second.trained.schema.columns
     np.testing.assert_array_equal(answers(first, frame), answers(second, frame))
     test = frame[tested]
     expected = roc_auc_score(test["y"], answers(first, test), sample_weight=test["w"])

@@ -15,8 +15,7 @@ from neurotab.network.library import recipe_toml
 from neurotab.table import read_table
 from neurotab.training.dataset import build_dataset
 from neurotab.training.effort import plan
-from neurotab.training.options import Options
-from neurotab.training.tuning.budget import Budget
+from neurotab.training.options import Options, TuneOptions
 from neurotab.training.tuning.finals import choose_finalists
 from neurotab.training.tuning.journal import Journal, fingerprint
 from neurotab.training.tuning.proposals import Proposer, importances
@@ -148,9 +147,12 @@ def test_another_table_or_other_options_have_another_fingerprint():
 )
 def test_an_impossible_budget_is_refused(limits):
     with pytest.raises(OptionError, match=f"--{next(iter(limits))} cannot be"):
-        Budget(**limits)
+        TuneOptions(target="y", **limits)
 
 
 def test_time_is_limited_unless_only_trials_are_given():
-    budgets = [Budget(), Budget(trials=5), Budget(0.5, 5)]
+    budgets = [
+        TuneOptions(target="y", **limits)
+        for limits in ({}, {"trials": 5}, {"minutes": 0.5, "trials": 5})
+    ]
     assert [budget.seconds for budget in budgets] == [120, float("inf"), 30]

@@ -13,11 +13,10 @@ import polars as pl
 import pytest
 
 import neurotab
-from neurotab.interfaces.cli import run
+from neurotab.cli import run
 from neurotab.training import dataset as datasets
-from neurotab.training.options import Options
-from neurotab.training.tuning import pipeline
-from neurotab.training.tuning.budget import Budget
+from neurotab.training.options import TuneOptions
+from neurotab.training.tuning import tune as pipeline
 from neurotab.training.workers import Workers
 from tests.training.helpers import answers, score, train, with_signal
 
@@ -132,8 +131,11 @@ def test_test_rows_latest_rows_and_groups_stay_out_of_the_search(searched):
 
 def test_an_executor_gives_the_same_model(tuned):
     with ThreadPoolExecutor(3) as executor:
-        options, workers = Options(target="y", effort="fast"), Workers(executor=executor)
-        spread = pipeline.tune_model(FRAME, options, workers, budget=Budget(trials=10), started=0.0)
+        options, workers = (
+            TuneOptions(target="y", effort="fast", trials=10),
+            Workers(executor=executor),
+        )
+        spread = pipeline.tune_model(FRAME, options, workers, started=0.0)
     model = neurotab.Model(spread.model)
     np.testing.assert_allclose(answers(model, FRAME), answers(tuned, FRAME), atol=1e-4)
 

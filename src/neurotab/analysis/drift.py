@@ -7,15 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from neurotab.analysis.kept import require_kept
-from neurotab.analysis.sampling import evidence_of_excess, rows_to_summarise
-from neurotab.base.arrays import Floats, Ints
+from neurotab.analysis.bins import Bins
+from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import TableError
-from neurotab.model.bins import Bins
-from neurotab.model.summaries import ColumnSummary
-from neurotab.model.trained import TrainedModel
-from neurotab.table import Column, Table
-from neurotab.table.table import quote
+from neurotab.base.sampling import evidence_of_excess, rows_to_summarise
+from neurotab.base.words import quote
+from neurotab.table import Schema, Table, Variable
 
 Severity = Literal["none", "moderate", "serious"]
 _GRAVEST_FIRST: tuple[Severity, ...] = ("serious", "moderate", "none")
@@ -26,6 +23,34 @@ _MODERATE_SHIFT, _SERIOUS_SHIFT = 0.1, 0.25
 _SERIOUS_FOREIGN_SHARE = 0.02
 _FALSE_ALARMS = 0.001  # per file, over all of its columns
 _EXAMPLES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distribution:
+    """How one variable was spread over a sample of the training rows."""
+
+    bins: Bins
+    counts: tuple[int, ...]  # (bin,)
+    mean: float | None  # of a number or a date
+    # Outside these a value is foreign: a new category, or a number far from all known ones.
+    lowest: float
+    highest: float
+    foreign_share: float  # the share of foreign values to expect in more rows of the same kind
+
+    def is_valid(self, variable: Variable) -> bool:
+        """Say whether a loaded distribution could be this variable's."""
+        bins, counts = self.bins, self.counts
+        return (
+            bins.is_valid()
+            and bins.of_category == variable.is_code
+            and variable.can_be(np.array(bins.marks))
+            and len(counts) == bins.size
+            and min(counts) >= 0
+            and 0 < sum(counts) < 2**53
+            and (self.mean is None) == (variable.is_code or not bins.marks)
+            and (not variable.is_day or math.isfinite(self.mean or 0.0))
+            and self.foreign_share > 0
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,16 +87,16 @@ class Drift:
         return {"rows": self.rows, "severity": self.severity, "columns": columns}
 
 
-def summarise_columns(columns: Sequence[Column], values: Floats) -> tuple[ColumnSummary, ...]:
+def fit_distributions(schema: Schema, values: Floats) -> tuple[Distribution, ...]:
     """Summarise the training rows, or a sample of them."""
     sample = np.asfortranarray(values[rows_to_summarise(values)])
-    return tuple(map(_summarise, columns, sample.T))
+    return tuple(map(_summarise, schema.variables, sample.T))
 
 
-def _summarise(column: Column, cells: Floats) -> ColumnSummary:
+def _summarise(variable: Variable, cells: Floats) -> Distribution:
     known = cells[~np.isnan(cells)]
     mean, lowest, highest, lone = None, 0.0, math.inf, 0
-    if column.kind == "category":
+    if variable.is_code:
         bins = Bins.fit(cells, _CATEGORY_BINS, of_category=True)
         # New categories keep arriving as often as ones seen just once did (Good, 1953).
         lone = int(np.count_nonzero(np.bincount(known.astype(np.intp)) == 1))
@@ -84,7 +109,7 @@ def _summarise(column: Column, cells: Floats) -> ColumnSummary:
                 2 * low - high,
                 2 * high - low,
             )
-    return ColumnSummary(
+    return Distribution(
         bins=bins,
         counts=tuple(np.bincount(bins.codes(cells), minlength=bins.size).tolist()),
         mean=mean,
@@ -97,9 +122,9 @@ def _summarise(column: Column, cells: Floats) -> ColumnSummary:
 class DriftCounter:
     """Feed it rows, in any number of batches, and ask for the `result`. It keeps only counts."""
 
-    def __init__(self, model: TrainedModel) -> None:
-        summaries = require_kept(model.summaries, "measuring drift")
-        self._tallies = list(map(_Tally, model.used_columns, summaries))
+    def __init__(self, schema: Schema, distributions: Sequence[Distribution]) -> None:
+        self._slices = schema.slices
+        self._tallies = list(map(_Tally, schema.variables, distributions))
         self._rows = 0
 
     def add(self, values: Floats, table: Table | None = None) -> None:
@@ -113,16 +138,21 @@ class DriftCounter:
         if not self._rows:
             raise TableError("There are no rows to compare with the training rows.")
         needed = math.log(len(self._tallies) / _FALSE_ALARMS)
-        columns = [tally.judge(needed) for tally in self._tallies]
-        columns.sort(key=lambda drift: (_GRAVEST_FIRST.index(drift.severity), -drift.shift))
-        return Drift(rows=self._rows, columns=tuple(columns))
+        judged = [tally.judge(needed) for tally in self._tallies]
+
+        def gravity(drift: ColumnDrift) -> tuple[int, float]:
+            return _GRAVEST_FIRST.index(drift.severity), -drift.shift
+
+        # A column has moved as far as the variable of its own that moved most.
+        columns = [min(judged[own], key=gravity) for own in self._slices]
+        return Drift(rows=self._rows, columns=tuple(sorted(columns, key=gravity)))
 
 
 class _Tally:
-    """One column's counts among the new rows."""
+    """One variable's counts among the new rows."""
 
-    def __init__(self, column: Column, summary: ColumnSummary) -> None:
-        self.column, self.summary = column, summary
+    def __init__(self, variable: Variable, summary: Distribution) -> None:
+        self.variable, self.summary = variable, summary
         self.counts: Ints = np.zeros(summary.bins.size, np.int64)
         self.total, self.foreign = 0.0, 0
         self.examples: dict[str, None] = {}
@@ -135,7 +165,7 @@ class _Tally:
         foreign = np.flatnonzero((cells < summary.lowest) | (cells > summary.highest))
         self.foreign += len(foreign)
         if table is not None and foreign.size and len(self.examples) < _EXAMPLES:
-            written = table.column(table.find(self.column.name)).gather(foreign)
+            written = table.column(table.find(self.variable.column.name)).gather(foreign)
             self.examples |= dict.fromkeys(
                 map(quote, written.unique(maintain_order=True).head(_EXAMPLES))
             )
@@ -145,7 +175,7 @@ class _Tally:
         before, rows = np.array(self.summary.counts), int(self.counts.sum())
         shift, severity = _shift(before, self.counts, needed)
         message = self._describe(before) if severity != "none" else ""
-        if self.column.kind == "date":
+        if self.variable.is_day:
             # Time moves on, so new dates alone must not fail a scheduled job. New gaps may.
             gaps = [np.array([side[:-1].sum(), side[-1]]) for side in (before, self.counts)]
             if severity == "serious" and _shift(gaps[0], gaps[1], needed)[1] != "serious":
@@ -155,8 +185,10 @@ class _Tally:
             message = f"{self._describe_foreign(rows)} {message}".strip()
             is_serious = severity == "serious" or excess >= _SERIOUS_FOREIGN_SHARE
             severity = "serious" if is_serious else "moderate"
+        if message and self.variable.label:
+            message = f"Its {self.variable.label}: {message[0].lower()}{message[1:]}"
         return ColumnDrift(
-            column=self.column.name,
+            column=self.variable.column.name,
             severity=severity,
             shift=shift,
             foreign_share=self.foreign / rows,
@@ -166,14 +198,14 @@ class _Tally:
     def _describe_foreign(self, rows: int) -> str:
         what = (
             "a category that training never had"
-            if self.column.kind == "category"
+            if self.variable.is_code
             else "a value far outside the training range"
         )
         examples = f", such as {', '.join(list(self.examples)[:_EXAMPLES])}" * bool(self.examples)
         return f"{_percent(self.foreign / rows)} of rows have {what}{examples}."
 
     def _describe(self, before: Ints) -> str:
-        column, marks, was = self.column, self.summary.bins.marks, self.summary.mean
+        variable, marks, was = self.variable, self.summary.bins.marks, self.summary.mean
         old, new = before / before.sum(), self.counts / self.counts.sum()
 
         def moved(what: str, start: float, end: float) -> str:
@@ -184,17 +216,18 @@ class _Tally:
             return moved("Blank cells", old[-1], new[-1])
         if was is None:
             most = int(np.abs(new - old)[:-1].argmax())
-            what = quote(column.show(marks[most])) if most < len(marks) else "Rare or new values"
+            what = quote(variable.show(marks[most])) if most < len(marks) else "Rare or new values"
             return moved(what, old[most], new[most])
         now = self.total / known
-        if column.kind == "date":
-            return f"The average date went from {column.show(was // 1)} to {column.show(now // 1)}."
+        if variable.is_day:
+            days = " to ".join(variable.show(mean // 1) for mean in (was, now))
+            return f"The average date went from {days}."
         most = int(np.abs((new - old).cumsum()[:-2]).argmax())
         below = old[: most + 1].sum(), new[: most + 1].sum()
-        averages = " to ".join(column.show(float(f"{mean:.4g}")) for mean in (was, now))
+        averages = " to ".join(variable.show(float(f"{mean:.4g}")) for mean in (was, now))
         is_rescaled = min(was, now) > 0 and not 1 / 5 < now / was < 5
         advice = " Check its unit." * is_rescaled
-        shares = moved(f"Values up to {column.show(marks[most])}", *below)
+        shares = moved(f"Values up to {variable.show(marks[most])}", *below)
         return f"The average went from {averages}. {shares}{advice}"
 
 
@@ -218,3 +251,19 @@ def _shift(before: Ints, after: Ints, needed: float) -> tuple[float, Severity]:
 
 def _percent(share: float) -> str:
     return f"{share:.0%}" if share == 0 or share >= 0.01 else f"{100 * share:.1g}%"
+
+
+class Bounds:
+    """Finds numbers so far from training's that they are probably slips, such as an age of 450."""
+
+    def __init__(self, schema: Schema, distributions: Sequence[Distribution]) -> None:
+        self._lowest = np.full(len(schema.variables), -math.inf)
+        self._highest = -self._lowest
+        for place, (variable, own) in enumerate(zip(schema.variables, distributions, strict=False)):
+            # Dates always move on, and a new category has its own note.
+            if variable.is_amount:
+                self._lowest[place], self._highest[place] = own.lowest, own.highest
+
+    def outside(self, values: Floats) -> Bools:
+        """Which of (row, variable) are past the limits that drift uses. A gap never is."""
+        return (values < self._lowest) | (values > self._highest)

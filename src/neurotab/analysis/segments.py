@@ -1,15 +1,15 @@
 """Scores for each segment of the rows, such as each country."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from neurotab.analysis.bins import Bins
 from neurotab.base.arrays import Floats, Ints
 from neurotab.metrics import Evaluation, evaluate
-from neurotab.model.bins import Bins
-from neurotab.model.trained import TrainedModel
-from neurotab.table import Column, Table, infer_columns
+from neurotab.table import Table, Target, Variable, infer_columns
 
 _MOST_CATEGORIES, _MOST_NUMBERS, _BANDS = 30, 12, 5
 
@@ -35,28 +35,31 @@ class Segments:
         return {"column": self.column, "segments": segments}
 
 
-def read_segment_column(table: Table, name: str) -> tuple[Column, Floats]:
-    """Read any column of `table`, used by the model or not, for `score_segments`."""
-    found = table.find(name)
-    own = table.matches(name)
+def read_segment_column(table: Table, name: str) -> tuple[Variable, Floats]:
+    """Read any column of `table`, used by the model or not, as one variable."""
+    found, own = table.find(name), table.matches(name)
     others = [other for other in table.cells.columns if other not in own]
     typed = infer_columns(table, exclude=others, keep_all=True)
-    place = [column.name for column in typed.columns].index(found)
-    return typed.columns[place], list(typed.values.T)[place]
+    if len(typed.schema.variables) > len(typed.schema.used):
+        typed = infer_columns(table, exclude=others, keep_all=True, kinds={found: "category"})
+    place = [variable.column.name for variable in typed.schema.variables].index(found)
+    return typed.schema.variables[place], list(typed.values.T)[place]
 
 
 def score_segments(
-    model: TrainedModel,
-    column: Column,
+    target: Target,
+    variable: Variable,
     cells: Floats,
     truth: Floats,
     predicted: Floats,
     *,
+    cutoff: float,
+    prior: Sequence[float],
     weights: Floats | None = None,
     groups: Ints | None = None,
 ) -> Segments:
-    """Score each segment at the model's cut-off. `cells` are `column`'s, in numeric form."""
-    is_category = column.kind == "category"
+    """Score each segment, as `evaluate` scores the whole. `cells` are `variable`'s values."""
+    is_category = variable.is_code
     bins = Bins.fit(cells, _MOST_CATEGORIES if is_category else _MOST_NUMBERS, of_category=True)
     if not is_category and (bins.codes(cells) == len(bins.marks)).any():
         bins = Bins.fit(cells, _BANDS)
@@ -69,16 +72,16 @@ def score_segments(
     for code in order[sizes[order] > 0]:
         rows = codes == code
         is_rest = is_category and code == len(bins.marks)
-        low, high = (column.show(end(cells[rows])) for end in (np.min, np.max))
+        low, high = (variable.show(end(cells[rows])) for end in (np.min, np.max))
         evaluation = evaluate(
-            model.target,
+            target,
             truth[rows],
             predicted[rows],
             weights=None if weights is None else weights[rows],
             groups=None if groups is None else groups[rows],
-            cutoff=model.cutoff,
-            prior=model.prior,
+            cutoff=cutoff,
+            prior=prior,
         )
         label = "(all others)" if is_rest else low if low == high else f"{low} to {high}"
         segments.append(Segment(label=label, evaluation=evaluation))
-    return Segments(column=column.name, segments=tuple(segments))
+    return Segments(column=variable.column.name, segments=tuple(segments))

@@ -15,11 +15,6 @@ Array: TypeAlias = Any
 Namespace: TypeAlias = Any
 
 
-def own_random(*stream: int) -> np.random.Generator:
-    """Repeatable draws. A plain seed of 0 would fall in step with a table generated from it."""
-    return np.random.default_rng([*b"neurotab", *(stream or (0,))])
-
-
 class _StoredBesideHeader:
     """Makes pydantic write an array as a key into the dict that is passed as its context."""
 
@@ -44,3 +39,11 @@ class _StoredBesideHeader:
 
 
 Tensor: TypeAlias = Annotated[NDArray[Any], _StoredBesideHeader]
+
+
+def line_up(*arrays: Tensor) -> bool:
+    """Say whether loaded arrays are lists of fractional numbers, of one length above zero."""
+    return all(
+        array.shape == (len(arrays[0]),) and array.size and array.dtype.kind == "f"
+        for array in arrays
+    )

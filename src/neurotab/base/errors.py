@@ -1,9 +1,19 @@
-"""The errors that a user can cause and mend. Each message names the cause and the fix."""
+"""The errors that a user can cause and mend, and the warning about data."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 _CHOICES_SHOWN = 12
+
+_MODULES = {
+    "sklearn": ("sklearn",),
+    "serve": ("fastapi", "uvicorn"),
+    "onnx": ("ndonnx", "onnxruntime"),
+    "tune": ("optuna",),
+    "cluster": ("distributed",),
+}
 
 
 class NeurotabError(Exception):
@@ -51,3 +61,27 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     more = len(names) - _CHOICES_SHOWN
     listed = ", ".join(names[:_CHOICES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
     return f"The choices are {listed}."
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """Stop with install instructions unless the packages of `extra` are present."""
+    if not all(find_spec(module) for module in _MODULES[extra]):
+        raise MissingExtraError(
+            f"{purpose} needs neurotab's {extra!r} extra. "
+            f'In a clone of neurotab, run: pip install ".[{extra}]"'
+        )
+
+
+class DataWarning(UserWarning):
+    """Something in the data deserves a look, such as a category that training never had."""
+
+    @property
+    def notes(self) -> list[str]:
+        """Each of the things, as a sentence."""
+        return str(self).split("\n")
+
+
+def warn(notes: Iterable[str]) -> None:
+    """Give all the notes as one warning, at the line that called the public function."""
+    if text := "\n".join(notes):
+        warnings.warn(text, DataWarning, stacklevel=3)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from neurotab.base.arrays import Floats
+from neurotab.features.encoder import CrossEncoder
 from neurotab.features.rows import Rows, RowSource
-from neurotab.features.target_encoding import CrossEncoder
 from neurotab.network.head import Head
 from neurotab.network.pack import Pack
 from neurotab.network.recipe import Recipe

@@ -10,8 +10,9 @@ import jax
 import numpy as np
 import psutil
 
-from neurotab.base.arrays import Floats, Ints, own_random
+from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import OptionError, RecipeError
+from neurotab.base.sampling import own_random
 from neurotab.engine.feed import Feed
 from neurotab.engine.job import Device, Job, Result
 from neurotab.engine.lane import Lane

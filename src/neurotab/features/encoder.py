@@ -1,22 +1,46 @@
-"""Replaying a fitted encoder. Written against the array API, so that ONNX can trace it."""
+"""Deciding which inputs each column gives a network, and making them.
+
+Replaying is written against the array API, so that ONNX can trace it.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from neurotab.base.arrays import Array, Namespace, Tensor
-from neurotab.features.imputation import impute
+from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor
+from neurotab.base.errors import RecipeError, suggest
+from neurotab.features.preparation import ColumnSteps, Preparation
+from neurotab.features.rows import Rows, RowSource
+from neurotab.features.scaling import (
+    ScalarSteps,
+    Scaler,
+    fit_scaler,
+)
+from neurotab.features.target_encoding import (
+    LEADING_ENTRIES,
+    LevelSums,
+    TargetLookup,
+    fill_table,
+    sum_levels,
+)
+from neurotab.table import UNSEEN, Records, Schema, Target, Variable
 
 # A flag compares cells for equality, which NaN never passes, so gaps take this value first.
 GAP = math.inf
-UNSEEN = -1.0
-# A wild value at scoring time must not overflow float32 inside the network.
-_LOWEST, _HIGHEST = np.array(-1e6), np.array(1e6)
-SOFTNESS = 1 / 3.0**2
 _DAYS_PER_YEAR = 365.2425
 DATE_PARTS = ("season sine", "season cosine", "weekday", "hour")
+
+# Scales and levels are settled long before this many cells.
+_SAMPLE_CELLS = 4_000_000
+_SPIKES, _SPIKE_ROWS = 32, 10
+# "auto" gives a flag to the commonest levels, and lets target encoding speak for the others.
+_AUTO_LEVELS, _AUTO_LEVEL_ROWS = 64, 3
+_MOST_ONE_HOT_LEVELS = 2_000
+_MOST_ENCODED_CLASSES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +55,7 @@ class Scalars:
     order: Tensor  # (scalar,) picks from copies, date parts and lookups, laid side by side
 
     def read(self, xp: Namespace, values: Array) -> Array:
-        """(row, column) -> (row, scalar), with NaN for gaps."""
+        """(row, variable) -> (row, scalar), with NaN for gaps."""
         if not self.dates.size and not self.looked_up.size:
             return _pick(xp, values, self.copied[self.order])
         blocks = [_pick(xp, values, self.copied)] if self.copied.size else []
@@ -53,51 +77,6 @@ class Scalars:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scaler:
-    """Straightens, fills and scales the continuous inputs. Every array is (scalar,)."""
-
-    log_unit: Tensor  # 0 where no logarithm is taken
-    rooted: Tensor
-    centre: Tensor
-    spread: Tensor
-    fill: Tensor  # in scaled units
-    softness: Tensor  # 1 / limit² where values are clipped softly, else 0
-    imputed: Tensor
-    precision: Tensor | None = None  # (scalar, scalar), of the scaled values
-    mean: Tensor | None = None
-
-    def scale(self, xp: Namespace, scalars: Array) -> Array:
-        """(row, scalar) with gaps -> (row, scalar) without."""
-        if self._straightens:
-            scalars = straighten(xp, scalars, self.log_unit, self.rooted)
-        gaps = xp.isnan(scalars)
-        scaled = (scalars - xp.asarray(self.centre)) / xp.asarray(self.spread)
-        scaled = xp.where(gaps, xp.asarray(self.fill), scaled)
-        scaled = xp.minimum(xp.maximum(scaled, xp.asarray(_LOWEST)), xp.asarray(_HIGHEST))
-        if self.precision is not None and self.mean is not None:
-            wanted = gaps & xp.asarray(self.imputed)
-            scaled = impute(xp, scaled, wanted, self.mean, self.precision)
-        return scaled / xp.sqrt(1.0 + scaled * scaled * xp.asarray(self.softness))
-
-    @cached_property
-    def _straightens(self) -> bool:
-        return bool(self.log_unit.any() or self.rooted.any())
-
-
-def straighten(xp: Namespace, scalars: Array, log_unit: Tensor, rooted: Tensor) -> Array:
-    """Take logarithms and roots of the chosen columns, mirrored for negative values."""
-    logged = log_unit > 0
-    size = xp.abs(scalars)
-    if rooted.any():
-        size = xp.where(xp.asarray(rooted), xp.sqrt(size), size)
-    if logged.any():
-        size = xp.where(
-            xp.asarray(logged), xp.log(1.0 + size / xp.asarray(log_unit + ~logged)), size
-        )
-    return xp.where(scalars < 0.0, -size, size)
-
-
-@dataclass(frozen=True, kw_only=True)
 class Flags:
     """Inputs that say whether a cell equals a level, a common value or a gap. All are (flag,)."""
 
@@ -110,7 +89,7 @@ class Flags:
     had_gaps: Tensor  # (column,)
 
     def read(self, xp: Namespace, values: Array) -> Array:
-        """(row, column) -> (row, flag)."""
+        """(row, variable) -> (row, flag)."""
         if xp is np and self._are_plain:
             # Most rows have no gap and no new category, and need half the operations.
             cells = _pick(xp, values, self.columns)
@@ -153,7 +132,7 @@ class Encoder:
         return int(self.scalars.order.size + self.flags.columns.size)
 
     def encode(self, xp: Namespace, values: Array) -> Array:
-        """float64 (row, column) -> float32 (row, input)."""
+        """float64 (row, variable) -> float32 (row, input)."""
         blocks = []
         if self.scalars.order.size:
             scaled = self.scaler.scale(xp, self.scalars.read(xp, values))
@@ -167,3 +146,287 @@ def _pick(xp: Namespace, matrix: Array, columns: Tensor) -> Array:
     if xp is np:
         return matrix.take(columns, axis=1)  # the function costs one row three times as much
     return xp.take(matrix, xp.asarray(columns), axis=1)
+
+
+@dataclass(frozen=True)
+class CrossEncoder:
+    """An encoder during training, when it must be able to forget some folds' targets."""
+
+    encoder: Encoder  # knows every fold: the one to save
+    sums: Sequence[LevelSums] = ()
+
+    def without(self, *folds: int) -> Encoder:
+        """The encoder as if `folds` had no targets."""
+        if not self.sums:
+            return self.encoder
+        table = fill_table(self.encoder.scalars.table, self.sums, folds)
+        return replace(self.encoder, scalars=replace(self.encoder.scalars, table=table))
+
+    def encode(self, rows: Rows, held_out: int) -> Floats:
+        """Inputs for a member that validates on `held_out`: blind to it and to a row's own fold."""
+        if not self.sums:
+            encoded: Floats = self.encoder.encode(np, rows.values)
+            return encoded
+        encoded = np.empty((len(rows), self.encoder.width), np.float32)
+        for fold in np.unique(rows.folds).tolist():
+            chosen = rows.folds == fold
+            encoded[chosen] = self.without(held_out, fold).encode(np, rows.values[chosen])
+        return encoded
+
+
+@dataclass(frozen=True)
+class _Scalar:
+    origin: Literal["copy", "date", "lookup"]
+    index: int  # among those of its origin
+    steps: ScalarSteps
+    date_part: int = 0
+
+
+@dataclass(frozen=True)
+class _Flag:
+    column: int
+    equals: float
+    share: float
+    z_scored: bool
+
+
+@dataclass
+class _Plan:
+    """The inputs decided so far."""
+
+    scalars: list[_Scalar] = field(default_factory=list)
+    flags: list[_Flag] = field(default_factory=list)
+    copied: list[int] = field(default_factory=list)
+    dates: list[int] = field(default_factory=list)
+    looked_up: list[int] = field(default_factory=list)
+    tables: list[Floats] = field(default_factory=list)
+    targets: list[TargetLookup] = field(default_factory=list)
+
+    def add_lookup(self, column: int, entries: Floats, steps: ScalarSteps) -> None:
+        self.scalars.append(_Scalar("lookup", len(self.looked_up), steps))
+        self.looked_up.append(column)
+        self.tables.append(entries)
+
+
+def fit_encoder(
+    source: RowSource, schema: Schema, target: Target, preparation: Preparation
+) -> CrossEncoder:
+    """Fit on training rows."""
+    variables = schema.variables
+    sample = source.block(0, math.ceil(len(source) * len(variables) / _SAMPLE_CELLS))
+    own_steps = _steps_by_name(preparation, schema)
+    plan = _Plan()
+    for position, variable in enumerate(variables):
+        steps = own_steps.get(variable.column.name, ColumnSteps())
+        scalar = ScalarSteps(
+            variable.column.name,
+            steps.scaling or preparation.scaling,
+            steps.transform or preparation.transform,
+            steps.gaps or preparation.gaps,
+        )
+        if variable.is_code:
+            _plan_category(plan, position, variable, sample, target, preparation, steps, scalar)
+        else:
+            _plan_number(plan, position, variable, sample.values[:, position], preparation, scalar)
+
+    sums = sum_levels(source, plan.targets, folds=int(sample.folds.max()) + 2)
+    scalars = _gather_scalars(plan)
+    scalars = replace(scalars, table=fill_table(scalars.table, sums))
+    raw = scalars.read(np, sample.values)
+    # Embeddable inputs go first, so that a network can take them as one slice.
+    embeddable = np.array(
+        [s.origin != "lookup" and _has_three_values(raw[:, i]) for i, s in enumerate(plan.scalars)],
+        dtype=bool,
+    )
+    order = np.argsort(~embeddable, kind="stable")
+    encoder = Encoder(
+        scalars=replace(scalars, order=scalars.order[order]),
+        scaler=fit_scaler(raw[:, order], [plan.scalars[i].steps for i in order]),
+        flags=_gather_flags(plan, variables, sample.values),
+        embeddable=int(embeddable.sum()),
+    )
+    return CrossEncoder(encoder, sums)
+
+
+def _steps_by_name(preparation: Preparation, schema: Schema) -> dict[str, ColumnSteps]:
+    exact = {column.name: column for column in schema.columns}
+    caseless = {column.name.casefold(): column for column in schema.columns}
+    found = {}
+    for name, steps in preparation.columns.items():
+        column = exact.get(name) or caseless.get(name.casefold())
+        if column is None:
+            raise RecipeError(
+                f"The recipe prepares a column {name!r}, which is not among the table's inputs. "
+                + suggest(name, exact)
+            )
+        own = [variable for variable in schema.variables if variable.column is column]
+        if own and (steps.encoding or steps.order) and not all(v.is_code for v in own):
+            raise RecipeError(
+                f"The recipe encodes {name!r} as a category, but it was read as a {column.kind}. "
+                f"Add --kind {name}=category."
+            )
+        if steps.transform in ("log", "sqrt") and not all(v.is_amount for v in own):
+            raise RecipeError(
+                f"The recipe takes the {steps.transform} of {name!r}, but it was read as a "
+                f"{column.kind}. Remove the transform, or add --kind {name}=number."
+            )
+        found[column.name] = steps
+    return found
+
+
+def _plan_number(
+    plan: _Plan,
+    position: int,
+    variable: Variable,
+    cells: Floats,
+    preparation: Preparation,
+    steps: ScalarSteps,
+) -> None:
+    known = cells[~np.isnan(cells)]
+    z_scored = steps.scaling == "z_score"
+    if variable.is_day:
+        steps = replace(steps, transform="none")
+        for part in _varying_date_parts(known):
+            plan.scalars.append(_Scalar("date", len(plan.dates), steps, part))
+        plan.dates.append(position)
+    plan.scalars.append(_Scalar("copy", len(plan.copied), steps))
+    plan.copied.append(position)
+    if steps.gaps == "flag" and len(known) < len(cells):
+        plan.flags.append(_Flag(position, GAP, 1 - len(known) / len(cells), z_scored))
+    if preparation.spikes and known.size:
+        values, counts = np.unique(known, return_counts=True)
+        if len(values) > 2 and counts.max() > len(known) / 2:
+            for spike in _commonest(counts, _SPIKES, _SPIKE_ROWS):
+                plan.flags.append(
+                    _Flag(position, values[spike], counts[spike] / len(cells), z_scored)
+                )
+
+
+def _varying_date_parts(days: Floats) -> list[int]:
+    if not days.size:
+        return []
+    # Within one year the season only repeats the trend, and misleads beyond it.
+    seasonal = np.ptp(days) > 365
+    varies = (seasonal, seasonal, np.ptp(np.floor(days) % 7) > 0, np.ptp(days % 1) > 1e-6)
+    return [part for part in range(len(DATE_PARTS)) if varies[part]]
+
+
+def _plan_category(
+    plan: _Plan,
+    position: int,
+    variable: Variable,
+    sample: Rows,
+    target: Target,
+    preparation: Preparation,
+    own: ColumnSteps,
+    steps: ScalarSteps,
+) -> None:
+    cells = sample.values[:, position]
+    levels = len(variable.levels)
+    # The last count is of gaps, which are a level like any other.
+    counts = np.bincount(
+        np.nan_to_num(cells[cells != -1], nan=levels).astype(np.intp), minlength=levels + 1
+    )
+    steps = replace(steps, transform="none")
+    encoding = "ordinal" if own.order else own.encoding or preparation.encoding
+    if own.encoding is None and not own.order and levels <= 2 and not counts[-1]:
+        encoding = preparation.two_valued
+
+    flagged: Sequence[int] | Ints = ()
+    if encoding in ("label", "ordinal"):
+        ranks = _ranks(variable, own.order) if own.order else _sorted_ranks(variable.levels)
+        plan.add_lookup(position, np.r_[[np.nan] * LEADING_ENTRIES, ranks], steps)
+        flagged = [levels] if counts[-1] and steps.gaps == "flag" else ()
+    elif encoding == "one_hot":
+        flagged = np.sort(_commonest(counts, _MOST_ONE_HOT_LEVELS, 1))
+    elif encoding == "auto":
+        flagged = np.sort(_commonest(counts, _AUTO_LEVELS, min(_AUTO_LEVEL_ROWS, counts.max())))
+    if encoding == "target" or (encoding == "auto" and levels > _AUTO_LEVELS):
+        for of_class in _encoded_classes(target, sample.truth):
+            plan.targets.append(
+                TargetLookup(position, levels, sum(map(len, plan.tables)), of_class)
+            )
+            # Most rare levels sit near 0, so quartiles would blow the others up.
+            scaling = "z_score" if steps.scaling == "robust" else steps.scaling
+            plan.add_lookup(
+                position, np.zeros(levels + LEADING_ENTRIES), replace(steps, scaling=scaling)
+            )
+    for level in flagged:
+        equals = GAP if level == levels else float(level)
+        share = counts[level] / len(cells)
+        plan.flags.append(_Flag(position, equals, share, steps.scaling == "z_score"))
+
+
+def _sorted_ranks(levels: Sequence[str]) -> Floats:
+    """Each level's place in sorted order: by value where all are numbers, so that 9 precedes 10."""
+    keys: Sequence[float] | Sequence[str]
+    try:
+        keys = [float(level) for level in levels]
+    except ValueError:
+        keys = levels
+    return np.argsort(sorted(range(len(keys)), key=lambda code: keys[code])).astype(float)
+
+
+def _ranks(variable: Variable, order: Sequence[str | int | float]) -> Floats:
+    """Each level's place in the user's order, matched by the rules that match cells."""
+    column = variable.column
+    parsed = Schema((column,)).read(Records([{column.name: level} for level in order]))
+    places = {int(code): place for place, code in enumerate(parsed.values[:, 0]) if code >= 0}
+    for code, level in enumerate(variable.levels):
+        if code not in places:
+            raise RecipeError(
+                f"The recipe's order for {column.name!r} leaves out {level!r}, which the table "
+                "has. List every category, from lowest to highest."
+            )
+    return np.array([places[code] for code in range(len(variable.levels))], dtype=float)
+
+
+def _encoded_classes(target: Target, truth: Floats) -> Sequence[int | None]:
+    if target.task != "multiclass":
+        return [None]
+    return sorted(_commonest(np.bincount(truth.astype(np.intp)), _MOST_ENCODED_CLASSES, 1).tolist())
+
+
+def _commonest(counts: Ints, most: int, least_rows: int) -> Ints:
+    ranked = np.argsort(-counts, kind="stable")[:most]
+    return ranked[counts[ranked] >= least_rows]
+
+
+def _has_three_values(cells: Floats) -> bool:
+    known = cells[~np.isnan(cells)]
+    return bool(known.size and ((known > known.min()) & (known < known.max())).any())
+
+
+def _gather_scalars(plan: _Plan) -> Scalars:
+    dates = len(plan.dates)
+    first = {
+        "copy": 0,
+        "date": len(plan.copied),
+        "lookup": len(plan.copied) + len(DATE_PARTS) * dates,
+    }
+    sizes = np.array([len(table) for table in plan.tables], dtype=np.int64)
+    return Scalars(
+        copied=np.array(plan.copied, dtype=np.int64),
+        dates=np.array(plan.dates, dtype=np.int64),
+        looked_up=np.array(plan.looked_up, dtype=np.int64),
+        lookup_starts=np.cumsum(sizes) - sizes + LEADING_ENTRIES,
+        table=np.concatenate([np.zeros(0), *plan.tables]),
+        order=np.array(
+            [first[s.origin] + s.date_part * dates + s.index for s in plan.scalars], dtype=np.int64
+        ),
+    )
+
+
+def _gather_flags(plan: _Plan, variables: Sequence[Variable], values: Floats) -> Flags:
+    share = np.array([flag.share for flag in plan.flags])
+    z_scored = np.array([flag.z_scored and flag.share < 1 for flag in plan.flags], dtype=bool)
+    rise = 1 / np.sqrt(np.where(z_scored, share * (1 - share), 1.0))
+    return Flags(
+        columns=np.array([flag.column for flag in plan.flags], dtype=np.int64),
+        equals=np.array([flag.equals for flag in plan.flags], dtype=np.float64),
+        off=(-share * rise * z_scored).astype(np.float32),
+        rise=rise.astype(np.float32),
+        neutral=(share * rise).astype(np.float32),
+        of_category=np.array([variable.is_code for variable in variables]),
+        had_gaps=np.isnan(values).sum(axis=0) > 0,
+    )

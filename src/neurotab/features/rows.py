@@ -6,14 +6,15 @@ from typing import Protocol
 
 import numpy as np
 
-from neurotab.base.arrays import Bools, Floats, Ints, own_random
+from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.sampling import own_random
 
 
 @dataclass(frozen=True)
 class Rows:
     """Rows in memory."""
 
-    values: Floats  # (row, column), as the table layer gives them
+    values: Floats  # (row, variable), as the table layer gives them
     truth: Floats  # (row,) class index or value; a teacher may give (row, class) probabilities
     weights: Floats  # (row,) with mean 1 over the whole table
     folds: Ints  # (row,)

@@ -1,16 +1,65 @@
-"""Fitting the transform, centre, spread and filling of each continuous input."""
+"""The transform, centre, spread and filling of each continuous input."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from neurotab.base.arrays import Floats
+from neurotab.base.arrays import Array, Floats, Namespace, Tensor
 from neurotab.base.errors import RecipeError
-from neurotab.features.encoder import SOFTNESS, Scaler, straighten
-from neurotab.features.imputation import fit_equations
+from neurotab.features.imputation import fit_equations, impute
 from neurotab.features.preparation import Gaps, Scaling, Transform
+
+# A wild value at scoring time must not overflow float32 inside the network.
+_LOWEST, _HIGHEST = np.array(-1e6), np.array(1e6)
+SOFTNESS = 1 / 3.0**2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scaler:
+    """Straightens, fills and scales the continuous inputs. Every array is (scalar,)."""
+
+    log_unit: Tensor  # 0 where no logarithm is taken
+    rooted: Tensor
+    centre: Tensor
+    spread: Tensor
+    fill: Tensor  # in scaled units
+    softness: Tensor  # 1 / limit² where values are clipped softly, else 0
+    imputed: Tensor
+    precision: Tensor | None = None  # (scalar, scalar), of the scaled values
+    mean: Tensor | None = None
+
+    def scale(self, xp: Namespace, scalars: Array) -> Array:
+        """(row, scalar) with gaps -> (row, scalar) without."""
+        if self._straightens:
+            scalars = straighten(xp, scalars, self.log_unit, self.rooted)
+        gaps = xp.isnan(scalars)
+        scaled = (scalars - xp.asarray(self.centre)) / xp.asarray(self.spread)
+        scaled = xp.where(gaps, xp.asarray(self.fill), scaled)
+        scaled = xp.minimum(xp.maximum(scaled, xp.asarray(_LOWEST)), xp.asarray(_HIGHEST))
+        if self.precision is not None and self.mean is not None:
+            wanted = gaps & xp.asarray(self.imputed)
+            scaled = impute(xp, scaled, wanted, self.mean, self.precision)
+        return scaled / xp.sqrt(1.0 + scaled * scaled * xp.asarray(self.softness))
+
+    @cached_property
+    def _straightens(self) -> bool:
+        return bool(self.log_unit.any() or self.rooted.any())
+
+
+def straighten(xp: Namespace, scalars: Array, log_unit: Tensor, rooted: Tensor) -> Array:
+    """Take logarithms and roots of the chosen columns, mirrored for negative values."""
+    logged = log_unit > 0
+    size = xp.abs(scalars)
+    if rooted.any():
+        size = xp.where(xp.asarray(rooted), xp.sqrt(size), size)
+    if logged.any():
+        size = xp.where(
+            xp.asarray(logged), xp.log(1.0 + size / xp.asarray(log_unit + ~logged)), size
+        )
+    return xp.where(scalars < 0.0, -size, size)
 
 
 @dataclass(frozen=True)

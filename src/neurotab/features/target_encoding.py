@@ -1,13 +1,13 @@
 """Replacing a category by the target's average in it, without any row seeing its own target."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from neurotab.base.arrays import Floats
-from neurotab.features.encoder import UNSEEN, Encoder
-from neurotab.features.rows import Rows, RowSource, blocks
+from neurotab.features.rows import RowSource, blocks
+from neurotab.table import UNSEEN
 
 # A level's average is pulled towards the overall one as if by this many typical rows.
 SMOOTHING = 10.0
@@ -68,29 +68,3 @@ def fill_table(table: Floats, sums: Sequence[LevelSums], without: Collection[int
         effects = total.effects(without)
         table[total.lookup.start : total.lookup.start + len(effects)] = effects
     return table
-
-
-@dataclass(frozen=True)
-class CrossEncoder:
-    """An encoder during training, when it must be able to forget some folds' targets."""
-
-    encoder: Encoder  # knows every fold: the one to save
-    sums: Sequence[LevelSums] = ()
-
-    def without(self, *folds: int) -> Encoder:
-        """The encoder as if `folds` had no targets."""
-        if not self.sums:
-            return self.encoder
-        table = fill_table(self.encoder.scalars.table, self.sums, folds)
-        return replace(self.encoder, scalars=replace(self.encoder.scalars, table=table))
-
-    def encode(self, rows: Rows, held_out: int) -> Floats:
-        """Inputs for a member that validates on `held_out`: blind to it and to a row's own fold."""
-        if not self.sums:
-            encoded: Floats = self.encoder.encode(np, rows.values)
-            return encoded
-        encoded = np.empty((len(rows), self.encoder.width), np.float32)
-        for fold in np.unique(rows.folds).tolist():
-            chosen = rows.folds == fold
-            encoded[chosen] = self.without(held_out, fold).encode(np, rows.values[chosen])
-        return encoded

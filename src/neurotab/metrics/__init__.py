@@ -4,23 +4,26 @@
 columns for two classes, or (row, 1) values. Weights are relative, and are not counts of rows.
 """
 
+from neurotab.metrics.confidence import Score
 from neurotab.metrics.curves import (
     Curve,
+    Curves,
     Reliability,
     calibration_error,
     gains_curve,
     lift_curve,
+    make_curves,
     reliability_curve,
     roc_curve,
 )
-from neurotab.metrics.evaluation import evaluate
+from neurotab.metrics.evaluation import Confusion, Evaluation, evaluate
+from neurotab.metrics.losses import decide, row_losses
 from neurotab.metrics.ranking import auc
-from neurotab.metrics.results import Confusion, Evaluation, Score
-from neurotab.metrics.rows import decide, row_losses
 
 __all__ = [
     "Confusion",
     "Curve",
+    "Curves",
     "Evaluation",
     "Reliability",
     "Score",
@@ -30,6 +33,7 @@ __all__ = [
     "evaluate",
     "gains_curve",
     "lift_curve",
+    "make_curves",
     "reliability_curve",
     "roc_curve",
     "row_losses",

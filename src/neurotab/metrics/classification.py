@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from neurotab.base.arrays import Floats, Ints
-from neurotab.metrics.intervals import Estimate, Sample, fraction_score, loss_score
+from neurotab.metrics.confidence import Estimate, Sample, Score, fraction_score, loss_score
+from neurotab.metrics.losses import row_losses, sums_by, surprise, weighted_sum
 from neurotab.metrics.ranking import Ranking
-from neurotab.metrics.results import Score
-from neurotab.metrics.rows import row_losses, sums_by, surprise, weighted_sum
 
 TOP_SHARE = 0.1
 

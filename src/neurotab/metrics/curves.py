@@ -1,15 +1,20 @@
 """Curves small enough to keep in a model file and draw, and the error in calibration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
-from neurotab.base.arrays import Bools, Floats, Tensor
+from neurotab.base.arrays import Bools, Floats, Tensor, line_up
+from neurotab.base.sampling import spaced_rows
+from neurotab.metrics.losses import sums_by, weighted_sum
 from neurotab.metrics.ranking import Ranking, running_share
-from neurotab.metrics.rows import sums_by, weighted_sum
+from neurotab.table import Target
 
 CURVE_POINTS = 201
 RELIABILITY_BINS = 10
+
+_POINTS, _MOST_BANDS, _ROWS_PER_BAND, _HISTOGRAM_BINS = 400, 20, 20, 41
 
 
 @dataclass(frozen=True)
@@ -84,3 +89,99 @@ def reliability_curve(
 def calibration_error(truth: Floats, predicted: Floats, weights: Floats | None = None) -> float:
     """Return the `error` of the reliability curve."""
     return reliability_curve(truth, predicted, weights).error
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bands:
+    """Actual values against predictions, in bands of about equal weight. Arrays are (band,)."""
+
+    predicted: Tensor  # the mean, rising
+    actual: Tensor  # the mean
+    low: Tensor  # the 5th percentile of actual less predicted
+    high: Tensor  # the 95th
+
+
+@dataclass(frozen=True, kw_only=True)
+class Histogram:
+    """Residuals (actual less predicted). The two end bins also hold all that lies beyond them."""
+
+    edges: Tensor  # (bin + 1,)
+    shares: Tensor  # (bin,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curves:
+    """A curve that does not suit the task, or that these rows leave undefined, is None."""
+
+    roc: Curve | None = None  # two classes
+    gains: Curve | None = None
+    lift: Curve | None = None
+    reliability: Reliability | None = None  # two or many classes
+    points: Curve | None = None  # regression: predicted (x) and actual (y) of a few hundred rows
+    bands: Bands | None = None
+    residuals: Histogram | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the curves that are present, as lists."""
+        present = {f.name: curve for f in fields(self) if (curve := getattr(self, f.name))}
+        return {
+            name: {axis: points.tolist() for axis, points in vars(curve).items()}
+            for name, curve in present.items()
+        }
+
+    def is_valid(self) -> bool:
+        """Say whether each loaded curve's arrays are of one length."""
+        drawn = [curve for curve in vars(self).values() if curve and curve is not self.residuals]
+        return all(line_up(*vars(curve).values()) for curve in drawn) and (
+            self.residuals is None or line_up(self.residuals.edges[1:], self.residuals.shares)
+        )
+
+
+def make_curves(
+    target: Target, truth: Floats, predicted: Floats, weights: Floats | None = None
+) -> Curves:
+    """Return the curves that suit the task, each of a capped size. There must be a row."""
+    if target.task == "regression":
+        weights = np.ones(len(truth)) if weights is None else weights
+        return _value_curves(truth[weights > 0], predicted[weights > 0, 0], weights[weights > 0])
+    positive = target.positive_index
+    if positive is None:
+        return Curves(reliability=reliability_curve(truth, predicted, weights))
+    reliability = reliability_curve(truth, predicted, weights, positive_index=positive)
+    is_positive, score = truth == positive, predicted[:, positive]
+    if is_positive.all() or not is_positive.any():
+        return Curves(reliability=reliability)
+    return Curves(
+        roc=roc_curve(is_positive, score, weights),
+        gains=gains_curve(is_positive, score, weights),
+        lift=lift_curve(is_positive, score, weights),
+        reliability=reliability,
+    )
+
+
+def _value_curves(truth: Floats, predicted: Floats, weights: Floats) -> Curves:
+    order = np.argsort(predicted)
+    truth, predicted, shares = truth[order], predicted[order], weights[order] / weights.sum()
+    residuals = truth - predicted
+    count = min(_MOST_BANDS, len(truth) // _ROWS_PER_BAND + 1)
+    bands = ((shares.cumsum() - shares / 2) * count).astype(np.intp)
+    figures = [
+        (
+            np.average(predicted[rows], weights=shares[rows]),
+            np.average(truth[rows], weights=shares[rows]),
+            *residuals[rows][spaced_rows(residuals[rows], shares[rows], 10)[[0, -1]]],
+        )
+        for rows in np.split(np.arange(len(truth)), np.flatnonzero(np.diff(bands)) + 1)
+    ]
+    centres, actual, low, high = np.array(figures).T
+    reach = float(np.quantile(np.abs(residuals), 0.99)) or 1.0
+    edges = np.linspace(-reach, reach, _HISTOGRAM_BINS + 1)
+    shown = np.unique(spaced_rows(predicted, shares, _POINTS))
+    return Curves(
+        points=Curve(predicted[shown], truth[shown]),
+        bands=Bands(predicted=centres, actual=actual, low=low, high=high),
+        residuals=Histogram(
+            edges=edges,
+            shares=np.histogram(residuals.clip(-reach, reach), edges, weights=shares)[0],
+        ),
+    )

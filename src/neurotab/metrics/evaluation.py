@@ -1,19 +1,70 @@
-"""From predictions and the truth to an evaluation."""
+"""From predictions and the truth to an evaluation, which is saved in the model."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import asdict, astuple, dataclass
+from typing import Any
 
 import numpy as np
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
 from neurotab.metrics.classification import class_scores
-from neurotab.metrics.intervals import Sample
+from neurotab.metrics.confidence import Sample, Score
+from neurotab.metrics.losses import decide
 from neurotab.metrics.regression import value_scores
-from neurotab.metrics.results import Confusion, Evaluation, Score
-from neurotab.metrics.rows import decide
 from neurotab.table import Target
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """Rows are the truth and columns the prediction. With weights, cells are sums of weights."""
+
+    labels: tuple[str, ...]
+    counts: tuple[tuple[int | float, ...], ...]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How good some predictions are. A metric that these rows leave undefined is absent."""
+
+    rows: int
+    metrics: dict[str, Score]
+    confusion: Confusion | None = None
+    cutoff: float | None = None
+    source: str = ""  # which rows were scored, as a plain phrase
+    positive_share: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the evaluation as the lists and dicts that `--json` prints."""
+        confusion = self.confusion and {
+            "labels": list(self.confusion.labels),
+            "counts": [list(row) for row in self.confusion.counts],
+        }
+        return {
+            "rows": self.rows,
+            "source": self.source,
+            "metrics": {name: asdict(score) for name, score in self.metrics.items()},
+            "confusion": confusion,
+            "cutoff": self.cutoff,
+            "positive_share": self.positive_share,
+        }
+
+    def is_valid(self, target: Target) -> bool:
+        """Say whether a loaded evaluation has all that its views take for granted."""
+        if self.confusion is None:
+            return not target.classes
+        counts, size = np.array(self.confusion.counts), len(target.classes)
+        return (
+            self.confusion.labels == target.classes
+            and counts.shape == (size, size)
+            and bool((counts >= 0).all())
+            and "accuracy" in self.metrics
+            and (
+                "top_tenth_recall" in self.metrics
+                or not (target.positive and "auc" in self.metrics)
+            )
+        )
 
 
 def evaluate(

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from neurotab.base.arrays import Bools, Floats, Ints
-from neurotab.metrics.intervals import Estimate
-from neurotab.metrics.rows import shares_of, sums_by, weighted_sum
+from neurotab.metrics.confidence import Estimate
+from neurotab.metrics.losses import shares_of, sums_by, weighted_sum
 
 
 @dataclass(frozen=True)

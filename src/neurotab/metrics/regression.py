@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from neurotab.base.arrays import Floats
-from neurotab.metrics.intervals import Estimate, Sample, loss_score
-from neurotab.metrics.results import Score
+from neurotab.metrics.confidence import Estimate, Sample, Score, loss_score
 
 
 def value_scores(

@@ -16,7 +16,6 @@ from neurotab.base.errors import ModelFileError
 from neurotab.base.files import PathLike, atomic_write
 from neurotab.base.limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
 from neurotab.model.migrations import FORMAT_VERSION, upgrade
-from neurotab.model.soundness import is_sound
 from neurotab.model.trained import TrainedModel
 
 # One key, because safetensors keeps metadata in no fixed order.
@@ -24,7 +23,7 @@ _KEY = "neurotab"
 
 
 @cache
-def _schema() -> TypeAdapter[tuple[TrainedModel]]:
+def _adapter() -> TypeAdapter[tuple[TrainedModel]]:
     # Inside a tuple, as pydantic takes no config for a bare dataclass.
     return TypeAdapter(tuple[TrainedModel], config=ConfigDict(ser_json_inf_nan="constants"))
 
@@ -40,7 +39,7 @@ def _checksum(description: str, tensors: Mapping[str, NDArray[Any]]) -> str:
 def save_model(model: TrainedModel, path: PathLike) -> None:
     """Write the model. If that fails, a file already at `path` stays as it was."""
     tensors: dict[str, NDArray[Any]] = {}
-    description = _schema().dump_json((model,), context=tensors).decode()[1:-1]
+    description = _adapter().dump_json((model,), context=tensors).decode()[1:-1]
     header = {
         "format": FORMAT_VERSION,
         "sha256": _checksum(description, tensors),
@@ -75,8 +74,8 @@ def load_model(path: PathLike) -> TrainedModel:
         if _checksum(header["model"], tensors) != header["sha256"]:
             raise ValueError("the checksum differs")
         description = upgrade(header["model"], version)
-        (model,) = _schema().validate_json(f"[{description}]", context=tensors)
-        if not is_sound(model):
+        (model,) = _adapter().validate_json(f"[{description}]", context=tensors)
+        if not model.is_valid():
             raise ValueError("the parts do not fit together")
     except ModelFileError:
         raise

@@ -12,9 +12,32 @@ FORMAT_VERSION = 2
 
 Json = dict[str, Any]
 
+
+def _gather_columns_in_schema(model: Json) -> None:
+    """Format 1 gave every column the fields of every kind."""
+    shared = ("name", "kind", "reason", "missing", "has_gaps")
+    fields = {
+        "number": (*shared, "is_flag", "is_percent", "has_percents", "magnitude", "style"),
+        "date": (*shared, "order"),
+        "category": (*shared, "levels"),
+        "unused": ("name", "kind", "reason", "identifies_rows"),
+    }
+    columns = model.pop("columns")
+    for column in columns:
+        column["order"] = column["style"].pop("order")
+    del model["target"]["style"]["order"]
+    model["schema"] = {"columns": [{key: c[key] for key in fields[c["kind"]]} for c in columns]}
+
+
+def _rename_analyses(model: Json) -> None:
+    model["distributions"], model["error_model"] = model.pop("summaries"), model.pop("ranges")
+    for term in model["error_model"]["spread"]["terms"] if model["error_model"] else ():
+        term["variable"] = term.pop("column")
+
+
 # For each format, the changes that lead to the next, in order. Each edits the model in place.
 _STEPS: dict[int, tuple[Callable[[Json], None], ...]] = {
-    1: (),
+    1: (_gather_columns_in_schema, _rename_analyses),
 }
 
 

@@ -1,34 +1,23 @@
-"""Everything that a model file holds."""
+"""Everything that a model file holds, and the questions that its parts answer together."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
-from neurotab.metrics import Evaluation
-from neurotab.model.curves import Curves
-from neurotab.model.drivers import Drivers
-from neurotab.model.predictor import Predictor
-from neurotab.model.summaries import Background, ColumnSummary, Ranges, Sketch, Tradeoff
-from neurotab.table import Column, Target
+from neurotab.analysis.checks.findings import Finding
+from neurotab.analysis.checks.overlap import Sketch
+from neurotab.analysis.cutoff import Tradeoff
+from neurotab.analysis.drift import Distribution
+from neurotab.analysis.explain.drivers import Drivers
+from neurotab.analysis.explain.reasons import Background, Contributions, explain_rows
+from neurotab.analysis.ranges import ErrorModel, PredictionIntervals
+from neurotab.base.arrays import Floats
+from neurotab.base.errors import OptionError
+from neurotab.base.threads import Progress, silent
+from neurotab.metrics import Curves, Evaluation
+from neurotab.predictor.predictor import Predictor
+from neurotab.table import Schema, Target
 
-
-@dataclass(frozen=True, kw_only=True)
-class Finding:
-    """Something about the data or the model that the user should know, with its fix."""
-
-    kind: str
-    columns: tuple[str, ...] = ()
-    message: str
-    undo: str = ""  # the option that brings back a column that was set aside
-
-    @property
-    def is_grave(self) -> bool:
-        """Whether it makes the scores untrustworthy."""
-        return self.kind in ("leak", "overlap", "too_good")
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the finding as `--json` prints it."""
-        return {"kind": self.kind, "columns": list(self.columns), "message": self.message}
+_Part = TypeVar("_Part")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +40,7 @@ class Provenance:
 class TrainedModel:
     """A model as plain data. A field added here is saved and loaded with no further code."""
 
-    columns: tuple[Column, ...]  # every column but the target, unused ones too
+    schema: Schema
     target: Target
     predictor: Predictor
     evaluation: Evaluation
@@ -64,11 +53,55 @@ class TrainedModel:
     curves: Curves | None = None  # of the rows behind `evaluation`
     background: Background | None = None
     tradeoff: Tradeoff | None = None  # two classes only
-    ranges: Ranges | None = None  # regression only
-    summaries: tuple[ColumnSummary, ...] | None = None  # one per used column
+    error_model: ErrorModel | None = None  # regression only
+    distributions: tuple[Distribution, ...] | None = None  # one for each variable
     sketch: Sketch | None = None
 
-    @cached_property
-    def used_columns(self) -> tuple[Column, ...]:
-        """The columns of `values`, in order."""
-        return tuple(column for column in self.columns if column.kind != "unused")
+    def contributions(self, values: Floats, progress: Progress = silent) -> Contributions:
+        """Share each row's prediction out among its columns."""
+        background = require_kept(self.background, "explaining rows")
+        return explain_rows(self.schema, self.target, self.predictor, background, values, progress)
+
+    def require_error_model(self) -> ErrorModel:
+        """Return what prediction intervals need, or say why this model gives none."""
+        if self.target.task != "regression":
+            raise OptionError(
+                "--interval is for models that predict a number. "
+                "This one's probabilities already say how sure it is."
+            )
+        return require_kept(self.error_model, "ranges")
+
+    def intervals(self, values: Floats, predicted: Floats, level: float) -> PredictionIntervals:
+        """Return each row's prediction interval. `predicted` is the predictor's for `values`."""
+        floor = self.predictor.calibration.floor
+        return self.require_error_model().intervals(values, predicted, level, floor)
+
+    def is_valid(self) -> bool:
+        """Say whether all holds of a loaded model that training makes true.
+
+        A file can have the right types and still not fit together. A part that is far out may
+        raise any error instead.
+        """
+        schema, target = self.schema, self.target
+        pairs = zip(self.distributions or (), schema.variables, strict=True)
+        return (
+            schema.is_valid(target.name)
+            and target.is_valid()
+            and len(self.prior) == (len(target.labels) or 1)
+            and 0 <= self.cutoff < 2
+            and self.predictor.is_valid(schema, target)
+            and all(part.is_valid(target) for part in (self.evaluation, self.drivers) if part)
+            and all(part.is_valid(schema) for part in (self.background, self.error_model) if part)
+            and all(part.is_valid() for part in (self.curves, self.tradeoff, self.sketch) if part)
+            and (self.distributions is None or all(own.is_valid(v) for own, v in pairs))
+        )
+
+
+def require_kept(part: _Part | None, purpose: str) -> _Part:
+    """Return `part`, or explain why the model lacks it."""
+    if part is None:
+        raise OptionError(
+            f"This model keeps nothing for {purpose}, as it was fitted as a scikit-learn "
+            "estimator. Train it with neurotab.train or `neurotab train`."
+        )
+    return part

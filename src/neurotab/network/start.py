@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from neurotab.base.arrays import Bools, Floats, Ints
-from neurotab.features.thresholds import Bins, split_gains
 from neurotab.network.head import Head
 from neurotab.network.recipe import Embedding, Initialiser, Recipe
+from neurotab.network.trees import BinnedInputs, split_gains
 
 # Weights that describe the data, and are not trained.
 FROZEN = frozenset({"kernel_ramp", "bias_ramp", "ramp_floor", "wave_inputs", "picker"})
@@ -46,7 +46,7 @@ def start_members(
             gains = None
             if embedding.steps or embedding.focus or numbers > _MOST_EMBEDDED:
                 if bins is None or sample is not binned:
-                    bins, binned = Bins.cut(sample), sample
+                    bins, binned = BinnedInputs.cut(sample), sample
                 gains = split_gains(bins, trains_on, targets)
             weights = _start_embedding(embedding, sample, numbers, bins, gains, rng)
         weights |= _start_layers(recipe, sample.shape[1], weights, head.outputs, rng)
@@ -106,7 +106,7 @@ def _start_embedding(
     embedding: Embedding,
     sample: Floats,
     numbers: int,
-    bins: Bins | None,
+    bins: BinnedInputs | None,
     gains: Floats | None,
     rng: np.random.Generator,
 ) -> dict[str, Floats]:

@@ -5,10 +5,13 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from neurotab.analysis.checks.findings import Finding
 from neurotab.metrics import Evaluation
-from neurotab.model.predictor import Part
+from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
-from neurotab.table import Column
+from neurotab.predictor.predictor import Part
+from neurotab.report.wording import caution
+from neurotab.table import Column, UnusedColumn
 
 Facts = dict[str, Any]
 
@@ -22,7 +25,7 @@ def summary_facts(model: TrainedModel, evaluation: Evaluation | None = None) -> 
         "target": target.name,
         "classes": list(target.classes),
         "positive": target.positive,
-        "columns": [_column(column) for column in model.columns],
+        "columns": [_column(column) for column in model.schema.columns],
         **scored.to_dict(),
         "rows": evaluation.rows if evaluation else model.provenance.rows,
         "scored_rows": scored.rows,
@@ -32,14 +35,23 @@ def summary_facts(model: TrainedModel, evaluation: Evaluation | None = None) -> 
     }
 
 
+def assessment_facts(model: TrainedModel, result: Assessment) -> Facts:
+    """What `evaluate --json` prints."""
+    facts = summary_facts(model, result)
+    if message := caution(result):
+        facts["warnings"].insert(0, Finding(kind="trained_on", message=message).to_dict())
+        facts["held_out_metrics"] = model.evaluation.to_dict()["metrics"]
+    return facts
+
+
 def description_facts(model: TrainedModel) -> Facts:
     """The summary's facts, with the categories, the networks and their histories."""
     provenance = model.provenance
+    levels = {c.name: {"levels": list(c.categories)} for c in model.schema.used if c.categories}
     return {
         **summary_facts(model),
         "columns": [
-            {**_column(column), **({"levels": list(column.levels)} if column.levels else {})}
-            for column in model.columns
+            _column(column) | levels.get(column.name, {}) for column in model.schema.columns
         ],
         "cutoff": None if model.target.positive is None else model.cutoff,
         "trained_rows": provenance.trained_rows,
@@ -67,7 +79,7 @@ def _finite(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _column(column: Column) -> Facts:
+def _column(column: Column | UnusedColumn) -> Facts:
     reason = {"reason": column.reason} if column.reason else {}
     return {"name": column.name, "kind": column.kind, **reason}
 

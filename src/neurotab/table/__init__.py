@@ -1,52 +1,62 @@
 """Files and frames in and out, and what their columns mean.
 
-Later layers see a table only as `values`, a float64 matrix of (row, used column). A number is
-itself, a date is days since 1970-01-01, a category is its index in `Column.levels` (-1 if training
-never had it), and a gap is NaN.
+Later layers see a table only as `values`, a float64 matrix of (row, variable), with NaN for a gap.
+A `Schema` says what each variable is, and which of the user's columns it belongs to.
 """
 
-from neurotab.table.columns import BadCells, Column, Kind, Label, Style, Target, Task
-from neurotab.table.frames import like_input
-from neurotab.table.inference import Typed, infer_columns
-from neurotab.table.parsing import (
-    Counts,
-    Parsed,
-    Surprise,
-    check_bad_cells,
-    count_notes,
-    parse_columns,
+from neurotab.table.infer import Typed, infer_columns
+from neurotab.table.io.frames import like_input
+from neurotab.table.io.read import Data, read_batches, read_table
+from neurotab.table.io.source import Upload
+from neurotab.table.io.spill import (
+    Scratch,
+    StoredColumn,
+    StoredTable,
+    StoredValues,
+    narrowest,
+    open_table,
 )
-from neurotab.table.reading import Data, read_batches, read_table
-from neurotab.table.records import RecordParser
+from neurotab.table.io.write import check_format, csv_bytes, join_scores, write_batches
+from neurotab.table.kinds import KINDS
+from neurotab.table.kinds.column import (
+    UNSEEN,
+    BadCells,
+    Column,
+    UnusedColumn,
+    Variable,
+    check_bad_cells,
+)
+from neurotab.table.records import Record, Records
 from neurotab.table.roles import parse_groups, parse_numbers, parse_times, parse_weights
-from neurotab.table.scratch import Scratch
-from neurotab.table.sources import Upload
-from neurotab.table.stored import StoredColumn, StoredTable, StoredValues, narrowest, open_table
+from neurotab.table.schema import Counts, Parsed, Schema, Surprise, count_notes
 from neurotab.table.table import CellError, Table
-from neurotab.table.targets import infer_target, parse_target
-from neurotab.table.writing import check_format, csv_bytes, join_scores, write_batches
+from neurotab.table.target import Label, Target, Task, infer_target, parse_target
 
 __all__ = [
+    "KINDS",
+    "UNSEEN",
     "BadCells",
     "CellError",
     "Column",
     "Counts",
     "Data",
-    "Kind",
     "Label",
     "Parsed",
-    "RecordParser",
+    "Record",
+    "Records",
+    "Schema",
     "Scratch",
     "StoredColumn",
     "StoredTable",
     "StoredValues",
-    "Style",
     "Surprise",
     "Table",
     "Target",
     "Task",
     "Typed",
+    "UnusedColumn",
     "Upload",
+    "Variable",
     "check_bad_cells",
     "check_format",
     "count_notes",
@@ -57,7 +67,6 @@ __all__ = [
     "like_input",
     "narrowest",
     "open_table",
-    "parse_columns",
     "parse_groups",
     "parse_numbers",
     "parse_target",

@@ -26,6 +26,8 @@ _MEASURES = re.compile(
     "balance|value|score|size|weight|total"
 )
 _WORDS_ENDING_IN_ID = re.compile("(?:[al]id|acid|grid|brid|bid|mid|pid|vid|uid|oid|rid|kid)$")
+
+_CODE_NAME = re.compile(r"^zip$|(?:zip|post|postal)code$|^plz$|^sku$|(?:product|item)code$")
 _NUMBERED = "(?:id|number|nummer|num|no|nr|key|code|#)"
 _SAMPLE_ROWS = 5000
 ROWS_COMPARED = 50_000
@@ -50,6 +52,15 @@ def named_as_subject(name: str) -> bool:
     return bool(
         re.search(f"^(?:{_SUBJECTS})(?:name)?$|(?:{_SUBJECTS}){_NUMBERED}$", name_key(name))
     )
+
+
+def is_code(name: str, known: Floats) -> bool:
+    """Say whether whole numbers are labels, such as those of stores or postcodes."""
+    is_named = named_as_id(name) or _CODE_NAME.search(name_key(name))
+    if not (is_named or named_as_subject(name)):
+        return False
+    # `member` may as well be a flag or a count.
+    return len(np.unique(known)) > (2 if is_named else 30)
 
 
 def numbering_reason(name: str, known: Floats) -> str | None:

@@ -1,19 +1,31 @@
-"""A file's decimal mark and date order, settled once for all its rows and batches."""
+"""What a file's cells prove about how it is written, settled once for all its rows and batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import chain
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 import polars as pl
 
-from neurotab.table.dates import Order, proof_of_order
-from neurotab.table.numbers import Mark, proof_of_decimal
-
-_Choice = TypeVar("_Choice", Mark, Order)
-_DECIMALS: dict[Mark, str] = {".": proof_of_decimal("."), ",": proof_of_decimal(",")}
-_ORDERS: dict[Order, str] = {"day": proof_of_order("day"), "month": proof_of_order("month")}
+_Choice = TypeVar("_Choice", bound=str)
 _SAMPLE_ROWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Convention(Generic[_Choice]):
+    """Something that regions write differently, such as the decimal mark."""
+
+    proofs: Mapping[_Choice, str]  # a pattern for the cells that make sense only under each choice
+    # Weaker evidence, from a file's first rows and its separator.
+    implied: Callable[[pl.DataFrame, str | None], _Choice | None] = lambda _rows, _separator: None
+
+    def commonest(self, cells: pl.Series) -> _Choice | None:
+        """Return the choice that most of these cells prove, if any proves one."""
+        if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return None
+        text = cells.alias("cell").cast(pl.String)
+        counts = {choice: text.str.contains(proof).sum() for choice, proof in self.proofs.items()}
+        return max(counts, key=lambda choice: counts[choice]) if any(counts.values()) else None
 
 
 class Notation:
@@ -31,67 +43,34 @@ class Notation:
 
         `with_points` names text columns in which we wrote out the source's own numbers.
         """
-        self.separator = separator
+        self.separator, self.with_points = separator, frozenset(with_points)
         self._first, self._later = first, later
-        self._decimals: dict[str, Mark | None] = dict.fromkeys(with_points, ".")
-        self._orders: dict[str, Order | None] = {}
+        self._settled: dict[tuple[Convention[Any], str | None], Any] = {}
 
-    def decimal(self, name: str) -> Mark | None:
-        """Return the decimal mark that the column proves, or else the rest of the file."""
-        if name not in self._decimals:
-            self._decimals[name] = self._proven(name, _DECIMALS)
-        return self._decimals[name] or self.usual_decimal
+    def of_column(self, convention: Convention[_Choice], name: str) -> _Choice | None:
+        """Return the choice that the column proves, or else the rest of the file."""
+        if (convention, name) not in self._settled:
+            first = self._first.get_column(name)
+            parts = chain(
+                [first.head(_SAMPLE_ROWS), first], self._later(name) if self._later else ()
+            )
+            proven = filter(None, map(convention.commonest, parts))
+            self._settled[convention, name] = next(proven, None)
+        return self._settled[convention, name] or self.of_file(convention)
 
-    def order(self, name: str) -> Order | None:
-        """Return the date order that the column proves, or else the rest of the file."""
-        if name not in self._orders:
-            self._orders[name] = self._proven(name, _ORDERS)
-        return self._orders[name] or self.usual_order
-
-    @cached_property
-    def usual_decimal(self) -> Mark | None:
-        """The decimal mark, if the columns that prove one agree."""
-        return self._agreed(_DECIMALS) or self._implied_by_thousands()
-
-    @cached_property
-    def usual_order(self) -> Order | None:
-        """The date order, if the columns that prove one agree."""
-        return self._agreed(_ORDERS)
-
-    def _implied_by_thousands(self) -> Mark | None:
-        """Beside 856, 1.710 has a thousands mark: decimals would be 856.000, or else 1.71."""
-        if self.separator in (None, ","):
-            return None
-        marks: set[Mark] = set()
-        for cells in self._first.head(_SAMPLE_ROWS):
-            text = cells.alias("cell")
-            if text.str.contains(r"^\s*[1-9]\d\d\s*$").any():
-                grouping = text.str.extract(r"^\s*[1-9]\d{0,2}([.,])\d\d0\s*$").drop_nulls()
-                marks |= {"," if mark == "." else "." for mark in grouping.unique()}
-        return marks.pop() if len(marks) == 1 else None
-
-    def _proven(self, name: str, proofs: Mapping[_Choice, str]) -> _Choice | None:
-        first = self._first.get_column(name)
-        later = self._later(name) if self._later else ()
-        for cells in chain([first.head(_SAMPLE_ROWS), first], later):
-            if choice := _commonest(cells, proofs):
-                return choice
-        return None
-
-    def _agreed(self, proofs: Mapping[_Choice, str]) -> _Choice | None:
-        # Words in a column show that its digits may be something else, such as section numbers.
-        choices = {
-            _commonest(cells, proofs)
-            for cells in self._first.head(_SAMPLE_ROWS)
-            if cells.dtype == pl.String
-            and cells.alias("cell").str.contains(r"\d").sum() * 2 >= cells.count()
-        } - {None}
-        return choices.pop() if len(choices) == 1 else None
-
-
-def _commonest(cells: pl.Series, proofs: Mapping[_Choice, str]) -> _Choice | None:
-    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return None
-    text = cells.alias("cell").cast(pl.String)
-    counts = {choice: int(text.str.contains(proof).sum()) for choice, proof in proofs.items()}
-    return max(counts, key=lambda choice: counts[choice]) if any(counts.values()) else None
+    def of_file(self, convention: Convention[_Choice]) -> _Choice | None:
+        """Return the choice on which the columns that prove one agree."""
+        if (convention, None) not in self._settled:
+            start = self._first.head(_SAMPLE_ROWS)
+            # Words in a column show that its digits may be something else, such as section numbers.
+            choices = {
+                convention.commonest(cells)
+                for cells in start
+                if cells.dtype == pl.String
+                and cells.alias("cell").str.contains(r"\d").sum() * 2 >= cells.count()
+            } - {None}
+            self._settled[convention, None] = (
+                choices.pop() if len(choices) == 1 else convention.implied(start, self.separator)
+            )
+        choice: _Choice | None = self._settled[convention, None]
+        return choice

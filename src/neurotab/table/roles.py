@@ -5,19 +5,24 @@ import polars as pl
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
-from neurotab.table.categories import has_countless_spellings, learn_codes
-from neurotab.table.cells import as_text, read_dates, read_numbers
-from neurotab.table.columns import BadCells
-from neurotab.table.guessing import guess_reading
-from neurotab.table.parsing import check_cells
-from neurotab.table.table import Table
+from neurotab.table.infer import guess_kind
+from neurotab.table.io.frames import from_columns
+from neurotab.table.kinds.category import has_countless_spellings, learn_codes
+from neurotab.table.kinds.column import BadCells, Cells
+from neurotab.table.kinds.date import DateReading, read_dates
+from neurotab.table.kinds.number import NumberReading, read_numbers, stop_at_bad_number
+from neurotab.table.records import Records
+from neurotab.table.table import Table, as_text
 
 
-def parse_numbers(table: Table, name: str, *, bad_cells: BadCells | None = "stop") -> Floats:
+def parse_numbers(
+    rows: Table | Records, name: str, *, bad_cells: BadCells | None = "stop"
+) -> Floats:
     """Read any column as numbers, with NaN for a gap."""
-    name = table.find(name)
-    reading = read_numbers(table, name)
-    check_cells(table, name, reading, bad_cells, expected="number")
+    if isinstance(rows, Records):
+        rows = from_columns(rows.name, {name: [cell for (cell,) in rows.cells([name])]})
+    cells = Cells(rows, rows.find(name))
+    stop_at_bad_number(cells, reading := read_numbers(cells), bad_cells)
     return reading.values.copy()
 
 
@@ -38,9 +43,10 @@ def parse_weights(table: Table, name: str) -> Floats:
 def parse_times(table: Table, name: str) -> Floats:
     """Read numbers or dates that put every row in order of time."""
     name = table.find(name)
-    _, reading, _ = guess_reading(table, name, ()) if len(table) else (None, None, None)
-    if reading is None:
-        readings = (read_numbers(table, name), read_dates(table, name))
+    cells = Cells(table, name)
+    reading = guess_kind(cells).reading if len(table) else None
+    if not isinstance(reading, NumberReading | DateReading):
+        readings = (read_numbers(cells), read_dates(cells))
         reading = min(readings, key=lambda reading: len(reading.bad_rows))
     if (unknown := np.flatnonzero(np.isnan(reading.values))).size:
         problem = "is not a time. Give every row a number, or a date like 2018-09-03."

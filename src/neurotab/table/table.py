@@ -12,10 +12,9 @@ import polars as pl
 from neurotab.base.arrays import Bools, Ints
 from neurotab.base.errors import TableError, suggest
 from neurotab.base.limits import MAX_COLUMNS
+from neurotab.base.words import quote
 from neurotab.table.notation import Notation
 from neurotab.table.spelling import names_by_key, same_names
-
-_LETTERS_SHOWN = 60
 
 
 class CellError(TableError):
@@ -52,6 +51,11 @@ class Table:
         """Return some rows, which keep the file's notation and their row numbers."""
         places = self._as_places(rows)
         return replace(self, cells=self.cells[places], source_rows=self._source_rows_at(places))
+
+    def followed_by(self, other: "Table") -> Self:
+        """Return these rows, and then some more from the same source."""
+        source_rows = np.concatenate([self.source_rows, other.source_rows])
+        return replace(self, cells=pl.concat([self.cells, other.cells]), source_rows=source_rows)
 
     def _as_places(self, rows: Ints | Bools | Sequence[int] | slice) -> Ints:
         return np.arange(len(self))[rows if isinstance(rows, slice) else _as_index(rows)]
@@ -90,6 +94,10 @@ class Table:
         """Return the cells under an exact name, renamed so that Polars sees no pattern in it."""
         return self.cells.to_series(self._places[name]).alias("cell")
 
+    def cell(self, name: str, row: int) -> object:
+        """Return one row's cell in the column that `name` means."""
+        return self.column(self.find(name))[row]
+
     def row_number(self, row: int) -> int:
         """Return the source's number for a row of this table, counting data rows from 1."""
         return int(self.source_rows[row]) + 1
@@ -116,19 +124,6 @@ class Table:
 
 def _as_index(rows: Ints | Bools | Sequence[int]) -> Ints | Bools:
     return np.asarray(rows) if len(rows) else np.zeros(0, dtype=np.int64)
-
-
-def quote(cell: object) -> str:
-    """Show a cell in a message: short, and with control characters made harmless."""
-    if cell is None:
-        return "a blank"
-    text = str(cell)
-    return repr(text if len(text) <= _LETTERS_SHOWN else text[:_LETTERS_SHOWN] + "...")
-
-
-def count(number: int, noun: str) -> str:
-    """Return words such as "1 row" or "1,200 rows"."""
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 def check_width(source: str, columns: int) -> None:
@@ -176,3 +171,20 @@ def whole_table(
         notes=tuple(notes),
         source_rows=range(cells.height),
     )
+
+
+def is_nested(cells: pl.Series) -> bool:
+    """Say whether cells hold lists, records, bytes or objects, which have no one value."""
+    return cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object)
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Write cells of any type as text, with null for a gap."""
+    if cells.dtype == pl.String:
+        return cells
+    if cells.dtype == pl.Boolean:
+        return cells.cast(pl.String).str.to_titlecase()
+    if is_nested(cells) or cells.dtype == pl.Duration:
+        text = [None if cell is None else str(cell) for cell in cells.to_list()]
+        return pl.Series(cells.name, text, dtype=pl.String)
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)

@@ -8,16 +8,16 @@ from typing import Self
 
 import numpy as np
 
-from neurotab.analysis.checks import check_copies
-from neurotab.analysis.copies import recurring_share
+from neurotab.analysis.checks.copies import check_copies, recurring_share
+from neurotab.analysis.checks.findings import Finding
+from neurotab.analysis.checks.screening import screen, useless_names
 from neurotab.base.arrays import Bools, Floats, Ints
-from neurotab.base.progress import Progress
+from neurotab.base.threads import Progress
 from neurotab.features.rows import Rows, RowSource
-from neurotab.model.predictor import Calibration
-from neurotab.model.trained import Finding
+from neurotab.predictor.predictor import Calibration
 from neurotab.table import (
-    Column,
     Data,
+    Schema,
     Scratch,
     StoredValues,
     Table,
@@ -25,9 +25,8 @@ from neurotab.table import (
     Typed,
     open_table,
 )
-from neurotab.training import holdout, splits
+from neurotab.training import splits
 from neurotab.training.disk import kinds_of_truth, sample_rows, write_rows
-from neurotab.training.grouping import Grouping, Sample, find_grouping
 from neurotab.training.labelling import (
     Labelled,
     check_columns,
@@ -39,7 +38,14 @@ from neurotab.training.labelling import (
     unused_reasons,
 )
 from neurotab.training.options import Options
-from neurotab.training.screening import screen, useless_names
+from neurotab.training.splits import Grouping, Sample, find_grouping
+from neurotab.training.testing import (
+    UnreadTestRows,
+    hold_out_at_random,
+    hold_out_latest,
+    read_test_rows,
+    wants_random_split,
+)
 
 FOLDS = 5
 
@@ -50,7 +56,7 @@ Periods = tuple[Bools, Bools]
 class Dataset:
     """What a model learns from, and what it is tested on."""
 
-    columns: tuple[Column, ...]
+    schema: Schema
     target: Target
     source: RowSource  # every training row
     sample: Sample  # the training rows, or as many as memory allows
@@ -102,8 +108,8 @@ def build_dataset(table: Table, options: Options) -> Dataset:
     recurring = (
         0.0 if copies is None or grouping.column or options.time else recurring_share(copies)
     )
-    if holdout.wants_random_split(options):
-        trained, test = holdout.split_at_random(labelled, groups, target, options)
+    if wants_random_split(options):
+        trained, test = hold_out_at_random(labelled, groups, target, options)
         recurring = recurring_share(groups[trained]) if recurring else 0.0
         labelled, groups = labelled.take(trained), splits.dense(groups[trained])
         # Typed afresh, so that not even a list of categories comes from the test rows.
@@ -111,10 +117,10 @@ def build_dataset(table: Table, options: Options) -> Dataset:
 
     side = _TrainingSide.of(labelled, typed, groups, options)
     sample, periods = side.in_memory(target, options.seed)
-    columns, sample, findings = _checked(side, sample, target, grouping, options)
-    check_columns(table, columns)
+    schema, sample, findings = _checked(side, sample, target, grouping, options)
+    check_columns(table, schema)
     dataset = Dataset(
-        columns=columns,
+        schema=schema,
         target=target,
         source=sample.rows,
         sample=sample,
@@ -143,7 +149,7 @@ class _TrainingSide:
     @classmethod
     def of(cls, labelled: Labelled, typed: Typed, groups: Ints, options: Options) -> Self:
         time = options.time
-        periods = holdout.split_by_time(labelled.table, time, groups, options) if time else None
+        periods = hold_out_latest(labelled.table, time, groups, options) if time else None
         folds = _deal(labelled.truth, groups, periods, options)
         return cls(labelled, typed, groups, folds, periods)
 
@@ -164,9 +170,9 @@ class _TrainingSide:
         values, periods = self.typed.values, self.periods
         if not isinstance(values, StoredValues):
             return dataset
-        left = {column.name for column in _used(dataset.columns)}
-        pairs = zip(values.columns, _used(self.typed.columns), strict=True)
-        stored = [cells for cells, column in pairs if column.name in left]
+        left = set(dataset.schema.names)
+        pairs = zip(values.columns, self.typed.schema.variables, strict=True)
+        stored = [cells for cells, variable in pairs if variable.column.name in left]
         labels = (self.labelled.truth, self.labelled.weights, self.folds)
         write = partial(write_rows, values.scratch, stored, labels, seed=seed)
         is_sampled = periods is not None and len(dataset.sample.rows) < len(values)
@@ -180,36 +186,32 @@ class _TrainingSide:
 
 def _checked(
     side: _TrainingSide, sample: Sample, target: Target, grouping: Grouping, options: Options
-) -> tuple[tuple[Column, ...], Sample, tuple[Finding, ...]]:
+) -> tuple[Schema, Sample, tuple[Finding, ...]]:
     """The columns and the sample, less what the checks set aside, and their findings."""
-    columns, rows, findings = side.typed.columns, sample.rows, tuple[Finding, ...]()
+    schema, rows, findings = side.typed.schema, sample.rows, tuple[Finding, ...]()
     if not options.as_estimator:
-        keep, truth = set(map(side.labelled.table.find, options.kind)), side.labelled.truth
-        useless = useless_names(_used(columns), side.typed.values, truth, side.folds, target)
-        columns, rows, findings = screen(columns, rows, sample.groups, target, useless, keep)
+        keep, truth = set(map(side.labelled.table.find, options.kind or ())), side.labelled.truth
+        useless = useless_names(schema, side.typed.values, truth, side.folds, target)
+        schema, rows, findings = screen(schema, rows, sample.groups, target, useless, keep)
         findings += check_copies(grouping.copies, stay_together=grouping.joins_copies)
     rows = replace(rows, values=np.ascontiguousarray(rows.values))
-    return columns, replace(sample, rows=rows), findings
+    return schema, replace(sample, rows=rows), findings
 
 
-def _with_test(dataset: Dataset, test: holdout.Holdout | None, options: Options) -> Dataset:
+def _with_test(dataset: Dataset, test: UnreadTestRows | None, options: Options) -> Dataset:
     """Say what the model is tested on. `test` is a share of the table, if one was split off."""
     if dataset.periods:
         source = f"the latest rows by {options.time}, predicted from the earlier ones"
         return replace(dataset, test_source=source)
-    used, target = _used(dataset.columns), dataset.target
+    schema, target = dataset.schema, dataset.target
     with Scratch() as scratch:
         if options.test is not None:
-            test = holdout.read_holdout(options.test, scratch, used, target, dataset.group, options)
+            test = read_test_rows(options.test, scratch, schema, target, dataset.group, options)
         if test is None:
             return dataset
-        test = test.within_memory(target, len(used), options.seed)
-        sample, notes = test.parse(used)
+        test = test.within_memory(target, len(schema.variables), options.seed)
+        sample, notes = test.parse(schema)
     return replace(dataset, test=sample, test_source=test.source, notes=dataset.notes + notes)
-
-
-def _used(columns: tuple[Column, ...]) -> list[Column]:
-    return [column for column in columns if column.kind != "unused"]
 
 
 def _deal(truth: Floats, groups: Ints, periods: Periods | None, options: Options) -> Ints:

@@ -7,7 +7,15 @@ import numpy as np
 
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError, TableError
-from neurotab.table import Column, Table, Target, Typed, infer_columns, infer_target, parse_weights
+from neurotab.table import (
+    Schema,
+    Table,
+    Target,
+    Typed,
+    infer_columns,
+    infer_target,
+    parse_weights,
+)
 from neurotab.training.options import Options
 
 _FEWEST_ROWS = 20
@@ -36,7 +44,7 @@ class Labelled:
 def find_target(table: Table, options: Options) -> tuple[Target, Floats]:
     """The target, and its value in each row."""
     name = table.find(options.target)
-    markers = [markers for other, markers in options.missing.items() if table.find(other) == name]
+    markers = [markers for other, markers in options.markers.items() if table.find(other) == name]
     missing = markers[0] if markers else ()
     target, truth = infer_target(
         table,
@@ -102,7 +110,7 @@ def check_enough(labelled: Labelled, target: Target, options: Options) -> None:
 
 def unused_reasons(typed: Typed) -> dict[str, str]:
     """Why each unused column is so."""
-    return {c.name: c.reason or "" for c in typed.columns if c.kind == "unused"}
+    return {column.name: column.reason for column in typed.schema.unused}
 
 
 def type_columns(table: Table, target: Target, unused: dict[str, str], options: Options) -> Typed:
@@ -110,22 +118,22 @@ def type_columns(table: Table, target: Target, unused: dict[str, str], options: 
     typed = infer_columns(
         table,
         exclude=[target.name],
-        ignore=[*options.ignore, *unused],
-        kinds=options.kind,
-        missing=options.missing,
+        ignore=[*options.ignored, *unused],
+        kinds=options.kind or {},
+        missing=options.markers,
         keep_all=options.as_estimator,
     )
     columns = tuple(
-        replace(c, reason=unused[c.name]) if c.name in unused else c for c in typed.columns
+        replace(c, reason=unused[c.name]) if c.name in unused else c for c in typed.schema.columns
     )
-    check_columns(table, columns)
-    return replace(typed, columns=columns)
+    check_columns(table, schema := Schema(columns))
+    return replace(typed, schema=schema)
 
 
-def check_columns(table: Table, columns: tuple[Column, ...]) -> None:
+def check_columns(table: Table, schema: Schema) -> None:
     """Refuse a table of which no column is used."""
-    if all(column.kind == "unused" for column in columns):
-        why = "".join(f" {column.name!r}: {column.reason}." for column in columns[:5])
+    if not schema.used:
+        why = "".join(f" {column.name!r}: {column.reason}." for column in schema.unused[:5])
         raise TableError(
             f"{table.name} has no column to learn from, besides the target.{why} "
             "Add columns, or use one anyway with --kind COLUMN=number or --kind COLUMN=category."

@@ -1,26 +1,56 @@
-"""What a user can ask of training."""
+"""What a user can ask of training: the one list of options, with their defaults and checks."""
 
+import math
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import ClassVar, Literal, get_args
 
 from neurotab.base.errors import OptionError, suggest
+from neurotab.base.files import PathLike
+from neurotab.base.threads import Progress, silent
 from neurotab.engine.job import Device
+from neurotab.network.library import load_recipe
 from neurotab.network.recipe import Recipe
-from neurotab.table import Data, Kind, Task
+from neurotab.table import Data, Task
+from neurotab.table.infer import as_markers
+from neurotab.training.cluster import ClusterLike
 
 Effort = Literal["fast", "normal", "best"]
+
+_USUAL_MINUTES = 2.0
+_MOST_MINUTES, _MOST_TRIALS = 100_000, 100_000
+# Each option that Python could be given in another type: those that it may have, and in words.
+_TYPES = (
+    ("target", str, 'the name of a column, such as "Exited"'),
+    ("kind", Mapping | None, 'a dict, such as {"Postcode": "category"}'),
+    ("missing", Mapping | None, 'a dict, such as {"Glucose": 0}'),
+    ("recipe", Recipe | str | os.PathLike | None, "a Recipe, a name or a path"),
+    ("group", str | None, "the name of a column"),
+    ("time", str | None, "the name of a column"),
+    ("weight", str | None, "the name of a column"),
+)
+_CONFLICTS = (
+    ("test", "test-size", "each chooses the test rows"),
+    ("test", "time", "each chooses the test rows"),
+    ("recipe", "effort", "a recipe sets its own layers and epochs"),
+    ("recipe", "compact", "a recipe is one network already"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """`train`'s options, checked. `neurotab.train` documents each."""
+    """The options of `neurotab.train`, which documents each."""
+
+    # An estimator uses every column and row that it is given, and leaves judging to its caller.
+    as_estimator: ClassVar[bool] = False
 
     target: str
-    ignore: Sequence[str] = ()
-    kind: Mapping[str, Kind] = field(default_factory=dict)
-    missing: Mapping[str, Sequence[str | float]] = field(default_factory=dict)
+    ignore: str | Sequence[str] = ()
+    kind: Mapping[str, str] | None = None
+    missing: Mapping[str, str | float | Sequence[str | float]] | None = None
     task: Task | None = None
     positive: str | float | None = None
     test: Data | None = None
@@ -30,15 +60,21 @@ class Options:
     weight: str | None = None
     seed: int = 0
     effort: Effort = "normal"
-    recipe: Recipe | None = None
+    recipe: Recipe | PathLike | None = None
     compact: bool = False
     device: Device = "auto"
+    cluster: ClusterLike = None
+    report: PathLike | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
-    # An estimator uses every column and row that it is given, and leaves judging to its caller.
-    as_estimator: bool = False
+    progress: Progress = silent
 
     def __post_init__(self) -> None:
+        for name, expected, example in _TYPES:
+            if not isinstance(value := getattr(self, name), expected):
+                raise OptionError(
+                    f"{name} takes {example}, not a value of type {type(value).__name__}."
+                )
         for name, choices in (("effort", get_args(Effort)), ("device", get_args(Device))):
             if (value := getattr(self, name)) not in choices:
                 raise OptionError(f"--{name} cannot be {value!r}. {suggest(str(value), choices)}")
@@ -55,7 +91,7 @@ class Options:
             "test": self.test is not None,
             "test-size": share is not None,
             "time": self.time is not None,
-            "recipe": self.recipe is not None,
+            "recipe": self.network is not None,
             "effort": self.effort != "normal",
             "compact": self.compact,
         }
@@ -63,10 +99,72 @@ class Options:
             if given[first] and given[second]:
                 raise OptionError(f"Give --{first} or --{second}, not both: {reason}.")
 
+    @property
+    def files(self) -> tuple[object, ...]:
+        """The options that may name a file, which no output may replace."""
+        return self.test, self.recipe
 
-_CONFLICTS = (
-    ("test", "test-size", "each chooses the test rows"),
-    ("test", "time", "each chooses the test rows"),
-    ("recipe", "effort", "a recipe sets its own layers and epochs"),
-    ("recipe", "compact", "a recipe is one network already"),
-)
+    @cached_property
+    def ignored(self) -> tuple[str, ...]:
+        """`ignore`, whether one column was given or several."""
+        return (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore)
+
+    @cached_property
+    def markers(self) -> dict[str, tuple[str, ...]]:
+        """`missing`, as text."""
+        return {name: as_markers(cells) for name, cells in (self.missing or {}).items()}
+
+    @cached_property
+    def network(self) -> Recipe | None:
+        """The one network to train in place of the default model."""
+        return None if self.recipe is None else load_recipe(self.recipe)
+
+
+class EstimatorOptions(Options):
+    """The same options, from a scikit-learn estimator."""
+
+    as_estimator = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuneOptions(Options):
+    """The options of `neurotab.tune`. The search ends at whichever limit comes first."""
+
+    minutes: float | None = None
+    trials: int | None = None
+    journal: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.journal, str | os.PathLike | None):
+            given = type(self.journal).__name__
+            raise OptionError(f"journal takes the path of a folder, not {given}.")
+        for name, kind, most, wanted in (
+            ("minutes", Real, _MOST_MINUTES, "a number above 0"),
+            ("trials", Integral, _MOST_TRIALS, "a whole number from 1"),
+        ):
+            value = getattr(self, name)
+            is_number = isinstance(value, kind) and not isinstance(value, bool)
+            if value is not None and not (is_number and 0 < value <= most):
+                raise OptionError(f"--{name} cannot be {value!r}. Give {wanted}, up to {most:,}.")
+
+    @property
+    def files(self) -> tuple[object, ...]:
+        return *super().files, self.journal
+
+    @cached_property
+    def network(self) -> None:
+        """Here a recipe is only a starting point. It changes neither the split nor the default."""
+        return None
+
+    @cached_property
+    def start(self) -> Recipe | None:
+        """One more design for the search to start from."""
+        return None if self.recipe is None else load_recipe(self.recipe)
+
+    @property
+    def seconds(self) -> float:
+        """For the whole command. A number of trials alone sets no limit on time."""
+        if self.minutes is None and self.trials is not None:
+            return math.inf
+        return 60 * float(self.minutes or _USUAL_MINUTES)

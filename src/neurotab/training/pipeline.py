@@ -7,27 +7,35 @@ from importlib.metadata import version
 
 import numpy as np
 
-from neurotab.analysis.held_out import HeldOut
+from neurotab.analysis.checks.findings import gravest_first
+from neurotab.analysis.checks.overlap import OverlapCounter, check_test_rows, make_sketch
+from neurotab.analysis.checks.plausibility import check_scores
+from neurotab.analysis.cutoff import make_tradeoff
+from neurotab.analysis.drift import fit_distributions
+from neurotab.analysis.explain.drivers import drivers_in_training
+from neurotab.analysis.explain.reasons import make_background
+from neurotab.analysis.ranges import fit_error_model
 from neurotab.base.arrays import Floats
 from neurotab.engine.loop import find_device
-from neurotab.features.rows import Rows
+from neurotab.features.rows import Rows, blocks
 from neurotab.metrics import evaluate
-from neurotab.model.predictor import Predictor
+from neurotab.metrics.curves import make_curves
 from neurotab.model.trained import Provenance, TrainedModel
+from neurotab.predictor.blend import temper
+from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.table import Data, Target
-from neurotab.training.blend import temper
-from neurotab.training.compact import distil
 from neurotab.training.dataset import Dataset, open_dataset
+from neurotab.training.distil import distil
 from neurotab.training.effort import plan
-from neurotab.training.ensemble import fit_ensemble
-from neurotab.training.grouping import Sample
-from neurotab.training.keeping import keep_summaries
+from neurotab.training.fit import fit_ensemble, fit_single
 from neurotab.training.options import Options
-from neurotab.training.single import fit_single
+from neurotab.training.splits import Sample
 from neurotab.training.workers import Workers
 
 # Gives a model, and its honest predictions of training rows where it has any.
 Fit = Callable[[Dataset], tuple[Predictor, HeldOut | None]]
+
+_HASHED_CELLS = 4_000_000
 
 
 def train_model(data: Data, options: Options, workers: Workers) -> TrainedModel:
@@ -37,12 +45,12 @@ def train_model(data: Data, options: Options, workers: Workers) -> TrainedModel:
         find_device(workers.device)
 
     def fit(dataset: Dataset) -> tuple[Predictor, HeldOut | None]:
-        if options.recipe:
-            return fit_single(dataset, options.recipe, options.seed, workers), None
+        if recipe := options.network:
+            return fit_single(dataset, recipe, options.seed, workers), None
         fitted = fit_ensemble(dataset, plan(options.effort, dataset), options.seed, workers)
         return distil(dataset, *fitted, options.seed, workers) if options.compact else fitted
 
-    design = f"recipe {options.recipe.name}" if options.recipe else f"effort {options.effort}"
+    design = f"recipe {options.network.name}" if options.network else f"effort {options.effort}"
     with open_dataset(data, options, workers.progress) as dataset:
         return build_model(dataset, fit, options, design + ", compact" * options.compact, started)
 
@@ -95,7 +103,7 @@ def build_model(
         versions={name: version(name) for name in ("neurotab", "jax", "numpy")},
     )
     model = TrainedModel(
-        columns=dataset.columns,
+        schema=dataset.schema,
         target=dataset.target,
         predictor=predictor,
         evaluation=evaluation,
@@ -104,7 +112,7 @@ def build_model(
         findings=dataset.findings,
     )
     if not options.as_estimator:
-        model = keep_summaries(model, dataset, held_out, scored)
+        model = _with_analyses(model, dataset, held_out, scored)
     seconds = {"fit": fit_seconds, "total": time.perf_counter() - started}
     return replace(model, provenance=replace(provenance, seconds=seconds))
 
@@ -125,3 +133,44 @@ def _prior(target: Target, rows: Rows) -> Floats:
     if target.task == "regression":
         return np.array([np.sum(rows.truth * shares)])
     return np.bincount(rows.truth.astype(np.intp), shares, len(target.classes)).astype(float)
+
+
+def _with_analyses(
+    model: TrainedModel, dataset: Dataset, held_out: HeldOut, scored: HeldOut
+) -> TrainedModel:
+    """Give a model what later questions need, while the rows are still at hand.
+
+    Decisions rest on `held_out`. `scored` gave the evaluation, and may be the test rows.
+    """
+    schema, target, sample = model.schema, model.target, dataset.sample.rows
+    source = dataset.source
+    parts = (
+        [source]
+        if isinstance(source, Rows)
+        else blocks(source, _HASHED_CELLS // len(schema.variables))
+    )
+    sketch = make_sketch(parts, has_copies=dataset.has_copies)
+    overlap = OverlapCounter(sketch)
+    if dataset.test:
+        overlap.add(dataset.test.rows.values, dataset.test.rows.truth)
+    drivers = drivers_in_training(schema, target, held_out, len(source))
+    findings = (
+        *model.findings,
+        *check_test_rows(overlap.result()),
+        *check_scores(target, model.evaluation, drivers, model.findings),
+    )
+    rows, tradeoff = held_out.rows, None
+    if (positive := target.positive_index) is not None:
+        score = held_out.predicted[:, positive]
+        tradeoff = make_tradeoff(rows.truth == positive, score, rows.weights, held_out.source)
+    return replace(
+        model,
+        findings=gravest_first(findings, schema),
+        drivers=drivers,
+        curves=make_curves(target, scored.rows.truth, scored.predicted, scored.rows.weights),
+        background=make_background(model.predictor, sample.values, np.array(model.prior)),
+        tradeoff=tradeoff,
+        error_model=fit_error_model(held_out, schema) if target.task == "regression" else None,
+        distributions=fit_distributions(schema, sample.values),
+        sketch=sketch,
+    )

@@ -1,21 +1,33 @@
-"""Running the engine's jobs side by side."""
+"""Running the engine's jobs side by side, to their end or until a deadline."""
 
 import sys
 import threading
-from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, ThreadPoolExecutor, wait
-from contextlib import suppress
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
-from neurotab.base.cores import core_count, single_threaded_blas
 from neurotab.base.errors import TrainingError
-from neurotab.base.progress import Progress, silent
+from neurotab.base.threads import Progress, core_count, silent, single_threaded_blas
 from neurotab.engine.job import Device, Job, Result
 from neurotab.engine.loop import run_job
 from neurotab.network.start import count_values
 
 _SECONDS_BETWEEN_NOTES = 0.1
+
+_Outcome = TypeVar("_Outcome")
+# Each of these threads only waits for a job on another machine.
+_THREADS_FOR_A_CLUSTER = 64
 
 
 @dataclass(frozen=True)
@@ -83,3 +95,42 @@ def _cost(job: Job) -> float:
     parameters, _ = count_values(recipe, encoder.width, encoder.embeddable, job.head.outputs)
     members = sum(len(run.held_out) for run in job.runs)
     return parameters * members * recipe.training.epochs * len(job.source)
+
+
+@dataclass(frozen=True)
+class TimedWorkers:
+    """Workers whose jobs give up at a deadline."""
+
+    threads: ThreadPoolExecutor
+    workers: Workers
+
+    def start(self, task: Callable[[Workers], _Outcome]) -> Future[_Outcome | None]:
+        """Queue `task`. Its outcome is None if the time ran out."""
+
+        def attempt() -> _Outcome | None:
+            try:
+                return task(self.workers)
+            except CancelledError:
+                return None
+
+        return self.threads.submit(attempt)
+
+
+@contextmanager
+def working_until(
+    deadline: float, workers: Workers, tick: Callable[[], None]
+) -> Iterator[TimedWorkers]:
+    """`deadline` is a `perf_counter` time. Leaving the block stops whatever still runs."""
+    leaving = threading.Event()
+
+    def check(_stage: str, share: float) -> None:
+        tick()
+        if share < 1 and (leaving.is_set() or time.perf_counter() > deadline):
+            raise CancelledError
+
+    count = core_count() + 1 if workers.executor is None else _THREADS_FOR_A_CLUSTER
+    with ThreadPoolExecutor(count) as threads:
+        try:
+            yield TimedWorkers(threads, replace(workers, progress=check))
+        finally:
+            leaving.set()

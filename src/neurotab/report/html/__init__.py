@@ -7,18 +7,18 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from neurotab.model.drivers import ASSOCIATION_NOTE, Drivers
+from neurotab.analysis.explain.drivers import ASSOCIATION_NOTE, Drivers
+from neurotab.base.words import abridged, count, harmless, short
+from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
-from neurotab.report import words
-from neurotab.report.assessment import Assessment, ShownEvaluation, segment_rows
+from neurotab.report import wording
 from neurotab.report.html import figures, grids, network
-from neurotab.report.text import harmless, listed, short
-from neurotab.table.table import count
+from neurotab.report.wording import segment_rows
 
 
 def report_page(
     model: TrainedModel,
-    scored: ShownEvaluation | None = None,
+    scored: Assessment | None = None,
     drivers: Drivers | None = None,
     notes: Sequence[str] = (),
 ) -> str:
@@ -31,22 +31,18 @@ def model_fragment(model: TrainedModel) -> str:
     return _render("model.html", _of_model(model, None, None, ()))
 
 
-def evaluation_fragment(scored: ShownEvaluation) -> str:
+def evaluation_fragment(scored: Assessment) -> str:
     """Only the scores and their curves, to stand inside another page."""
     return _render("evaluation.html", _of_scores(scored))
 
 
-def _of_scores(scored: ShownEvaluation) -> dict[str, Any]:
-    target, cautions, segments = scored.target, [], None
-    if isinstance(scored, Assessment):
-        segments = scored.segments
-        if scored.caution:
-            cautions.append(scored.caution)
+def _of_scores(scored: Assessment) -> dict[str, Any]:
+    target, segments, caution = scored.target, scored.segments, wording.caution(scored)
     return {
         "target": target,
         "scored": scored,
-        "cautions": cautions,
-        "headline": words.score_lines(scored, target, every=False)[:4],
+        "cautions": [caution] if caution else [],
+        "headline": wording.score_lines(scored, target, every=False)[:4],
         "score_charts": figures.score_charts(scored.curves, target) if scored.curves else [],
         "confusion": scored.confusion and grids.confusion_view(scored.confusion),
         "segments": segments,
@@ -56,18 +52,18 @@ def _of_scores(scored: ShownEvaluation) -> dict[str, Any]:
 
 def _of_model(
     model: TrainedModel,
-    scored: ShownEvaluation | None,
+    scored: Assessment | None,
     drivers: Drivers | None,
     notes: Sequence[str],
 ) -> dict[str, Any]:
-    scores, drivers = _of_scores(scored or ShownEvaluation.of(model)), drivers or model.drivers
+    scores, drivers = _of_scores(scored or Assessment.of(model)), drivers or model.drivers
     parts = sorted(model.predictor.parts, key=lambda part: -part.share)
     grave = [finding.message for finding in model.findings if finding.is_grave]
     return scores | {
         "model": model,
         "cautions": [*grave, *scores["cautions"]],
         "remarks": [f.message for f in model.findings if not f.is_grave],
-        "notes": [*notes, *words.moved_cutoff_notes(model.cutoff, scores["scored"])],
+        "notes": [*notes, *wording.moved_cutoff_notes(model.cutoff, scores["scored"])],
         "drivers": drivers,
         "clear": [each for each in drivers.importances if each.is_clear] if drivers else [],
         "effects": figures.effect_views(drivers.effects, model.target) if drivers else [],
@@ -96,6 +92,6 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(words=words, count=count, ASSOCIATION_NOTE=ASSOCIATION_NOTE)
-    templates.filters.update(short=short, listed=listed, percent=words.percent)
+    templates.globals.update(wording=wording, count=count, ASSOCIATION_NOTE=ASSOCIATION_NOTE)
+    templates.filters.update(short=short, abridged=abridged, percent=wording.percent)
     return templates

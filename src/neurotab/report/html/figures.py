@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from neurotab.analysis.explain.effects import Effect
 from neurotab.metrics import Curve, Reliability
-from neurotab.model.curves import Bands, Curves, Histogram
-from neurotab.model.drivers import Effect
+from neurotab.metrics.curves import Bands, Curves, Histogram
 from neurotab.network.pack import History
 from neurotab.report.html.charts import Axis, Chart, Series, axis
 from neurotab.report.html.grids import Cell, Grid
-from neurotab.report.words import SHORT_NAMES, amount, label, percent
+from neurotab.report.wording import SHORT_NAMES, amount, label, percent
 from neurotab.table import Target
 
 _COLOURS = 8  # as many as the style sheet has

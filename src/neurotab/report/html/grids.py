@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from neurotab.metrics import Confusion
-from neurotab.report.scores import cell_count, commonest_mistakes
-from neurotab.report.words import percent
+from neurotab.report.wording import cell_count, commonest_mistakes, percent
 
 _MOST_CLASSES = 12
 _LISTED = 10

@@ -7,17 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from neurotab.analysis.held_out import HeldOut
 from neurotab.base.arrays import Bools
 from neurotab.engine.job import Result
-from neurotab.features.target_encoding import CrossEncoder
-from neurotab.model.predictor import Predictor
+from neurotab.features.encoder import CrossEncoder
 from neurotab.network.recipe import Recipe
+from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.training.dataset import Dataset
-from neurotab.training.ensemble import blend_results
-from neurotab.training.tuning.deadline import working_until
+from neurotab.training.fit import blend_results
 from neurotab.training.tuning.trials import Bench, Trial, loss_of
-from neurotab.training.workers import Workers
+from neurotab.training.workers import Workers, working_until
 
 Trained = tuple[CrossEncoder, Result]
 
@@ -64,7 +62,9 @@ def train_finalists(
     deadline: float = math.inf,
 ) -> list[Trained]:
     """As many as finish in time. New seeds and folds take away the luck that got them chosen."""
-    bench = Bench(dataset, {repr(r.pack.recipe.inputs): encoder for encoder, r in default})
+    bench = Bench(dataset)
+    for encoder, result in default:
+        bench.builder.adopt(result.pack.recipe, encoder)
     done: list[None] = []
 
     def train(place: int, workers: Workers) -> Trained:

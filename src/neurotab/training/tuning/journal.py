@@ -21,7 +21,7 @@ from neurotab.training.tuning.trials import Trial
 
 def fingerprint(whole: Dataset, searched: Dataset, space: Space, seed: int) -> str:
     """Differs if anything does that a trial's result depends on."""
-    facts = (version("neurotab"), whole.columns, whole.target, space, space.distributions, seed)
+    facts = (version("neurotab"), whole.schema, whole.target, space, space.distributions, seed)
     digest = hashlib.sha256(repr((*facts, len(whole.source))).encode(errors="backslashreplace"))
     for rows in (whole.sample.rows, searched.sample.rows):
         for array in (rows.values, rows.truth, rows.weights, rows.folds):

@@ -8,12 +8,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 
-from neurotab.training.tuning.deadline import working_until
 from neurotab.training.tuning.journal import Journal
 from neurotab.training.tuning.proposals import Proposer
 from neurotab.training.tuning.space import Space
 from neurotab.training.tuning.trials import PACK_SIZE, Bench, Trial, try_pack, try_starts
-from neurotab.training.workers import Workers
+from neurotab.training.workers import Workers, working_until
 
 _FEWEST_AT_ONCE = 6
 

@@ -2,22 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from neurotab.analysis.leaderboard import State
 from neurotab.base.arrays import Bools, Floats
 from neurotab.engine.job import Job, Result, Run
-from neurotab.features.fitting import fit_encoder
 from neurotab.features.rows import Rows
-from neurotab.features.target_encoding import CrossEncoder
-from neurotab.model.predictor import unscale
-from neurotab.network.head import Head
 from neurotab.network.recipe import Recipe
 from neurotab.network.start import count_values
+from neurotab.predictor.predictor import unscale
 from neurotab.training.dataset import FOLDS, Dataset
+from neurotab.training.fit import JobBuilder
+from neurotab.training.tuning.leaderboard import State
 from neurotab.training.tuning.space import Choices, Space
 from neurotab.training.workers import Workers
 
@@ -47,7 +45,6 @@ class Bench:
     """A table that is ready for any number of jobs."""
 
     dataset: Dataset
-    encoders: dict[str, CrossEncoder] = field(default_factory=dict)  # by `repr(recipe.inputs)`
 
     @cached_property
     def folds(self) -> tuple[int, ...]:
@@ -61,31 +58,21 @@ class Bench:
         wanted = max(_KEPT_CELLS // (classes or 1), 2000)
         return self.dataset.sample.rows.thin(wanted, by_class=classes > 0)
 
-    def encoder(self, recipe: Recipe) -> CrossEncoder:
-        """Fitted once for all recipes that prepare their inputs alike."""
-        dataset, key = self.dataset, repr(recipe.inputs)
-        if key not in self.encoders:
-            fitted = fit_encoder(dataset.source, dataset.columns, dataset.target, recipe.inputs)
-            self.encoders.setdefault(key, fitted)
-        return self.encoders[key]
+    @cached_property
+    def builder(self) -> JobBuilder:
+        """It keeps the encoders from one job to the next."""
+        return JobBuilder.of(self.dataset)
 
     def job(
         self, recipes: Sequence[Recipe], folds: tuple[int, ...], seed: int, workers: Workers
     ) -> Job:
         """Recipes of one shape, side by side."""
-        rows = self.dataset.sample.rows
-        return Job(
-            runs=tuple(Run(recipe=recipe, held_out=folds, seed=seed) for recipe in recipes),
-            source=self.dataset.source,
-            scored=rows,
-            encoder=self.encoder(recipes[0]),
-            head=Head.fit(self.dataset.target, rows.truth, recipes[0].training.loss),
-            device=workers.device,
-        )
+        runs = [Run(recipe=recipe, held_out=folds, seed=seed) for recipe in recipes]
+        return self.builder.job(runs, workers.device)
 
     def work(self, recipe: Recipe) -> float:
         """Roughly in proportion to the time that `recipe` takes."""
-        encoder, training = self.encoder(recipe).encoder, recipe.training
+        encoder, training = self.builder.encoder(recipe).encoder, recipe.training
         outputs = len(self.dataset.target.classes) or 1
         parameters, _ = count_values(recipe, encoder.width, encoder.embeddable, outputs)
         batch = training.batch_size if isinstance(training.batch_size, int) else 128

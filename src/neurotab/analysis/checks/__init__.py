@@ -1,0 +1,1 @@
+"""The checks on every training run. Each finding names its columns and its fix."""

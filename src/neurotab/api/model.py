@@ -1,0 +1,489 @@
+"""`neurotab.Model`: a trained model and its verbs. A view is imported only when it is asked for."""
+
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from numbers import Real
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast, overload
+
+import polars as pl
+
+from neurotab.analysis.checks.findings import Finding
+from neurotab.analysis.cutoff import Threshold, choose_threshold
+from neurotab.analysis.drift import Drift
+from neurotab.analysis.explain.drivers import Drivers
+from neurotab.analysis.explain.reasons import Contributions
+from neurotab.base.errors import OptionError, require_extra, warn
+from neurotab.base.files import PathLike, check_output
+from neurotab.base.threads import CallsInOrder, Progress, silent
+from neurotab.model.evaluate import (
+    Assessment,
+    drift_batches,
+    evaluate_batches,
+    explain_batches,
+    needed_to_evaluate,
+)
+from neurotab.model.file import load_model, save_model
+from neurotab.model.score import Request, Scorer, Surprises, repeatably
+from neurotab.model.trained import TrainedModel, require_kept
+from neurotab.network.pack import History
+from neurotab.report.save import check_report, write_report
+from neurotab.table import (
+    BadCells,
+    Data,
+    Record,
+    Records,
+    Table,
+    Upload,
+    check_format,
+    like_input,
+    read_batches,
+    read_table,
+    write_batches,
+)
+from neurotab.table.io.frames import PandasFrame, is_pandas
+from neurotab.training.cluster import Cluster, ClusterLike, connect
+
+if TYPE_CHECKING:
+    from neurotab.report.terminal.page import Text
+
+_Pandas = TypeVar("_Pandas", bound=PandasFrame)
+_ROWS_EXPLAINED_AT_ONCE = 500
+
+
+class _PredictOptions(TypedDict, total=False):
+    explain: int
+    top: int | None
+    value: str | None
+    interval: float | None
+    scores_only: bool
+    bad_cells: BadCells
+    cluster: ClusterLike
+    encoding: str
+    sheet: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores(Assessment):
+    """An assessment that draws itself in a notebook."""
+
+    def _repr_html_(self) -> str:
+        from neurotab.report.html import evaluation_fragment
+
+        return evaluation_fragment(self)
+
+
+class Model:
+    """A trained model. Get one from `neurotab.train` or `neurotab.load`.
+
+    Printing it gives the summary that the command `train` prints. No method changes it, and
+    several threads may use it at once. `trained` is all that it holds, as plain data.
+    """
+
+    def __init__(self, trained: TrainedModel) -> None:
+        self.trained = trained
+
+    def __repr__(self) -> str:
+        from neurotab.report.terminal.page import Page
+        from neurotab.report.terminal.summary import show_summary
+
+        show_summary(page := Page(), self.trained)
+        return str(page.text())
+
+    def _repr_html_(self) -> str:
+        from neurotab.report.html import model_fragment
+
+        return model_fragment(self.trained)
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[TrainedModel]]:
+        return type(self), (self.trained,)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.trained)
+
+    @property
+    def evaluation(self) -> Scores:
+        """The scores that training measured, on rows that the model did not train on."""
+        return Scores.of(self.trained)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What training's checks found, such as a column that gives the target away."""
+        return self.trained.findings
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        """How long training took: `fit`, and the `total` with reading and checks."""
+        return dict(self.trained.provenance.seconds)
+
+    @property
+    def history(self) -> History:
+        """Loss and metrics as training went on, for the recipe with the most say."""
+        return max(self.trained.predictor.parts, key=lambda part: part.share).pack.history
+
+    @overload
+    def predict(
+        self,
+        data: PathLike | Upload | pl.DataFrame | pl.LazyFrame,
+        **options: Unpack[_PredictOptions],
+    ) -> pl.DataFrame: ...
+    @overload
+    def predict(self, data: Record, **options: Unpack[_PredictOptions]) -> dict[str, Any]: ...
+    @overload
+    def predict(
+        self,
+        data: list[Record] | list[dict[str, Any]] | tuple[Record, ...],
+        **options: Unpack[_PredictOptions],
+    ) -> list[dict[str, Any]]: ...
+    @overload
+    def predict(self, data: _Pandas, **options: Unpack[_PredictOptions]) -> _Pandas: ...
+    def predict(
+        self,
+        data: Data,
+        *,
+        explain: int = 0,
+        top: int | None = None,
+        value: str | None = None,
+        interval: float | None = None,
+        scores_only: bool = False,
+        bad_cells: BadCells = "stop",
+        cluster: ClusterLike = None,
+        encoding: str = "utf-8",
+        sheet: str | None = None,
+    ) -> object:
+        """Score rows, whose columns are found by name.
+
+        Args:
+            data: One row as a dict, a list of dicts, a pandas or Polars frame, or a path.
+            explain: Add this many of each row's strongest reasons, as `reason_1`, `reason_2`...
+            top: Keep this many rows, highest first: by the probability of the positive class, or
+                by the predicted number.
+            value: A column of amounts. Adds `value_at_risk`, the amount times the probability of
+                the positive class, which `top` then ranks by.
+            interval: For a predicted number, add `lower` and `upper`, between which the truth
+                falls for this share of rows.
+            scores_only: Leave out the input's columns.
+            bad_cells: At a cell that cannot be read, `stop`, or take it as `missing`.
+            cluster: Score on Dask: a scheduler's address, or a `distributed.Client`.
+            encoding: Of a text file.
+            sheet: Of a workbook.
+
+        Returns:
+            Each row with `prediction` and one `probability_<class>` for each class. A dict gives
+            a dict, a list a list, pandas gives pandas with its index, and the rest a Polars frame.
+
+        Warns:
+            DataWarning: Some cells hold a new category or a number far from training's, or are
+                blank where training's never were.
+        """
+        asked = Request(
+            explain=explain,
+            interval=interval,
+            top=top,
+            value=value,
+            scores_only=scores_only,
+            bad_cells=bad_cells,
+        )
+        scorer, surprises = self._scorer, Surprises()
+        result: object
+        is_one = type(data) is dict or isinstance(data, Mapping)
+        if is_one or isinstance(data, list | tuple):
+            batches = [Records(cast(Sequence[Record], [data] if is_one else data))]
+            if cluster is None:
+                (scored,) = scorer.score(batches, asked, surprises)
+            else:
+                with connect(cluster) as executor:
+                    (scored,) = scorer.score(batches, asked, surprises, _in_order(executor))
+            records = scorer.as_records(scored, asked)
+            result = records[0] if is_one else records
+        else:
+            with connect(cluster) as executor:
+                tables = read_batches(
+                    data, encoding=encoding, sheet=sheet, needed=self._needed(value)
+                )
+                frames = []
+                for each in scorer.score(tables, asked, surprises, _in_order(executor)):
+                    frames.append(scorer.as_frame(each, asked))
+            # A pandas frame comes in one batch, whose rows `top` may have chosen and ordered.
+            if top is not None and is_pandas(data):
+                data = cast(PandasFrame, data).iloc[each.rows.source_rows]
+            result = like_input(data, pl.concat(frames))
+        warn(surprises.notes)
+        return result
+
+    def write_predictions(
+        self,
+        data: Data | Table,
+        output: PathLike,
+        *,
+        explain: int = 0,
+        top: int | None = None,
+        value: str | None = None,
+        interval: float | None = None,
+        scores_only: bool = False,
+        bad_cells: BadCells = "stop",
+        cluster: ClusterLike = None,
+        encoding: str = "utf-8",
+        sheet: str | None = None,
+        progress: Progress = silent,
+    ) -> int:
+        """Score rows as `predict` does, straight into a file, and return how many were written.
+
+        Memory does not grow with a CSV or Parquet file. The extension of `output` chooses its
+        format, and `-` is CSV on standard output.
+        """
+        asked = Request(
+            explain=explain,
+            interval=interval,
+            top=top,
+            value=value,
+            scores_only=scores_only,
+            bad_cells=bad_cells,
+        )
+        if output != "-":
+            check_output(output, data)
+            check_format(output)
+        scorer, surprises, written = self._scorer, Surprises(), []
+        scorer.check(asked)
+        tables = read_batches(data, encoding=encoding, sheet=sheet, needed=self._needed(value))
+        most_rows = _ROWS_EXPLAINED_AT_ONCE if explain and top is None else None
+        with connect(cluster) as executor:
+            tables = _watched(tables, "Scoring", progress, most_rows)
+            first = next(tables)
+            # Reasons that are worked out in one go must report their own progress.
+            is_all = first.progress == 1 and len(first) < _ROWS_EXPLAINED_AT_ONCE
+            of_reasons = progress if (top is not None or is_all) and executor is None else silent
+
+            def frames() -> Iterator[pl.DataFrame]:
+                every = chain([first], tables)
+                for each in scorer.score(every, asked, surprises, _in_order(executor), of_reasons):
+                    written.append(len(each.rows))
+                    yield scorer.as_frame(each, asked)
+
+            write_batches(frames(), output, like=first)
+        warn(surprises.notes)
+        return sum(written)
+
+    def _needed(self, value: str | None) -> list[str]:
+        return [*self.trained.schema.names, *([value] if value else [])]
+
+    def contributions(
+        self,
+        data: Data,
+        *,
+        bad_cells: BadCells = "stop",
+        encoding: str = "utf-8",
+        sheet: str | None = None,
+    ) -> Contributions:
+        """The Shapley values behind `predict(explain=...)`, for every row and column.
+
+        For each row, `base` plus its `contributions` is its `prediction`.
+        """
+        table = read_table(data, encoding=encoding, sheet=sheet, needed=self.trained.schema.names)
+        values = self._scorer.read(table, bad_cells, surprises := Surprises())
+        warn(surprises.notes)
+        return self.trained.contributions(values)
+
+    def evaluate(
+        self,
+        data: Data,
+        *,
+        by: str | None = None,
+        report: PathLike | None = None,
+        bad_cells: BadCells = "stop",
+        encoding: str = "utf-8",
+        sheet: str | None = None,
+        progress: Progress = silent,
+    ) -> Scores:
+        """Measure the model, at its cut-off, on rows whose target is known.
+
+        With `by`, the result's `segments` has the scores for each value, or band of values, of
+        that column. `report` is an HTML file to write. The other options are those of `predict`.
+
+        Warns:
+            DataWarning: The model trained on some of these rows, so the scores flatter it.
+        """
+        from neurotab.report.wording import caution
+
+        check_report(report, data)
+        needed, surprises = needed_to_evaluate(self.trained), Surprises()
+        batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed)
+        result = evaluate_batches(
+            self.trained,
+            _watched(batches, "Scoring", progress),
+            by=by,
+            bad_cells=bad_cells,
+            surprises=surprises,
+        )
+        write_report(report, self.trained, result, notes=surprises.notes)
+        warn(filter(None, [caution(result), *surprises.notes]))
+        return Scores(**vars(result))
+
+    def explain(
+        self,
+        data: Data | None = None,
+        *,
+        report: PathLike | None = None,
+        bad_cells: BadCells = "stop",
+        encoding: str = "utf-8",
+        sheet: str | None = None,
+        progress: Progress = silent,
+    ) -> Drivers:
+        """Rank the columns by the loss that shuffling each costs, with each one's effect.
+
+        Without `data`, which needs the target column, this is what training measured on held-out
+        rows. These are associations, not causes. `report` is an HTML file to write.
+        """
+        check_report(report, data)
+        needed, surprises = needed_to_evaluate(self.trained), Surprises()
+        if data is None:
+            drivers = require_kept(self.trained.drivers, "explaining without a table")
+        else:
+            batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed)
+            drivers = explain_batches(
+                self.trained,
+                _watched(batches, "Reading", progress),
+                bad_cells=bad_cells,
+                surprises=surprises,
+            )
+        write_report(report, self.trained, drivers=drivers, notes=surprises.notes)
+        warn(surprises.notes)
+        return drivers
+
+    def threshold(
+        self,
+        *,
+        miss_cost: float | None = None,
+        action_cost: float | None = None,
+        save_rate: float | None = None,
+        recall: float | None = None,
+        precision: float | None = None,
+    ) -> Threshold:
+        """Choose the probability from which to act. Pass its `cutoff` to `with_cutoff` to use it.
+
+        Args:
+            miss_cost: What one positive row costs, such as a lost customer.
+            action_cost: What acting on one row costs, such as a call.
+            save_rate: How often acting works; by default, always.
+            recall: In place of costs, the share of the positive rows to find.
+            precision: In place of costs, the share of the rows acted on that should be positive.
+        """
+        target = self.trained.target
+        if target.positive is None:
+            raise OptionError(
+                f"A cut-off needs a model of two classes, and this one's task is {target.task}."
+            )
+        return choose_threshold(
+            require_kept(self.trained.tradeoff, "choosing a cut-off"),
+            target.positive,
+            miss_cost=miss_cost,
+            action_cost=action_cost,
+            save_rate=save_rate,
+            recall=recall,
+            precision=precision,
+        )
+
+    def with_cutoff(self, cutoff: float) -> "Model":
+        """A copy that predicts the positive class from this probability up, in place of 0.5."""
+        if self.trained.target.positive is None:
+            raise OptionError("A cut-off needs a model of two classes.")
+        # Just over 1 is the cut-off that acts on no one.
+        if not (isinstance(cutoff, Real) and 0 <= cutoff < 1.001):
+            raise OptionError(f"The cut-off cannot be {cutoff!r}. Give a probability, such as 0.3.")
+        return Model(replace(self.trained, cutoff=float(cutoff)))
+
+    def drift(
+        self,
+        data: Data,
+        *,
+        bad_cells: BadCells = "stop",
+        encoding: str = "utf-8",
+        sheet: str | None = None,
+        progress: Progress = silent,
+    ) -> Drift:
+        """Compare rows with the training rows, column by column. See the result's `is_serious`."""
+        batches = read_batches(
+            data, encoding=encoding, sheet=sheet, needed=self.trained.schema.names
+        )
+        surprises = Surprises()
+        found = drift_batches(
+            self.trained,
+            _watched(batches, "Comparing", progress),
+            bad_cells=bad_cells,
+            surprises=surprises,
+        )
+        warn(surprises.notes)
+        return found
+
+    def describe(self) -> "Text":
+        """The columns, the layers with their parameter counts, the history and the scores."""
+        from neurotab.report.terminal.page import Page
+        from neurotab.report.terminal.summary import show_description
+
+        show_description(page := Page(), self.trained)
+        return page.text()
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `describe` says, as the lists and dicts that `describe --json` prints."""
+        from neurotab.report.facts import description_facts
+
+        return description_facts(self.trained)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file. If that fails, a file already at `path` stays whole."""
+        check_output(path)
+        save_model(self.trained, path)
+
+    def export(self, path: PathLike) -> None:
+        """Write the model as ONNX. This needs the `onnx` extra."""
+        require_extra("onnx", "Exporting a model")
+        check_output(path)
+        from neurotab.onnx import export
+
+        export(self.trained, path)
+
+    def serve(self, *, host: str = "127.0.0.1", port: int = 8000) -> None:
+        """Score rows over HTTP until interrupted. This needs the `serve` extra."""
+        require_extra("serve", "Serving a model")
+        from neurotab.serve import serve
+
+        serve(self.trained, host=host, port=port)
+
+
+def load(path: PathLike) -> Model:
+    """Open a saved model. Nothing in the file is executed, and JAX is not imported.
+
+    Raises:
+        ModelFileError: The file is missing, damaged, not a model, or from a newer neurotab.
+    """
+    return Model(load_model(path))
+
+
+def _in_order(cluster: Cluster | None) -> CallsInOrder:
+    return cluster.in_order if cluster else repeatably
+
+
+def _watched(
+    batches: Iterator[Table], stage: str, progress: Progress, most_rows: int | None = None
+) -> Iterator[Table]:
+    """Yield the batches, and report each as done when the next is asked for.
+
+    `most_rows` divides them further, for work so slow that a whole batch would stall the bar.
+    """
+    done = 0.0
+    for batch in batches:
+        if most_rows is None or len(batch) <= most_rows:
+            yield batch
+        else:
+            for start in range(0, len(batch), most_rows):
+                progress(stage, done + (batch.progress - done) * start / len(batch))
+                part = batch.take(slice(start, start + most_rows))
+                yield replace(part, notes=()) if start else part
+        progress(stage, done := batch.progress)
+        if done < 1:
+            # The command line collects garbage rarely, and a cycle may hold a whole batch.
+            gc.collect(1)
+    progress("Finishing", 1.0)

@@ -1,0 +1,169 @@
+"""The verbs that make a model: `train` and `tune`."""
+
+import inspect
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
+
+from neurotab.api.model import Model
+from neurotab.base.errors import OptionError, require_extra, suggest, warn
+from neurotab.base.files import PathLike, atomic_write, check_output
+from neurotab.model.trained import TrainedModel
+from neurotab.network.library import recipe_toml
+from neurotab.report.save import check_report, report_or_note
+from neurotab.report.terminal.page import Page
+from neurotab.report.terminal.tuning import show_leaderboard
+from neurotab.table import Data
+from neurotab.training.cluster import connect
+from neurotab.training.options import Options, TuneOptions
+from neurotab.training.tuning.leaderboard import Leaderboard
+
+if TYPE_CHECKING:
+    from neurotab.training.tuning.journal import Journal
+
+_Keywords = ParamSpec("_Keywords")
+_Options = TypeVar("_Options", bound=Options)
+_Model_co = TypeVar("_Model_co", bound=Model, covariant=True)
+
+
+class _Verb(Protocol[_Keywords, _Model_co]):
+    def __call__(
+        self, data: Data, *args: _Keywords.args, **kwargs: _Keywords.kwargs
+    ) -> _Model_co: ...
+
+
+def _verb(
+    options: Callable[_Keywords, _Options],
+) -> Callable[[Callable[[Data, _Options], _Model_co]], _Verb[_Keywords, _Model_co]]:
+    """Make a public verb, whose keywords are the fields of `options`, for type checkers too.
+
+    It checks them before any slow work, and afterwards writes the report and warns of findings.
+    """
+    keywords = inspect.signature(options).parameters
+
+    def decorate(verb: Callable[[Data, _Options], _Model_co]) -> _Verb[_Keywords, _Model_co]:
+        @wraps(verb)
+        def call(data: Data, *args: _Keywords.args, **given: _Keywords.kwargs) -> _Model_co:
+            for name in given.keys() - keywords.keys():
+                hint = suggest(name, keywords)
+                raise OptionError(f"{verb.__name__} has no option {name!r}. {hint}")
+            checked = options(*args, **given)
+            check_report(checked.report, data, *checked.files)
+            model = verb(data, checked)
+            findings = [finding.message for finding in model.findings]
+            warn([*findings, *report_or_note(checked.report, model.trained)])
+            return model
+
+        own = inspect.signature(verb)
+        signature = own.replace(parameters=[own.parameters["data"], *keywords.values()])
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+@_verb(Options)
+def train(data: Data, options: Options) -> Model:
+    """Learn to predict one column of a table from the others.
+
+    Args:
+        data: A path (CSV, Excel, Parquet or JSON), a pandas or Polars frame, or a list of dicts.
+        target: The column to predict.
+        ignore: Columns to leave out.
+        kind: What some columns hold, such as `{"Postcode": "category"}`. The kinds are `number`,
+            `category`, `date` and `unused`. Others are recognised from their cells.
+        missing: Values that stand for "not measured", such as `{"Glucose": 0}`.
+        task: `binary`, `multiclass` or `regression`. By default it follows from the target.
+        positive: Which of two classes is being looked for. By default it is 1, true or yes, or
+            else the rarer class.
+        test: A second table to score the model on. Training never sees it.
+        test_size: The share of the rows to keep out of training and score the model on. With
+            neither this nor `test`, each row is scored by the networks that did not train on it.
+        group: A column, such as a customer's id, whose rows stay on one side of every split.
+        time: A column of numbers or dates. The latest rows are scored from the earlier ones.
+        weight: A column that says how much each row counts, in training and in the scores.
+        seed: The same data, seed and machine give the same model.
+        effort: `fast`, `normal` or `best`.
+        recipe: One network of your design in place of the default: a `Recipe`, the name of a
+            shipped one, or a TOML file.
+        compact: Distil the default model into one small network, which scores faster.
+        device: `auto`, `cpu` or `gpu`.
+        cluster: Train on Dask: a scheduler's address, or a `distributed.Client`.
+        report: An HTML file to write. If that fails, you get a warning and still get the model.
+        encoding: Of a text file.
+        sheet: Of a workbook.
+        progress: Called with the stage and the share of it that is done, from any thread.
+
+    Raises:
+        NeurotabError: The table or an option is unusable. The message says what to change.
+
+    Warns:
+        DataWarning: The checks found something, such as a column that gives the target away.
+    """
+    # These import JAX, which takes about a second.
+    from neurotab.training.pipeline import train_model
+    from neurotab.training.workers import Workers
+
+    with connect(options.cluster) as executor:
+        workers = Workers(options.device, options.progress, executor)
+        return Model(train_model(data, options, workers))
+
+
+class TunedModel(Model):
+    """A `Model` with the `leaderboard` of the search that found it. `save` keeps only the model."""
+
+    def __init__(
+        self, trained: TrainedModel, leaderboard: Leaderboard, journal: "Journal | None" = None
+    ) -> None:
+        super().__init__(trained)
+        self.leaderboard, self._journal = leaderboard, journal
+
+    def __repr__(self) -> str:
+        show_leaderboard(page := Page(), self.leaderboard)
+        return f"{page.text()}\n\n{super().__repr__()}"
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.trained, self.leaderboard)
+
+    def save_recipe(self, path: PathLike) -> None:
+        """Write the leaderboard's best design as TOML, which `train` takes as its `recipe`."""
+        check_output(path)
+        with atomic_write(path) as stream:
+            stream.write(recipe_toml(self.leaderboard.winner).encode())
+
+    def remove_journal(self) -> None:
+        """Delete this search's files from its `journal` folder, once the model is safely saved."""
+        if self._journal is not None:
+            self._journal.remove()
+
+
+@_verb(TuneOptions)
+def tune(data: Data, options: TuneOptions) -> TunedModel:
+    """Search network designs, and blend the best with the default model. Needs the `tune` extra.
+
+    Args:
+        data: A path (CSV, Excel, Parquet or JSON), a pandas or Polars frame, or a list of dicts.
+        minutes: About how long the whole call may take: 2, unless `trials` is given.
+        trials: How many designs to try. With no `minutes`, a seed always gives the same model.
+        journal: A folder to keep finished trials in. A later call with the same table and
+            options goes on from them, whether this one was killed or came to its end.
+
+    The other options are those of `train`. A `recipe` is one more starting point.
+
+    Raises:
+        NeurotabError: The table or an option is unusable. The message says what to change.
+
+    Warns:
+        DataWarning: The checks found something, such as a column that gives the target away.
+    """
+    started = time.perf_counter()
+    require_extra("tune", "Searching network designs")
+    # These import JAX and Optuna, which takes over a second.
+    from neurotab.training.tuning.tune import tune_model
+    from neurotab.training.workers import Workers
+
+    with connect(options.cluster) as executor:
+        workers = Workers(options.device, options.progress, executor)
+        tuned = tune_model(data, options, workers, started)
+    return TunedModel(tuned.model, tuned.leaderboard, tuned.journal)

@@ -1,0 +1,91 @@
+"""The `neurotab` command.
+
+Start-up time matters here, so each command imports what it needs only when it runs.
+"""
+
+import gc
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+_COMMANDS_THAT_COMPILE = ("train", "tune", "demo")
+_FAULT = 70  # EX_SOFTWARE
+_CLOSED_PIPE = 141  # as a shell reports SIGPIPE
+
+
+def main() -> NoReturn:
+    """Run the command line as a process of its own, whose settings it is free to change."""
+    # Imports make a million objects and little garbage. Searching them takes a tenth of start-up.
+    gc.set_threshold(200_000)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    sys.unraisablehook = _stop_again
+    arguments = sys.argv[1:]
+    if arguments and arguments[0] in _COMMANDS_THAT_COMPILE:
+        from neurotab.cli.cache import keep_compiled_code
+
+        keep_compiled_code()
+    status = run(arguments)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    # Every file is closed by now. Taking JAX and Polars apart would only keep the user waiting.
+    os._exit(status)
+
+
+def _stop(number: int, _frame: object) -> NoReturn:
+    """Unwind the stack, so that a half-written file is removed."""
+    raise SystemExit(128 + number)
+
+
+def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+    """A signal that lands in a finaliser cannot unwind the stack from there, so send it again."""
+    if isinstance(lost.exc_value, SystemExit) and isinstance(lost.exc_value.code, int):
+        threading.Timer(0.2, signal.raise_signal, [lost.exc_value.code - 128]).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        return _run(arguments)
+    except SystemExit as stopped:
+        # Typer exits 1 on a closed pipe, which a caller would take for `drift`'s verdict.
+        if isinstance(stopped.__context__, BrokenPipeError):
+            return _CLOSED_PIPE
+        return int(stopped.code or 0)
+
+
+def _run(arguments: Sequence[str]) -> int:
+    from neurotab.base.errors import NeurotabError
+    from neurotab.cli.app import app
+    from neurotab.cli.console import tell
+
+    try:
+        app(list(arguments) or ["--help"], prog_name="neurotab")
+    except NeurotabError as error:
+        tell([f"Error: {error}"])
+        return 2
+    except MemoryError:
+        tell(["Error: this needs more memory than is free. Use fewer rows or columns."])
+        return 2
+    except Exception as error:
+        # Python would exit 1, which a scheduled job would take for `drift`'s verdict.
+        if os.environ.get("NEUROTAB_TRACEBACK"):
+            raise
+        tell(
+            [
+                f"Error: neurotab failed unexpectedly ({type(error).__name__}: {error}). Existing "
+                "files are unchanged. If the model file was edited, use the original. Otherwise, "
+                "report this with the details that setting NEUROTAB_TRACEBACK=1 prints."
+            ]
+        )
+        return _FAULT
+    return 0

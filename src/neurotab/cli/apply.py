@@ -1,0 +1,255 @@
+"""The commands that put a model to a table: `predict`, `evaluate`, `explain` and `drift`."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+import neurotab
+from neurotab.base.errors import OptionError
+from neurotab.base.words import count
+from neurotab.cli.arguments import (
+    AsJson,
+    BadCells,
+    Cluster,
+    DataPath,
+    Encoding,
+    ModelPath,
+    OptionalDataPath,
+    Report,
+    Sheet,
+    check_destination,
+    check_order,
+    count_option,
+    share_option,
+    split_pair,
+)
+from neurotab.cli.console import (
+    collecting_notes,
+    new_page,
+    print_json,
+    print_page,
+    save_report,
+    showing_progress,
+    tell,
+)
+
+if TYPE_CHECKING:
+    from neurotab.table import Table
+
+
+def predict(
+    model: ModelPath,
+    data: OptionalDataPath = None,
+    output: Annotated[
+        str,
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="A .csv, .xlsx, .parquet or .json file. By default, CSV on standard output.",
+            show_default=False,
+        ),
+    ] = "-",
+    cells: Annotated[
+        list[str] | None,
+        Option("--set", metavar="COL=VALUE", help="Score one row, with one --set for each column."),
+    ] = None,
+    explain: Annotated[int, count_option("Add each row's N strongest reasons.")] = 0,
+    top: Annotated[
+        int | None, count_option("Keep the N rows of highest risk or number, highest first.")
+    ] = None,
+    value: Annotated[
+        str | None,
+        Option(metavar="COL", help="Weigh each risk by this column, as value_at_risk."),
+    ] = None,
+    interval: Annotated[
+        float | None, share_option("Add a range that holds the true number this often.")
+    ] = None,
+    scores_only: Annotated[
+        bool, Option("--scores-only", help="Leave out the input's columns.")
+    ] = False,
+    bad_cells: BadCells = "stop",
+    cluster: Cluster = None,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+) -> None:
+    """Score new rows.
+
+    Every row comes back, in order, followed by its prediction and each class's probability.
+
+    \b
+    Examples:
+      neurotab predict churn.ntab new_customers.csv -o scored.csv
+      neurotab predict churn.ntab --set Age=40 --set Geography=France --set Balance=
+      neurotab predict churn.ntab customers.csv --top 500 --value Balance --explain 3
+      neurotab predict prices.ntab houses.csv --interval 0.9
+    """
+    if (data is None) == (not cells):
+        raise OptionError(
+            "Give a table or --set, not both. Each column takes a --set of its own."
+            if cells
+            else "Give a table to score (- reads standard input), or one row as --set COL=VALUE."
+        )
+    check_order(model, data)
+    if output != "-":
+        check_destination(output, model, data)
+    loaded = neurotab.load(model)
+    trained = loaded.trained
+    # A bar would tangle with rows on the same terminal.
+    is_hidden = output == "-" and sys.stdout.isatty()
+    with showing_progress("Scoring", hidden=is_hidden) as progress, collecting_notes() as notes:
+        written = loaded.write_predictions(
+            _one_row(cells or [], [c.name for c in trained.schema.columns])
+            if data is None
+            else data,
+            output,
+            explain=explain,
+            top=top,
+            value=value,
+            interval=interval,
+            scores_only=scores_only,
+            bad_cells=bad_cells,
+            cluster=cluster,
+            encoding=encoding,
+            sheet=sheet,
+            progress=progress,
+        )
+    tell(notes)
+    if explain and (background := trained.background):
+        from neurotab.report.wording import reasons_note
+
+        bases = trained.predictor.predict(background.values).mean(axis=0)
+        tell([reasons_note(trained.target, bases.tolist())])
+    if output != "-":
+        tell([f"Wrote {count(written, 'row')} to {output}."])
+
+
+def _one_row(pairs: Sequence[str], known: Sequence[str]) -> "Table":
+    from neurotab.table import read_table
+
+    row: dict[str, str | None] = {}
+    for pair in pairs:
+        name, value = split_pair("--set", pair, known)
+        if any(other.strip() in known for other in re.findall(",([^,=]+)=", value)):
+            raise OptionError(f"{pair!r} sets several columns. Each takes a --set of its own.")
+        if name in row:
+            raise OptionError(f"--set gives {name!r} twice. It describes one row, so keep one.")
+        row[name] = value or None
+    return replace(read_table(row), name="The row from --set")
+
+
+def evaluate(
+    model: ModelPath,
+    data: DataPath,
+    by: Annotated[
+        str | None, Option(metavar="COL", help="Also score each value, or band, of this column.")
+    ] = None,
+    report: Report = None,
+    bad_cells: BadCells = "stop",
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a model on rows whose outcome is known.
+
+    \b
+    Examples:
+      neurotab evaluate churn.ntab last_quarter.csv
+      neurotab evaluate churn.ntab last_quarter.csv --by Geography --report quarter.html
+    """
+    from neurotab.report.facts import assessment_facts
+    from neurotab.report.save import check_report
+    from neurotab.report.terminal.scores import show_assessment
+    from neurotab.report.wording import caution
+
+    check_order(model, data)
+    check_report(report, model, data)
+    loaded = neurotab.load(model)
+    with showing_progress("Scoring") as progress, collecting_notes() as notes:
+        result = loaded.evaluate(
+            data, by=by, bad_cells=bad_cells, encoding=encoding, sheet=sheet, progress=progress
+        )
+    # The view itself leads with the caution.
+    trained, notes = loaded.trained, [note for note in notes if note != caution(result)]
+    tell(notes)
+    if as_json:
+        print_json({**assessment_facts(trained, result), "notes": notes})
+    else:
+        show_assessment(page := new_page(), trained, result)
+        print_page(page)
+    save_report(report, trained, scored=result, notes=notes)
+
+
+def explain(
+    model: ModelPath,
+    data: OptionalDataPath = None,
+    report: Report = None,
+    bad_cells: BadCells = "stop",
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show which columns drive the predictions, and how.
+
+    Without DATA, it shows what training measured on held-out rows. DATA needs the target column.
+
+    \b
+    Examples:
+      neurotab explain churn.ntab
+      neurotab explain churn.ntab last_quarter.csv
+    """
+    from neurotab.report.save import check_report
+    from neurotab.report.terminal.decisions import show_drivers
+
+    check_order(model, data)
+    check_report(report, model, data)
+    loaded = neurotab.load(model)
+    with showing_progress("Reading") as progress, collecting_notes() as notes:
+        drivers = loaded.explain(
+            data, bad_cells=bad_cells, encoding=encoding, sheet=sheet, progress=progress
+        )
+    tell(notes)
+    if as_json:
+        print_json(drivers.to_dict())
+    else:
+        show_drivers(page := new_page(), drivers, loaded.trained.target)
+        print_page(page)
+    save_report(report, loaded.trained, drivers=drivers, notes=notes)
+
+
+def drift(
+    model: ModelPath,
+    data: DataPath,
+    bad_cells: BadCells = "stop",
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check that new rows still look like the training rows.
+
+    It exits 1 on serious drift, so that a scheduled job can act on it.
+
+    \b
+    Example:
+      neurotab drift churn.ntab this_month.csv
+    """
+    from neurotab.report.terminal.decisions import show_drift
+
+    check_order(model, data)
+    loaded = neurotab.load(model)
+    with showing_progress("Comparing") as progress, collecting_notes() as notes:
+        found = loaded.drift(
+            data, bad_cells=bad_cells, encoding=encoding, sheet=sheet, progress=progress
+        )
+    tell(notes)
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        show_drift(page := new_page(), found)
+        print_page(page)
+    if found.is_serious:
+        raise Exit(1)

@@ -1,0 +1,104 @@
+"""The command `demo`, and its synthetic bank."""
+
+import shlex
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from typer import Option
+
+from neurotab.base.errors import OutputError
+from neurotab.cli.apply import evaluate, predict
+from neurotab.cli.console import new_page, print_page, print_text
+from neurotab.cli.learn import train
+
+_PAST, _LATER, _NEW = (f"synthetic_{name}.csv" for name in ("customers", "later", "new"))
+_MODEL = "synthetic.ntab"
+
+
+def demo(
+    keep: Annotated[
+        str | None, Option(metavar="FOLDER", help="Keep the tables and the model in a new folder.")
+    ] = None,
+) -> None:
+    """Train, evaluate and score on a synthetic bank's customers.
+
+    \b
+    Examples:
+      neurotab demo
+      neurotab demo --keep playground
+    """
+    if keep is None:
+        with tempfile.TemporaryDirectory(prefix="neurotab-demo-") as folder, chdir(folder):
+            _walk_through()
+        print_text("\nNow try your own table: neurotab train DATA --target COLUMN -o MODEL.ntab")
+        return
+    try:
+        Path(keep).mkdir()
+    except OSError as error:
+        raise OutputError(f"Cannot make the folder {keep}: {error.strerror}.") from None
+    with chdir(keep):
+        _walk_through()
+    print_text(f"\nThe files are yours to try things on: cd {shlex.quote(keep)}")
+
+
+def _walk_through() -> None:
+    from neurotab.cli.demo import bank_customers
+    from neurotab.table import write_batches
+
+    customers = bank_customers(6500)
+    write_batches([customers[:5000]], _PAST)
+    write_batches([customers[5000:6000]], _LATER)
+    write_batches([customers[6000:].drop("Exited")], _NEW)
+    page = new_page()
+    page.say("Which customers will leave the bank? These are synthetic: a formula made them up.")
+    print_page(page)
+
+    _announce(f"train {_PAST} --target Exited -o {_MODEL}")
+    train(data=_PAST, target="Exited", output=_MODEL)
+    _announce(f"evaluate {_MODEL} {_LATER}")
+    evaluate(_MODEL, _LATER)
+    _announce(f"predict {_MODEL} {_NEW} --top 5 --explain 2 --scores-only")
+    predict(_MODEL, _NEW, top=5, explain=2, scores_only=True)
+
+
+def _announce(command: str) -> None:
+    print_text(f"\n$ neurotab {command}\n")
+
+
+def bank_customers(rows: int, seed: int = 0) -> pl.DataFrame:
+    """Synthetic customers, about a fifth of whom leave. Salary, tenure and cards play no part."""
+    random = np.random.default_rng(seed)
+    country = random.choice(["France", "Germany", "Spain"], rows, p=[0.5, 0.25, 0.25])
+    age = np.clip(random.lognormal(3.63, 0.26, rows), 18, 90).astype(int)
+    products = random.choice([1, 2, 3, 4], rows, p=[0.5, 0.44, 0.05, 0.01])
+    is_active = random.random(rows) < 0.5
+    balance = np.abs(random.normal(115_000, 32_000, rows)) * (random.random(rows) < 0.65)
+    credit = np.clip(random.normal(650, 95, rows), 350, 850).astype(int)
+    log_odds = (
+        -2.6
+        + np.exp(-np.square((age - 55) / 11)) * np.where(is_active, 2.0, 3.6)
+        + np.array([0.0, -1.5, 2.4, 4.0])[products - 1]
+        + 0.9 * (country == "Germany")
+        - 0.6 * is_active
+        + balance / 250_000
+        + (650 - credit) / 400
+    )
+    return pl.DataFrame(
+        {
+            "CustomerId": 15_000_000 + random.permutation(10 * rows)[:rows],
+            "CreditScore": credit,
+            "Geography": country,
+            "Age": age,
+            "Tenure": random.integers(0, 11, rows),
+            "Balance": balance.round(2),
+            "NumOfProducts": products,
+            "HasCrCard": (random.random(rows) < 0.7).astype(int),
+            "IsActiveMember": is_active.astype(int),
+            "EstimatedSalary": random.lognormal(10.9, 0.5, rows).round(2),
+            "Exited": (random.logistic(size=rows) < log_odds).astype(int),
+        }
+    )

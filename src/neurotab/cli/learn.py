@@ -1,0 +1,215 @@
+"""The commands `train` and `tune`."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+import neurotab
+from neurotab.base.errors import OptionError
+from neurotab.cli.arguments import (
+    AsJson,
+    Cluster,
+    DataPath,
+    Encoding,
+    Report,
+    Sheet,
+    check_destination,
+    share_option,
+    split_pair,
+)
+from neurotab.cli.console import (
+    collecting_notes,
+    new_page,
+    print_json,
+    print_page,
+    save_report,
+    showing_progress,
+)
+
+
+def _column(purpose: str) -> Any:
+    return Option(metavar="COL", help=purpose)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train:
+    """Learn to predict a column, and say how good the model is.
+
+    By default each row is scored by the networks that did not train on it.
+
+    \b
+    Examples:
+      neurotab train customers.csv --target Exited -o churn.ntab
+      neurotab train sales.xlsx --target Units --time Date --ignore Notes -o sales.ntab
+      neurotab train customers.csv --target Exited --recipe churn-adam -o small.ntab
+    """
+
+    data: DataPath
+    target: Annotated[str, _column("The column to predict.")]
+    output: Annotated[str, Option("-o", "--output", metavar="MODEL", help="The file to save.")]
+    ignore: Annotated[list[str] | None, _column("Leave a column out. Repeatable.")] = None
+    kind: Annotated[
+        list[str] | None,
+        Option(metavar="COL=KIND", help="Read a column as number, category or date. Repeatable."),
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        Option(metavar="COL=VALUE", help='A value that means "not measured". Repeatable.'),
+    ] = None
+    task: Annotated[
+        Literal["binary", "multiclass", "regression"] | None,
+        Option(help="Overrule the task that the target suggests."),
+    ] = None
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="Which of two classes is being looked for.")
+    ] = None
+    test: Annotated[
+        str | None, Option(metavar="FILE", help="Score on this table, which training never sees.")
+    ] = None
+    test_size: Annotated[
+        float | None,
+        share_option("Score on this share of the rows, such as 0.2, kept apart."),
+    ] = None
+    group: Annotated[str | None, _column("Keep rows that share its value on one side.")] = None
+    time: Annotated[str | None, _column("Score the latest rows from the earlier ones.")] = None
+    weight: Annotated[str | None, _column("How much each row counts.")] = None
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0
+    effort: Annotated[
+        Literal["fast", "normal", "best"], Option(help="Trade time for accuracy.")
+    ] = "normal"
+    recipe: Annotated[
+        str | None,
+        Option(metavar="NAME|FILE", help="Train one network of this design; see `recipe`."),
+    ] = None
+    compact: Annotated[
+        bool, Option("--compact", help="Distil the model into one small, fast network.")
+    ] = False
+    device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where to train.")] = "auto"
+    cluster: Cluster = None
+    encoding: Encoding = "utf-8"
+    sheet: Sheet = None
+    report: Report = None
+    as_json: AsJson = False
+
+    def run(self) -> None:
+        """Train, save and show the model."""
+        options = self._checked_options()
+        # The summary shows the findings.
+        with showing_progress("Starting") as progress, collecting_notes():
+            model = neurotab.train(self.data, **options, progress=progress)
+            model.save(self.output)
+        if self.as_json:
+            from neurotab.report.facts import summary_facts
+
+            print_json(summary_facts(model.trained))
+        else:
+            from neurotab.report.terminal.summary import show_summary
+
+            show_summary(page := new_page(), model.trained, saved_as=self.output)
+            print_page(page)
+        save_report(self.report, model.trained)
+
+    @property
+    def _input_files(self) -> list[str | None]:
+        """The files that no output may replace."""
+        return [self.data, self.test, self.recipe if self.recipe and "." in self.recipe else None]
+
+    def _checked_options(self) -> dict[str, Any]:
+        """Check the files to write, and return the other flags as the Python verb takes them."""
+        check_destination(self.output, *self._input_files)
+        if self.report is not None:
+            from neurotab.report.save import check_report
+
+            check_report(self.report, self.output, *self._input_files)
+        own = ("data", "output", "report", "as_json")
+        return {name: value for name, value in vars(self).items() if name not in own} | {
+            "ignore": self.ignore or (),
+            "kind": _kinds(self.kind or []),
+            "missing": _markers(self.missing or []),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tune(Train):
+    """Search network designs, and blend the best with the default model.
+
+    The best design is also saved as a recipe beside the model. A --recipe is one more starting
+    point. If the search is killed, the same command resumes it.
+
+    \b
+    Examples:
+      neurotab tune customers.csv --target Exited -o churn.ntab
+      neurotab tune customers.csv --target Exited --minutes 10 -o churn.ntab
+    """
+
+    minutes: Annotated[
+        float | None,
+        Option(metavar="N", help="About how long to take in all: 2, unless --trials is given."),
+    ] = None
+    trials: Annotated[int | None, Option(metavar="N", help="How many designs to try.")] = None
+
+    def run(self) -> None:
+        """Search, and save and show the model and its best design."""
+        options, output = self._checked_options(), self.output
+        recipe_file = f"{output.removesuffix('.ntab')}.recipe.toml"
+        check_destination(recipe_file, *self._input_files)
+        with showing_progress("Starting") as progress, collecting_notes():
+            journal = f"{output}.search"
+            model = neurotab.tune(self.data, **options, journal=journal, progress=progress)
+            model.save(output)
+            model.save_recipe(recipe_file)
+            model.remove_journal()
+        if self.as_json:
+            from neurotab.report.facts import summary_facts
+
+            search = model.leaderboard.to_dict() | {"recipe_file": recipe_file}
+            print_json(summary_facts(model.trained) | {"search": search})
+        else:
+            from neurotab.report.terminal.summary import show_summary
+            from neurotab.report.terminal.tuning import show_leaderboard
+
+            show_leaderboard(page := new_page(), model.leaderboard)
+            show_summary(page, model.trained, saved_as=output)
+            page.say(f"The best single design is in {recipe_file}, to edit and give to --recipe.")
+            print_page(page)
+        save_report(self.report, model.trained)
+
+
+def _as_command(flags: type[Train]) -> Callable[..., None]:
+    """Typer takes a function, and reads the command's options from its signature."""
+
+    def command(**given: Any) -> None:
+        flags(**given).run()
+
+    # Its help lists the flags that are needed, then those that `train` lacks, then the rest.
+    parameters = sorted(
+        inspect.signature(flags).parameters.values(),
+        key=lambda flag: (flag.default is not flag.empty, flag.name in Train.__annotations__),
+    )
+    command.__name__, command.__doc__ = flags.__name__.lower(), flags.__doc__
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return command
+
+
+train, tune = _as_command(Train), _as_command(Tune)
+
+
+def _kinds(pairs: list[str]) -> dict[str, Any]:
+    kinds: dict[str, str] = {}
+    for pair in pairs:
+        # No kind holds an `=`, so the last one divides the pair.
+        name, kind = split_pair("--kind", pair, [pair.rpartition("=")[0].strip()])
+        if kinds.setdefault(name, kind.strip()) != kind.strip():
+            raise OptionError(f"--kind gives {name!r} two kinds. Keep one.")
+    return kinds
+
+
+def _markers(pairs: list[str]) -> dict[str, list[str]]:
+    markers: dict[str, list[str]] = {}
+    for pair in pairs:
+        name, value = split_pair("--missing", pair)
+        markers.setdefault(name, []).append(value)
+    return markers

@@ -1,1 +1,0 @@
-"""What users touch: the Python API, the command line, scikit-learn, HTTP and ONNX."""

@@ -1,0 +1,257 @@
+"""Measuring a model against a table, read a batch at a time: scores, drivers and drift."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from neurotab.analysis.checks.overlap import Overlap, OverlapCounter
+from neurotab.analysis.drift import Drift, DriftCounter
+from neurotab.analysis.explain.drivers import Drivers, measure_drivers
+from neurotab.analysis.segments import Segments, read_segment_column, score_segments
+from neurotab.base.arrays import Floats, Ints
+from neurotab.base.errors import TableError
+from neurotab.base.sampling import own_random
+from neurotab.base.words import count, listed
+from neurotab.metrics import Curves, Evaluation, evaluate
+from neurotab.metrics.curves import make_curves
+from neurotab.model.score import Scorer, Surprises
+from neurotab.model.trained import TrainedModel, require_kept
+from neurotab.table import (
+    BadCells,
+    CellError,
+    Table,
+    Target,
+    parse_groups,
+    parse_numbers,
+    parse_target,
+    parse_weights,
+)
+
+# Scores such as AUC need all their rows at once. Beyond these, they get a sample.
+MOST_ROWS, _MOST_OUTPUTS = 2_000_000, 16_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assessment(Evaluation):
+    """An evaluation with all that a view of it needs."""
+
+    target: Target = field(repr=False, compare=False)
+    curves: Curves | None = field(default=None, repr=False, compare=False)
+    # On a table that the user brought: what training measured, the rows that it trained on if
+    # there are any, and the segments if they were asked for.
+    held_out: Evaluation | None = field(default=None, repr=False, compare=False)
+    overlap: Overlap | None = None
+    segments: Segments | None = None
+
+    @classmethod
+    def of(cls, trained: TrainedModel) -> Self:
+        """The scores that training measured."""
+        return cls(**vars(trained.evaluation), target=trained.target, curves=trained.curves)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the assessment as lists and dicts."""
+        if self.held_out is None:
+            return super().to_dict()
+        return {
+            **super().to_dict(),
+            "overlap": self.overlap and self.overlap.to_dict(),
+            "segments": self.segments and self.segments.to_dict(),
+        }
+
+
+def needed_to_evaluate(trained: TrainedModel) -> list[str]:
+    """The columns that a labelled table must have."""
+    return [trained.target.name, *trained.schema.names]
+
+
+@dataclass(frozen=True)
+class _Labelled:
+    """What is kept of the rows that have a target."""
+
+    table: Table  # only the columns of the group and `by`
+    outputs: Floats  # (row, ...)
+    truth: Floats
+    weights: Floats
+    draws: Floats  # random: a sample is the rows whose draw is under some limit
+
+    def under(self, limit: float) -> "_Labelled":
+        kept = self.draws < limit
+        table = self.table.take(kept) if self.table.headers else self.table
+        arrays = (self.outputs, self.truth, self.weights, self.draws)
+        return _Labelled(table, *(array[kept] for array in arrays))
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    rows: _Labelled
+    weights: Floats | None
+    groups: Ints | None
+    source: str
+    overlap: Overlap | None
+
+
+def _gather(
+    trained: TrainedModel,
+    batches: Iterable[Table],
+    outputs_of: Callable[[Floats], Floats],
+    bad_cells: BadCells,
+    surprises: Surprises,
+    by: str | None = None,
+) -> _Gathered:
+    """Check every row, and keep all that have a target, or a uniform sample if they are many."""
+    target, weight, group = trained.target, trained.provenance.weight, trained.provenance.group
+    scorer, seen, rng = Scorer(trained), OverlapCounter(trained.sketch), own_random()
+    parts: list[_Labelled] = []
+    labelled, blank, limit = 0, 0, 1.0
+    for batch in batches:
+        _require_target(trained, batch)
+        truth = parse_target(batch, target)
+        known = ~np.isnan(truth)
+        table, truth = batch if known.all() else batch.take(known), truth[known]
+        labelled, blank = labelled + len(table), blank + len(batch) - len(table)
+        weights = _weights(table, weight) if weight and table.has(weight) else np.ones(len(table))
+        values = scorer.read(table, bad_cells, surprises)
+        seen.add(values, truth)
+        kept = _only(table, by, group if table.has(group or "") else None)
+        part = _Labelled(kept, values, truth, weights, rng.random(len(truth)))
+        part = part if limit == 1 else part.under(limit)
+        parts.append(replace(part, outputs=outputs_of(part.outputs)))
+        most = min(MOST_ROWS, _MOST_OUTPUTS // parts[0].outputs.shape[1])
+        if sum(len(part.truth) for part in parts) > most:
+            limit = 0.9 * most / labelled
+            parts = [part.under(limit) for part in parts]
+    if not labelled:
+        raise TableError(
+            f"{batch.name} has no row with a value for {target.name!r}, so there is nothing to "
+            "check the model against. To score rows whose outcome is unknown, use predict."
+        )
+    if blank:
+        surprises.skipped.append(f"Left out {count(blank, 'row')} whose {target.name!r} is blank.")
+    if weight and not batch.has(weight):
+        surprises.skipped.append(
+            f"Every row counts the same, as {batch.name} lacks training's weights, {weight!r}."
+        )
+    rows, sampled = _joined(parts), f"a random sample of the {labelled:,} rows of {batch.name}"
+    return _Gathered(
+        rows,
+        weights=rows.weights if weight and batch.has(weight) else None,
+        groups=parse_groups(rows.table, group) if group and batch.has(group) else None,
+        source=batch.name if limit == 1 else sampled,
+        overlap=seen.result(),
+    )
+
+
+def _require_target(trained: TrainedModel, table: Table) -> None:
+    name = trained.target.name
+    if not table.has(name):
+        known = {found for column in trained.schema.columns for found in table.matches(column.name)}
+        if spare := [other for other in table.cells.columns if other not in known]:
+            hint = f"If one of these holds it, rename it: {listed(spare)}."
+        else:
+            hint = "To score rows whose outcome is unknown, use predict."
+        raise CellError(
+            f"{table.name} has no column {name!r}, the outcome to check the model against. {hint}",
+            name,
+        )
+
+
+def _joined(parts: list[_Labelled]) -> _Labelled:
+    cells = pl.concat([part.table.cells for part in parts])
+    arrays = ((part.outputs, part.truth, part.weights, part.draws) for part in parts)
+    return _Labelled(
+        replace(parts[0].table, cells=cells, source_rows=range(cells.height)),
+        *map(np.concatenate, zip(*arrays, strict=True)),
+    )
+
+
+def _weights(table: Table, name: str) -> Floats:
+    weights = parse_numbers(table, name, bad_cells=None)
+    # `parse_weights` words the error, but would also refuse one batch that weighs nothing.
+    return weights if (weights >= 0).all() else parse_weights(table, name)
+
+
+def _only(table: Table, *names: str | None) -> Table:
+    found = tuple(dict.fromkeys(table.find(name) for name in names if name is not None))
+    cells = pl.DataFrame([table.column(name).alias(name) for name in found])
+    return replace(table, cells=cells, headers=found, source_rows=range(cells.height))
+
+
+def evaluate_batches(
+    trained: TrainedModel,
+    batches: Iterable[Table],
+    *,
+    by: str | None = None,
+    bad_cells: BadCells,
+    surprises: Surprises,
+) -> Assessment:
+    """Score the rows that have a target, at the model's cut-off."""
+    found = _gather(trained, batches, trained.predictor.predict, bad_cells, surprises, by)
+    truth, predicted, segments = found.rows.truth, found.rows.outputs, None
+    weights, groups = found.weights, found.groups
+    evaluation = evaluate(
+        trained.target,
+        truth,
+        predicted,
+        weights=weights,
+        groups=groups,
+        cutoff=trained.cutoff,
+        prior=trained.prior,
+        source=found.source,
+    )
+    if by is not None:
+        variable, cells = read_segment_column(found.rows.table, by)
+        segments = score_segments(
+            trained.target,
+            variable,
+            cells,
+            truth,
+            predicted,
+            cutoff=trained.cutoff,
+            prior=trained.prior,
+            weights=weights,
+            groups=groups,
+        )
+    return Assessment(
+        **vars(evaluation),
+        target=trained.target,
+        curves=make_curves(trained.target, truth, predicted, weights),
+        held_out=trained.evaluation,
+        overlap=found.overlap,
+        segments=segments,
+    )
+
+
+def explain_batches(
+    trained: TrainedModel, batches: Iterable[Table], *, bad_cells: BadCells, surprises: Surprises
+) -> Drivers:
+    """Measure what drives the predictions, on the rows that have a target."""
+    found = _gather(trained, batches, lambda values: values, bad_cells, surprises)
+    if found.overlap:
+        surprises.skipped.append(
+            "The model trained on some of these rows, so a column that it only memorised may "
+            "seem to matter. Without a table, explain shows what was measured on held-out rows."
+        )
+    return measure_drivers(
+        trained.schema,
+        trained.target,
+        trained.predictor,
+        found.rows.outputs,
+        found.rows.truth,
+        weights=found.weights,
+        groups=found.groups,
+        source=found.source,
+    )
+
+
+def drift_batches(
+    trained: TrainedModel, batches: Iterable[Table], *, bad_cells: BadCells, surprises: Surprises
+) -> Drift:
+    """Compare the rows with the training rows."""
+    distributions = require_kept(trained.distributions, "measuring drift")
+    scorer, counter = Scorer(trained), DriftCounter(trained.schema, distributions)
+    for batch in batches:
+        counter.add(scorer.read(batch, bad_cells, surprises), batch)
+    return counter.result()

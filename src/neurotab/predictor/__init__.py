@@ -1,0 +1,1 @@
+"""Encoders, packs and their blend: all that lies between parsed cells and a prediction."""

@@ -1,0 +1,145 @@
+"""From the table layer's `values` to probabilities or numbers: encoders, packs and their blend."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor
+from neurotab.base.threads import core_count, map_on_cores
+from neurotab.features.encoder import Encoder
+from neurotab.features.rows import Rows
+from neurotab.network.head import Head, softmax
+from neurotab.network.pack import Pack
+from neurotab.table import Schema, Target, Task
+
+_SIDES, _LARGEST_EXPONENT = np.array([1.0, -1.0]), np.array(700.0)
+_ENCODED_CELLS = 100_000
+# Multiplications below which starting threads costs more than it saves.
+_WORTH_THREADS = 30_000_000
+
+_VAST = 1e200  # far beyond any target that training accepts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """The last step: from blended logits to probabilities, or a blended number to the answer."""
+
+    task: Task
+    sharpness: float = 1.0  # multiplies the blend
+    offsets: Tensor | None = None  # (output,), added after that
+    floor: float | None = None  # 0 for a number that was never negative
+
+    def apply(self, xp: Namespace, blended: Array) -> Array:
+        """float64 (row, output) -> (row, class) or (row, 1)."""
+        if self.sharpness != 1:
+            blended = blended * self.sharpness
+        if self.offsets is not None:
+            blended = blended + xp.asarray(self.offsets)
+        if self.task == "regression":
+            if self.floor is None:
+                return blended
+            return xp.where(blended > self.floor, blended, self.floor)
+        if self.task == "multiclass":
+            return softmax(xp, blended)
+        # Each class from its own side, so that a tiny probability keeps its digits.
+        against = xp.minimum(blended * xp.asarray(_SIDES), xp.asarray(_LARGEST_EXPONENT))
+        return 1.0 / (1.0 + xp.exp(against))
+
+
+def unscale(xp: Namespace, head: Head, outputs: Array) -> Array:
+    """A pack's prediction in the units in which packs are blended: logits, or the target's own."""
+    outputs = xp.astype(outputs, xp.float64)
+    return outputs if head.spread == 1 and not head.centre else outputs * head.spread + head.centre
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """A pack and its place in the blend."""
+
+    pack: Pack
+    encoder: int = 0  # index into the predictor's encoders
+    share: float = 1.0
+
+    def is_valid(self) -> bool:
+        """Say whether a loaded part can be described, layer by layer and epoch by epoch."""
+        history = self.pack.history
+        curves = (*history.training.values(), *history.validation.values())
+        is_whole = all(len(curve) == len(history.epochs) for curve in curves)
+        return 0 <= self.share < 2 and bool(self.pack.layers()) and is_whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictor:
+    """Everything between parsed cells and a prediction."""
+
+    encoders: tuple[Encoder, ...]
+    parts: tuple[Part, ...]
+    calibration: Calibration
+
+    def trace(self, xp: Namespace, values: Array) -> Array:
+        """float64 (row, variable) -> (row, class) probabilities or (row, 1) values."""
+        inputs = [encoder.encode(xp, values) for encoder in self.encoders]
+        blended = None
+        for part in self.parts:
+            pack, own = part.pack, inputs[part.encoder]
+            outputs = pack.predict_many(own) if xp is np else pack.predict(xp, own)
+            weighted = unscale(xp, pack.head, outputs)
+            if part.share != 1:
+                weighted *= part.share
+            blended = weighted if blended is None else blended + weighted
+        return self.calibration.apply(xp, blended)
+
+    def predict(self, values: Floats) -> Floats:
+        """`trace` in NumPy, in bounded memory and on every core."""
+        rows = len(values)
+        if rows <= 1:
+            return self._predict_block(values)
+        threaded = rows * self.cost >= _WORTH_THREADS
+        blocks = math.ceil(rows / self._rows_at_once)
+        if threaded:
+            blocks = math.ceil(blocks / core_count()) * core_count()
+        if blocks <= 1:
+            return self._predict_block(values)
+        parts = np.array_split(values, blocks)
+        spread = map_on_cores if threaded else map
+        return np.concatenate(list(spread(self._predict_block, parts)))
+
+    @np.errstate(over="ignore")  # A wild number may overflow on its way to being clipped.
+    def _predict_block(self, values: Floats) -> Floats:
+        predicted: Floats = self.trace(np, values)
+        return predicted
+
+    def is_valid(self, schema: Schema, target: Target) -> bool:
+        """Say whether a loaded predictor scores rows. One that is far out may raise any error."""
+        last_levels = [len(variable.levels) - 1.0 for variable in schema.variables]
+        predicted = self.predict(np.array([last_levels, [np.nan] * len(last_levels)]))
+        return (
+            predicted.shape == (2, len(target.classes) or 1)
+            and bool((np.abs(predicted) < _VAST).all())
+            and self.calibration.task == target.task
+            and all(part.is_valid() for part in self.parts)
+        )
+
+    @cached_property
+    def cost(self) -> int:
+        """Multiplications to score one row."""
+        return sum(part.pack.cost for part in self.parts)
+
+    @cached_property
+    def _rows_at_once(self) -> int:
+        return min(4096, max(256, _ENCODED_CELLS // max(e.width for e in self.encoders)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldOut:
+    """Labelled rows with honest predictions. It exists only during training."""
+
+    rows: Rows
+    groups: Ints  # (row,) dense
+    predicted: Floats  # (row, class) probabilities or (row, 1) values
+    # `predictors[fold]` never saw the targets of the rows in `fold`, and can score changed copies.
+    predictors: Mapping[int, Predictor]
+    source: str  # which rows these are, as a phrase

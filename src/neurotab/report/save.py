@@ -1,0 +1,51 @@
+"""Writing the HTML report. Nothing that draws it is imported until one is asked for."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from neurotab.analysis.explain.drivers import Drivers
+from neurotab.base.errors import OptionError, OutputError
+from neurotab.base.files import PathLike, atomic_write, check_output
+from neurotab.model.evaluate import Assessment
+from neurotab.model.trained import TrainedModel
+
+
+def check_report(path: PathLike | None, *inputs: object) -> None:
+    """Refuse, before any slow work, a report that cannot be written or would replace an input."""
+    if path is None:
+        return
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"report takes a path, not a value of type {type(path).__name__}.")
+    # Standard input may be a file too.
+    files = [source for source in inputs if isinstance(source, str | os.PathLike)]
+    check_output(path, *("/dev/stdin" if file == "-" else file for file in files))
+    # A browser needs this ending, and it keeps a slip from replacing some other model or table.
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise OutputError(f"A report is a web page. In place of {path}, give a name ending .html.")
+
+
+def write_report(
+    path: PathLike | None,
+    trained: TrainedModel,
+    scored: Assessment | None = None,
+    drivers: Drivers | None = None,
+    notes: Sequence[str] = (),
+) -> None:
+    """Write the report, if there is a `path`. If that fails, a file already there stays whole."""
+    if path is None:
+        return
+    from neurotab.report.html import report_page
+
+    page = report_page(trained, scored, drivers, notes)
+    with atomic_write(path) as stream:
+        stream.write(page.encode())
+
+
+def report_or_note(path: PathLike | None, trained: TrainedModel) -> list[str]:
+    """Write the report of a model that is not saved yet, where any error would lose the model."""
+    try:
+        write_report(path, trained)
+    except Exception as error:
+        return [f"The model is trained, but its report was not written. {error}"]
+    return []

@@ -1,0 +1,1 @@
+"""Views in plain text, for a terminal and for `print`."""

@@ -1,0 +1,91 @@
+"""Scores on a page: beside their baselines, with the confusion matrix, and by segment."""
+
+from neurotab.analysis.segments import Segments
+from neurotab.base.words import count, short
+from neurotab.metrics import Confusion, Evaluation
+from neurotab.model.evaluate import Assessment
+from neurotab.model.trained import TrainedModel
+from neurotab.report.terminal.page import Page
+from neurotab.report.wording import (
+    caution,
+    cell_count,
+    commonest_mistakes,
+    cutoff_sentence,
+    label,
+    moved_cutoff_notes,
+    score_lines,
+    segment_rows,
+    verdict,
+)
+from neurotab.table import Target
+
+_CLASSES_IN_BRIEF = 8
+
+
+def show_scores(page: Page, evaluation: Evaluation, target: Target, *, brief: bool = False) -> None:
+    """Add the verdict, the scores and the confusion matrix."""
+    page.heading(f"Scores on {count(evaluation.rows, 'row')}: {evaluation.source}")
+    page.say(verdict(evaluation, target), "  ")
+    rows = [["", "Model", "95% range", "Guessing"]]
+    rows += [
+        [line.meaning, line.value, line.interval, line.baseline]
+        for line in score_lines(evaluation, target, every=not brief)
+    ]
+    page.table(rows, "<>>>")
+    if evaluation.confusion:
+        page.gap()
+        _show_confusion(page, evaluation.confusion, brief)
+    if evaluation.cutoff is not None and evaluation.cutoff != 0.5:
+        page.say(cutoff_sentence(target, evaluation.cutoff), "  ")
+
+
+def show_held_out_scores(page: Page, model: TrainedModel, *, brief: bool = False) -> None:
+    """Add the scores that training measured, which a cut-off saved since then has not changed."""
+    show_scores(page, model.evaluation, model.target, brief=brief)
+    for note in moved_cutoff_notes(model.cutoff, model.evaluation):
+        page.say(note, "  ")
+
+
+def _show_confusion(page: Page, confusion: Confusion, brief: bool) -> None:
+    labels = confusion.labels
+    if len(labels) <= (_CLASSES_IN_BRIEF if brief else page.width // 4):
+        counts = [[cell_count(cell) for cell in row] for row in confusion.counts]
+        names = [label(name, 24) for name in labels]
+        numbers = [f"({number})" for number in range(1, len(labels) + 1)]
+        for corner, heads, sides in (
+            ("", [f"Predicted {name}" for name in names], [f"Really {name}" for name in names]),
+            ("Really \\ predicted", names, names),
+            ("Really \\ predicted", numbers, list(map("{} {}".format, numbers, names))),
+        ):
+            rows = [[corner, *heads], *([s, *row] for s, row in zip(sides, counts, strict=True))]
+            if page.fits(rows):
+                page.table(rows, "<" + ">" * len(labels))
+                return
+    _show_mistakes(page, confusion, 3 if brief else 15)
+
+
+def _show_mistakes(page: Page, confusion: Confusion, most: int) -> None:
+    mistakes = commonest_mistakes(confusion, most)
+    if rows := [[short(truth, 28), short(said, 28), often] for truth, said, often in mistakes]:
+        page.say("The commonest mistakes (--json has the whole confusion matrix):", "  ")
+        page.table([["Really", "Predicted", "Rows"], *rows], "<<>")
+
+
+def show_assessment(page: Page, model: TrainedModel, result: Assessment) -> None:
+    """Add the scores, after a warning if they flatter the model."""
+    if warning := caution(result):
+        page.heading("These scores flatter the model")
+        page.say(warning, "  ")
+    show_scores(page, result, model.target)
+    if result.segments:
+        _show_segments(page, result.segments, result)
+
+
+def _show_segments(page: Page, found: Segments, whole: Assessment) -> None:
+    page.heading(f"By {short(found.column)}")
+    rows = segment_rows(found, whole, longest=26)
+    fewest = rows[0].index("Guessing") + 1
+    while len(rows[0]) > fewest and not page.fits(rows):
+        rows = [row[:-1] for row in rows]
+    page.table(rows, "<" + ">" * (len(rows[0]) - 1))
+    page.say("--json has every score of every segment, each with its range.", "  ")

@@ -1,0 +1,316 @@
+"""Plain words for tasks, scores and verdicts. The terminal and HTML views share them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurotab.analysis.explain.drivers import Drivers
+from neurotab.analysis.segments import Segments
+from neurotab.base.words import abridged, count, short
+from neurotab.metrics import Confusion, Evaluation, Score
+from neurotab.model.evaluate import Assessment
+from neurotab.table import Column, Schema, Target
+
+# Under this share of the rows, accuracy says little: guessing "no" every time already scores well.
+RARE_SHARE = 0.1
+
+SHORT_NAMES = {
+    "accuracy": "Accuracy",
+    "auc": "AUC",
+    "top_tenth_recall": "In top tenth",
+    "average_precision": "Avg precision",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "log_loss": "Log loss",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "rmsle": "RMSLE",
+}
+
+_LABEL_LETTERS = 12
+_PERCENTAGES = {"accuracy", "precision", "recall", "top_tenth_recall", "auc", "r2"}
+_AMOUNTS = {"mae", "rmse"}
+_MEANINGS = {
+    "accuracy": "Right answers (accuracy)",
+    "log_loss": "Log loss (lower is better)",
+    "mae": "Average error (MAE)",
+    "rmse": "Error, stressing large misses (RMSE)",
+    "r2": "Variation explained (R²)",
+    "rmsle": "Relative error (RMSLE)",
+}
+_FOR_TWO = {
+    "auc": "Ranks {yes} above {no} (AUC)",
+    "top_tenth_recall": "Share of {yes} in the top tenth",
+    "average_precision": "Clean ranking (average precision)",
+    "precision": "Right when it says {yes} (precision)",
+    "recall": "Share of {yes} found (recall)",
+    "f1": "Precision and recall in one (F1)",
+}
+_FOR_MANY = {
+    "auc": "Ranks a class above the rest (AUC)",
+    "average_precision": "Clean ranking (average precision)",
+    "precision": "Right when it names a class (precision)",
+    "recall": "Share of a class found (recall)",
+    "f1": "Precision and recall in one (F1)",
+}
+_USUAL = ("accuracy", "auc", "top_tenth_recall", "precision", "recall")
+_RANKING_FIRST = ("top_tenth_recall", "average_precision", "auc", "precision", "recall", "accuracy")
+_AT_A_CUTOFF = ("accuracy", "precision", "recall", "f1")
+_FOR_AMOUNTS = ("mae", "rmse", "r2", "rmsle")
+
+# The range of an average error rests on the errors' spread, of which fewer rows say nothing.
+_ROWS_FOR_A_RANGE = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreLine:
+    """One metric, ready to be shown."""
+
+    name: str
+    meaning: str
+    value: str
+    interval: str
+    baseline: str
+
+
+def label(name: str, longest: int = 40) -> str:
+    """A class or a value in quotes, so that `0` or `no` does not read as part of the sentence."""
+    return f"'{short(name, longest)}'"
+
+
+def amount(value: float, *, digits: int = 4) -> str:
+    """A number in the user's units, to about `digits` significant digits."""
+    size = abs(value)
+    if not size or not 1e-4 <= size < 1e15:
+        return f"{value:.{digits}g}"
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(size)))}f}"
+
+
+def percent(share: float) -> str:
+    """A share, which rounding never turns into none or all."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.9995 <= share < 1:
+        return ">99.9%"
+    return f"{share:z,.1%}" if abs(share) < 1e4 else f"{100 * share:.2g}%"
+
+
+def show_metric(name: str, value: float) -> str:
+    """A metric's value as people quote it."""
+    if name in _PERCENTAGES:
+        return percent(value)
+    return amount(value) if name in _AMOUNTS else f"{value:z.3f}"
+
+
+def metric_meaning(name: str, target: Target) -> str:
+    """What a metric measures, with its usual name in brackets."""
+    if name in _MEANINGS or target.positive_index is None:
+        return {**_MEANINGS, **_FOR_MANY}.get(name, name)
+    yes, no = target.classes[target.positive_index], target.classes[1 - target.positive_index]
+    pattern = _FOR_TWO.get(name, name)
+    return pattern.format(yes=label(yes, _LABEL_LETTERS), no=label(no, _LABEL_LETTERS))
+
+
+def is_rare(evaluation: Evaluation) -> bool:
+    """Whether the positive class is so rare that ranking matters more than accuracy."""
+    return evaluation.positive_share is not None and evaluation.positive_share < RARE_SHARE
+
+
+def leading_metrics(evaluation: Evaluation) -> list[str]:
+    """The metrics that a summary shows, the most telling first."""
+    order = _RANKING_FIRST if is_rare(evaluation) else _USUAL + _FOR_AMOUNTS
+    return [name for name in order if name in evaluation.metrics]
+
+
+def score_lines(evaluation: Evaluation, target: Target, *, every: bool = True) -> list[ScoreLine]:
+    """The leading metrics and, with `every`, the others after them."""
+    names = dict.fromkeys([*leading_metrics(evaluation), *(evaluation.metrics if every else ())])
+    return [
+        ScoreLine(
+            name=name,
+            meaning=metric_meaning(name, target),
+            value=show_metric(name, score.value),
+            interval=f"{show_metric(name, score.low)} to {show_metric(name, score.high)}",
+            baseline=show_metric(name, score.baseline),
+        )
+        for name in names
+        for score in [evaluation.metrics[name]]
+    ]
+
+
+def task_sentence(target: Target, prior: tuple[float, ...]) -> str:
+    """What is predicted, why that task was chosen, and which class is being looked for."""
+    what = {
+        "binary": "one of two classes",
+        "multiclass": f"one of {len(target.classes):,} classes",
+        "regression": "a number",
+    }[target.task]
+    sentence = f"Predicts {short(target.name)} as {what} ({target.reason})."
+    if (positive := target.positive_index) is None:
+        return sentence
+    name, share = label(target.classes[positive]), percent(prior[positive])
+    return f"{sentence} The positive class, the one looked for, is {name}: {share} of the rows."
+
+
+def verdict(evaluation: Evaluation, target: Target) -> str:
+    """How good the model is, in a sentence. It claims nothing that the intervals leave in doubt."""
+    metrics = evaluation.metrics
+    if target.task == "regression":
+        return _amount_verdict(metrics) if "mae" in metrics else ""
+    if "auc" not in metrics:
+        return "These rows are all of one class, so they say little about the model."
+    if metrics["auc"].low <= 0.5:
+        return "These rows do not show the model to be any better than guessing."
+    # Whoever moved the cut-off gave up some right answers on purpose.
+    if target.positive and evaluation.cutoff not in (None, 0.5) and "precision" in metrics:
+        found, right = metrics["recall"], metrics["precision"]
+        if found.value:
+            return (
+                f"It finds {percent(found.value)} of the {label(target.positive)} rows. Of the "
+                f"rows that it picks, {percent(right.value)} are {label(target.positive)}, "
+                f"against {percent(right.baseline)} of all rows."
+            )
+    accuracy = metrics["accuracy"]
+    if target.positive and (is_rare(evaluation) or accuracy.low <= accuracy.baseline):
+        return (
+            f"The tenth of the rows that it ranks highest holds "
+            f"{percent(metrics['top_tenth_recall'].value)} of all the {label(target.positive)} "
+            "rows; a tenth picked at random holds 10%."
+        )
+    return (
+        f"It is right for {percent(accuracy.value)} of rows; always guessing the commonest class "
+        f"is right for {percent(accuracy.baseline)}."
+    )
+
+
+def _amount_verdict(metrics: dict[str, Score]) -> str:
+    error, squared = metrics["mae"], metrics.get("rmse", metrics["mae"])
+    if error.high >= error.baseline and squared.high >= squared.baseline:
+        return "These rows do not show the model to be any better than guessing the average."
+    return (
+        f"It is off by {amount(error.value)} on average; always guessing the mean is off by "
+        f"{amount(error.baseline)}."
+    )
+
+
+def cutoff_sentence(target: Target, cutoff: float) -> str:
+    """From which probability a model of two classes names the positive one."""
+    return f"It says {label(target.positive or '')} from a probability of {cutoff:.4g}."
+
+
+def moved_cutoff_notes(cutoff: float, scored: Evaluation) -> list[str]:
+    """A note, if the model's `cutoff` is no longer the one behind these scores."""
+    if scored.cutoff in (None, cutoff):
+        return []
+    return [
+        f"The model's cut-off is now {cutoff:.4g}, and these scores are from before that change, "
+        f"at {scored.cutoff:.4g}. `neurotab evaluate` measures it as it is now."
+    ]
+
+
+def drivers_sentence(drivers: Drivers) -> str:
+    """What the ranking of the columns measures, and on which rows."""
+    metric = "log loss" if drivers.metric == "log_loss" else SHORT_NAMES[drivers.metric]
+    return (
+        f"How much the model's error ({metric} {amount(drivers.loss, digits=3)}) rises when one "
+        f"column is shuffled. Measured on {count(drivers.rows, 'row')} "
+        f"(drawn from {drivers.source})."
+    )
+
+
+def lesser_drivers(drivers: Drivers, shown: int) -> list[str]:
+    """Sentences on the columns that a ranking of the first `shown` clear ones leaves out."""
+    groups = {
+        "Smaller": [each for each in drivers.importances if each.is_clear][shown:],
+        "No clear effect": [each for each in drivers.importances if not each.is_clear],
+    }
+    sentences = [
+        f"{title}: {abridged([short(each.column) for each in chosen], 200)}."
+        for title, chosen in groups.items()
+        if chosen
+    ]
+    if drivers.unmeasured:
+        rest = count(drivers.unmeasured, "more column")
+        sentences.append(f"Not measured: {rest} with less effect on the prediction.")
+    return sentences
+
+
+def caution(scored: Assessment) -> str | None:
+    """If the model trained on some of these rows: that, and which honest scores hold instead."""
+    if scored.overlap is None or (honest := scored.held_out) is None:
+        return None
+    untrue = () if scored.cutoff == honest.cutoff else _AT_A_CUTOFF
+    scores = " and ".join(
+        f"{show_metric(name, honest.metrics[name].value)} ({SHORT_NAMES[name]})"
+        for name in [name for name in leading_metrics(honest) if name not in untrue][:2]
+    )
+    share = scored.overlap.share
+    part = "all" if share >= 0.995 else f"about {share:.0%}"
+    advice = f" On rows that it had not seen, it scored {scores}: expect that of new rows."
+    return f"The model trained on {part} of these rows.{advice if scores else ''}"
+
+
+def columns_by_kind(schema: Schema) -> dict[str, list[Column]]:
+    """The used columns under each kind's title, with the usual kinds first."""
+    by_title: dict[str, list[Column]] = {"Numbers": [], "Categories": []}
+    for column in schema.used:
+        by_title.setdefault(column.title, []).append(column)
+    return {title: columns for title, columns in by_title.items() if columns}
+
+
+def reasons_note(target: Target, bases: Sequence[float]) -> str:
+    """What the numbers in a row's reasons mean. `bases` has one average for each output."""
+    if target.positive_index is not None:
+        what = f"the probability of {label(target.classes[target.positive_index])}"
+        base = f"{bases[target.positive_index]:.4g}"
+    elif target.classes:
+        what = "the predicted class's probability"
+        pairs = zip(target.classes, bases, strict=True)
+        base = abridged([f"{base:.4g} for {label(name)}" for name, base in pairs], 400)
+    else:
+        what, base = "the prediction", amount(bases[0], digits=6)
+    return f"Each reason says how far one cell moves {what} from a base of {base}."
+
+
+def commonest_mistakes(confusion: Confusion, most: int) -> list[tuple[str, str, str]]:
+    """A class, what it was taken for, and how often."""
+    wrong, names = np.array(confusion.counts), confusion.labels
+    np.fill_diagonal(wrong, 0)
+    places = np.argsort(-wrong, axis=None, kind="stable")[:most]
+    return [
+        (names[truth], names[said], cell_count(wrong[truth, said].item()))
+        for truth, said in zip(*np.unravel_index(places, wrong.shape), strict=True)
+        if wrong[truth, said]
+    ]
+
+
+def cell_count(cell: float) -> str:
+    """A number of rows, or a sum of weights."""
+    return f"{cell:,.0f}" if float(cell).is_integer() else amount(cell, digits=3)
+
+
+def segment_rows(found: Segments, whole: Assessment, *, longest: int) -> list[list[str]]:
+    """A line of heads, and then the leading scores of each segment."""
+    positive, (first, *others) = whole.target.positive, leading_metrics(whole)
+    rows = [["", "Rows", *([f"Share {short(positive, 10)!r}"] if positive else [])]]
+    rows[0] += [SHORT_NAMES[first], "95% range", "Guessing", *map(SHORT_NAMES.__getitem__, others)]
+    for segment in found.segments:
+        scored = segment.evaluation
+        row = [short(segment.label, longest), f"{scored.rows:,}"]
+        row += [percent(scored.positive_share or 0.0)] if positive else []
+        if score := scored.metrics.get(first):
+            value, low, high, baseline = (show_metric(first, part) for part in vars(score).values())
+            is_known = whole.target.classes or scored.rows >= _ROWS_FOR_A_RANGE
+            row += [value, f"{low} to {high}" if is_known else "too few rows", baseline]
+        else:
+            row += ["-"] * 3
+        row += [
+            show_metric(name, scored.metrics[name].value) if name in scored.metrics else "-"
+            for name in others
+        ]
+        rows.append(row)
+    return rows

@@ -1,0 +1,262 @@
+"""The routes that score, and which thread each request gets."""
+
+import asyncio
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from anyio import CapacityLimiter, from_thread, to_thread
+from pydantic_core import from_json
+from starlette.background import BackgroundTask
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+
+from neurotab.base.arrays import Floats
+from neurotab.base.errors import NeurotabError, OptionError
+from neurotab.base.threads import Progress, silent
+from neurotab.model.score import Request as Asked
+from neurotab.model.score import Scored, Scorer, Surprises, repeatably
+from neurotab.model.trained import TrainedModel
+from neurotab.serve.isolation import check_in_subprocess
+from neurotab.serve.messages import (
+    Readers,
+    Refusal,
+    flag,
+    json_response,
+    notes_header,
+    read_body,
+    read_options,
+)
+from neurotab.table import (
+    BadCells,
+    CellError,
+    Records,
+    Table,
+    Upload,
+    read_batches,
+    write_batches,
+)
+
+_Answer = asyncio.Future[tuple[Scored[Records], Surprises]]
+
+MAX_JSON_BYTES = 10_000_000
+MAX_FILE_BYTES = 50_000_000
+
+# Rows times columns. Their reasons take about half a minute, during which large requests wait.
+MAX_EXPLAINED_CELLS = 100_000
+_SMALL_BYTES = 64_000
+_FEW_ROWS = 16
+_SCORING_OPTIONS: Readers = {
+    "explain": int,
+    "interval": float,
+    "scores_only": flag,
+    "bad_cells": str,
+}
+_FILE_OPTIONS = _SCORING_OPTIONS | {"name": str, "encoding": str, "sheet": str}
+_KEPT_FORMATS = (".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
+
+
+class Batcher:
+    """A pass costs little more for thirty rows than for one, so a busy service shares it.
+
+    Nobody waits for company: the pass runs on the event loop's next turn, with whatever has come.
+    A bad request learns its fate in the same turn, so that its sender gets no extra turns.
+    """
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._waiting: list[tuple[Sequence[Any], BadCells, _Answer]] = []
+
+    def score(self, records: Sequence[Any], bad_cells: BadCells = "stop") -> _Answer:
+        """The records with their predictions, and what was odd about them."""
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._run)
+        answer: _Answer = loop.create_future()
+        self._waiting.append((records, bad_cells, answer))
+        return answer
+
+    def _run(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        read: dict[_Answer, tuple[Records, Floats, Surprises]] = {}
+        for sent, bad_cells, answer in waiting:
+            if not answer.cancelled():
+                # Each by itself, or one client's cells could settle how another's are read.
+                with _failing([answer]):
+                    records, surprises = Records(sent), Surprises()
+                    read[answer] = (
+                        records,
+                        self._scorer.read(records, bad_cells, surprises),
+                        surprises,
+                    )
+        if read:
+            with _failing(read):
+                every = np.concatenate([values for _, values, _ in read.values()])
+                predicted, start = self._scorer.trained.predictor.predict(every), 0
+                for answer, (records, values, surprises) in read.items():
+                    own = predicted[start : (start := start + len(values))]
+                    answer.set_result((Scored(records, values, own), surprises))
+
+
+@contextmanager
+def _failing(answers: Iterable[_Answer]) -> Iterator[None]:
+    """Hand an error to the requests that it concerns."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, NeurotabError):
+            error.__traceback__ = None  # or its frames would keep every waiting request in memory
+        for answer in answers:
+            answer.set_exception(error)
+
+
+def most_rows_explained(trained: TrainedModel) -> int:
+    """How many rows of one request can get reasons."""
+    return MAX_EXPLAINED_CELLS // len(trained.schema.used)
+
+
+class Predicting:
+    """A few rows are scored on the event loop, where they cost less than a hop to a thread.
+
+    Their reasons or intervals get a thread, and anything larger waits its turn for another.
+    So no small request queues behind a large one, and only one large one is in memory as rows.
+    A large one ends early once its client has left.
+    """
+
+    def __init__(self, trained: TrainedModel) -> None:
+        self._scorer = Scorer(trained)
+        self._batcher, self._most_explained = Batcher(self._scorer), most_rows_explained(trained)
+        self._light, self._heavy = CapacityLimiter(2), CapacityLimiter(1)
+
+    async def records(self, request: Request) -> Response:
+        """Score one JSON record, or a list of them. The answer has the same shape."""
+        asked = Asked(**read_options(request, _SCORING_OPTIONS))
+        body = await read_body(request, MAX_JSON_BYTES)
+        sent = _parse(body) if len(body) <= _SMALL_BYTES else None
+        is_small = sent is not None and len(_as_list(sent)) <= _FEW_ROWS
+        if is_small and asked.explain == 0 and asked.interval is None:
+            with _refusing(with_row=type(sent) is list):
+                scored, surprises = await self._batcher.score(_as_list(sent), asked.bad_cells)
+                return self._answer(sent, scored, asked, surprises)
+
+        def answer() -> Response:
+            progress = silent if is_small else _while_connected(request)
+            progress("Reading", 0.0)
+            whole, surprises = _parse(body) if sent is None else sent, Surprises()
+            with _refusing(with_row=type(whole) is list):
+                self._check_rows(len(_as_list(whole)), asked)
+                batches = [Records(_as_list(whole))]
+                (scored,) = self._scorer.score(batches, asked, surprises, progress=progress)
+                return self._answer(whole, scored, asked, surprises)
+
+        return await to_thread.run_sync(answer, limiter=self._light if is_small else self._heavy)
+
+    async def file(self, request: Request) -> Response:
+        """Score a file that is sent as the body. It comes back with the scores added."""
+        options = read_options(request, _FILE_OPTIONS)
+        upload = Upload(options.pop("name", "The file"), await read_body(request, MAX_FILE_BYTES))
+        return await to_thread.run_sync(
+            self._answer_file, upload, options, _while_connected(request), limiter=self._heavy
+        )
+
+    def _answer(
+        self, sent: Any, scored: Scored[Records], asked: Asked, surprises: Surprises
+    ) -> Response:
+        _refuse_nested(scored.rows.rows, [name for _, name in surprises.counts])
+        rows = self._scorer.as_records(scored, asked)
+        content = rows if type(sent) is list else rows[0]
+        return json_response(content, headers=notes_header(surprises.notes))
+
+    def _check_rows(self, rows: int, asked: Asked) -> None:
+        if asked.explain > 0 and rows > self._most_explained:
+            raise Refusal(
+                413,
+                f"One request can get reasons for {self._most_explained:,} rows. Send fewer at a "
+                "time, leave the reasons out, or use `neurotab predict --explain`.",
+                "body",
+            )
+
+    def _answer_file(self, upload: Upload, options: dict[str, Any], progress: Progress) -> Response:
+        def checked(batches: Iterable[Table]) -> Iterator[Table]:
+            rows = 0
+            for batch in batches:
+                progress("Scoring", batch.progress)
+                self._check_rows(rows := rows + len(batch), asked)
+                yield batch
+
+        progress("Reading", 0.0)
+        reading = {name: options.pop(name) for name in ("encoding", "sheet") if name in options}
+        asked = Asked(**options)
+        suffix = Path(upload.name.lower().removesuffix(".gz")).suffix
+        suffix = {".xls": ".xlsx", ".ndjson": ".jsonl"}.get(suffix, suffix)
+        # On disk, because a packed file's rows may not fit in memory. Only this user can read it.
+        folder = tempfile.TemporaryDirectory(prefix="neurotab-")
+        path = Path(folder.name, "scored" + (suffix if suffix in _KEPT_FORMATS else ".csv"))
+        surprises = Surprises()
+        with _refusing(with_row=True), ExitStack() as on_failure:
+            on_failure.callback(folder.cleanup)
+            check_in_subprocess(upload)
+            scorer, needed = self._scorer, self._scorer.trained.schema.names
+            batches = checked(read_batches(upload, needed=needed, **reading))
+            first = next(batches)
+            scored = scorer.score(chain([first], batches), asked, surprises, repeatably, progress)
+            write_batches((scorer.as_frame(each, asked) for each in scored), path, like=first)
+            on_failure.pop_all()
+        return FileResponse(
+            path,
+            filename=path.name,
+            headers=notes_header(surprises.notes),
+            background=BackgroundTask(folder.cleanup),
+        )
+
+
+def _while_connected(request: Request) -> Progress:
+    """A `Progress` for a request's thread, which ends the work if nobody waits for it."""
+
+    def check(_stage: str, _share: float) -> None:
+        if from_thread.run(request.is_disconnected):
+            raise Refusal(400, "The client has left.", "body")
+
+    return check
+
+
+def _parse(body: bytes) -> Any:
+    shape = 'Send one record, like {"Age": 40}, or a list of records.'
+    try:
+        sent = from_json(body, cache_strings="keys")
+    except ValueError as error:
+        raise Refusal(422, f"The body is not JSON: {error}. {shape}", "body") from None
+    if not isinstance(sent, dict | list):
+        raise Refusal(422, f"The body is not a record. {shape}", "body")
+    return sent
+
+
+def _as_list(sent: Any) -> list[Any]:
+    return sent if type(sent) is list else [sent]
+
+
+def _refuse_nested(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> None:
+    """A list or an object would otherwise pass for a category that training never had."""
+    for name in names:
+        for number, record in enumerate(records, 1):
+            if isinstance(record.get(name), list | dict):
+                where = f"The input, column {name!r}, data row {number}"
+                raise CellError(f"{where}: give one value, not a list or an object.", name, number)
+
+
+@contextmanager
+def _refusing(*, with_row: bool) -> Iterator[None]:
+    """Turn the user's mistake into a 422 that says where it is."""
+    try:
+        yield
+    except OptionError as error:
+        raise Refusal.of(error, "query") from None
+    except CellError as error:
+        row = [error.row - 1] if with_row and error.row else []
+        raise Refusal.of(error, "body", *row, *([error.column] if error.column else [])) from None
+    except NeurotabError as error:
+        raise Refusal.of(error, "body") from None

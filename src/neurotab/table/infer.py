@@ -1,0 +1,153 @@
+"""Deciding, from all of a column's cells, what the column means."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import cast
+
+import numpy as np
+
+from neurotab.base.arrays import Floats
+from neurotab.base.errors import OptionError, TableError, suggest
+from neurotab.table import identifiers
+from neurotab.table.io.spill import StoredColumn, StoredTable, StoredValues
+from neurotab.table.kinds import KINDS
+from neurotab.table.kinds.column import Cells, Column, Fitted, Guess, UnusedColumn, unused
+from neurotab.table.schema import Schema, each_column
+from neurotab.table.table import Table, is_nested
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A training table, understood."""
+
+    schema: Schema
+    values: Floats | StoredValues  # (row, variable), on disk if the table is
+    notes: tuple[str, ...]
+
+
+def guess_kind(cells: Cells) -> Guess:
+    """Ask each kind in turn whether the column is its own."""
+    return next(guess for kind in KINDS.values() if (guess := kind.guess(cells)))
+
+
+def infer_columns(
+    table: Table,
+    *,
+    exclude: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    kinds: Mapping[str, str] = MappingProxyType({}),
+    missing: Mapping[str, Sequence[str | float]] = MappingProxyType({}),
+    keep_all: bool = False,
+) -> Typed:
+    """Give each column outside `exclude` a kind, and return the used ones in numeric form."""
+    if not len(table):
+        raise TableError(f"{table.name} has no data rows, so there is nothing to learn from.")
+    for name, kind in kinds.items():
+        if kind not in (choices := [*KINDS, "unused"]):
+            raise OptionError(f"--kind {name}={kind}: no such kind. {suggest(kind, choices)}")
+    excluded = {found for name in exclude for found in table.matches(name) or [table.find(name)]}
+    ignored = {found for name in ignore for found in table.matches(name) or [table.find(name)]}
+    chosen = {table.find(name): kind for name, kind in kinds.items()}
+    markers = {table.find(name): as_markers(values) for name, values in missing.items()}
+    headers = dict(zip(table.cells.columns, table.headers, strict=True))
+
+    def decide(name: str) -> Fitted:
+        header, kind = headers[name].strip(), chosen.get(name)
+        if name in ignored or kind == "unused":
+            return unused(name, "you asked to ignore it")
+        cells, keep = Cells(table, name, markers.get(name, ())), keep_all or bool(kind)
+        if not keep:
+            if not header or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", header):
+                return unused(name, "it has no name, like a saved index")
+            if table.find(header) != name:
+                return unused(name, f"a copy of {header!r}")
+            if is_nested(cells.series):
+                return unused(name, "its cells hold lists, records or bytes")
+        guess = Guess(KINDS[kind], reason="as you asked") if kind else guess_kind(cells)
+        return guess.kind.fit(cells, guess, keep=keep)
+
+    names = [name for name in headers if name not in excluded]
+    store = _OnDisk(table, names) if isinstance(table, StoredTable) else _InMemory(table, names)
+
+    def decide_and_store(name: str) -> Fitted:
+        # Storing at once frees the column's working memory for the next, which halves the peak.
+        fitted = decide(name)
+        if fitted.values is not None:
+            store.put(name, fitted.values.reshape(len(table), -1))
+        return replace(fitted, values=None)
+
+    decided = each_column(decide_and_store, names, rows=len(table))
+    schema = Schema(tuple(fitted.column for fitted in decided))
+    if not keep_all:
+        schema = _set_subjects_aside(schema, store.start_of, len(table), keep=set(chosen))
+    notes = tuple(note for fitted in decided for note in fitted.notes)
+    return Typed(schema, store.gather(schema.names), notes)
+
+
+class _InMemory:
+    """Holds each column's values. Most are one number, and go straight into the final matrix."""
+
+    def __init__(self, table: Table, names: Sequence[str]) -> None:
+        self._values = np.empty((len(table), len(names)), order="F")
+        self._own: dict[str, Floats] = {
+            name: self._values[:, at : at + 1] for at, name in enumerate(names)
+        }
+
+    def put(self, name: str, values: Floats) -> None:
+        if values.shape[1] == 1:
+            self._own[name][:] = values
+        else:
+            self._own[name] = values
+
+    def start_of(self, name: str) -> Floats:
+        return self._own[name][: identifiers.ROWS_COMPARED, 0]
+
+    def gather(self, names: Sequence[str]) -> Floats:
+        parts = [self._own[name] for name in names]
+        if any(part.shape[1] > 1 for part in parts):
+            return np.concatenate([part.T for part in parts]).T
+        for place, part in enumerate(parts):
+            self._values[:, place] = part[:, 0]
+        return self._values[:, : len(names)]
+
+
+class _OnDisk:
+    def __init__(self, table: StoredTable, names: Sequence[str]) -> None:
+        self._table, self._names, self._file = table, names, table.scratch.file()
+        self._own: dict[str, list[StoredColumn]] = {}
+
+    def put(self, name: str, values: Floats) -> None:
+        self._own[name] = [StoredColumn.put(self._file, variable) for variable in values.T]
+        self._table.scratch.progress("Checking columns", len(self._own) / len(self._names))
+
+    def start_of(self, name: str) -> Floats:
+        return self._own[name][0].read(identifiers.ROWS_COMPARED).astype(np.float64)
+
+    def gather(self, names: Sequence[str]) -> StoredValues:
+        variables = tuple(variable for name in names for variable in self._own[name])
+        return StoredValues(self._table.scratch, len(self._table), variables)
+
+
+def as_markers(values: Sequence[str | float] | str | float) -> tuple[str, ...]:
+    """Return `--missing` values as text, whether one was given or several."""
+    is_one = isinstance(values, str) or not isinstance(values, Iterable)
+    return (str(values),) if is_one else tuple(map(str, cast(Iterable[object], values)))
+
+
+def _set_subjects_aside(
+    schema: Schema, start_of: Callable[[str], Floats], rows: int, keep: set[str]
+) -> Schema:
+    def review(column: Column | UnusedColumn) -> Column | UnusedColumn:
+        name = column.name
+        if isinstance(column, UnusedColumn) or name in keep or not column.categories:
+            return column
+        levels = len(column.categories)
+        others = (start_of(other) for other in schema.names if other != name)
+        if not identifiers.repeats_a_subject(name, start_of(name), levels, others):
+            return column
+        reason = f"an identifier that repeats: {levels:,} of them in {rows:,} rows"
+        return UnusedColumn(name=name, reason=reason, identifies_rows=True)
+
+    return Schema(tuple(map(review, schema.columns)))

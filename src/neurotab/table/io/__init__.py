@@ -1,0 +1,1 @@
+"""Each format of file, and Python's frames, into a `Table` and out again."""

@@ -1,0 +1,356 @@
+"""CSV and its kin: finding the separator and the header, and reading in flat memory.
+
+A file is cut into blocks of whole rows. Every row of a block is read, or else its line is named.
+"""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+import polars as pl
+
+from neurotab.base.errors import TableError
+from neurotab.base.limits import MAX_CELL_BYTES, MAX_LINE_BYTES
+from neurotab.base.words import count
+from neurotab.table.io import layout
+from neurotab.table.io.source import Source
+from neurotab.table.notation import Notation
+from neurotab.table.table import Table, check_width, unique_names
+
+BLOCK_BYTES = 8_000_000
+_SAMPLE_BYTES = 200_000
+_LINES_IN_A_CELL = 1000
+_WIDE_LINE_BYTES, _MOST_EXTRA_CHUNKS = 2000, 3
+_SEPARATORS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class Block:
+    """A piece of a text file."""
+
+    text: bytes  # whole rows
+    progress: float
+    is_last: bool
+    notes: tuple[str, ...] = ()
+
+
+def read_blocks(source: Source, encoding: str) -> Iterator[Block]:
+    """Yield the file in UTF-8, in at least one block."""
+    chunks = source.utf8_chunks(BLOCK_BYTES, encoding)
+    text, progress = next(chunks, (b"", 1.0))
+    text = text.removeprefix(codecs.BOM_UTF8)
+    old_mac = text.count(b"\r", 0, _SAMPLE_BYTES) > 2 * text.count(b"\n", 0, _SAMPLE_BYTES) + (
+        b"\n" in text[:_SAMPLE_BYTES]
+    )
+    text = text.replace(b"\r", b"\n") if old_mac else text
+    # Each column of each block has a fixed cost, so very wide rows come in larger blocks.
+    line_bytes = min(len(text), _SAMPLE_BYTES) / (text.count(b"\n", 0, _SAMPLE_BYTES) + 1)
+    least = BLOCK_BYTES * min(line_bytes // _WIDE_LINE_BYTES, _MOST_EXTRA_CHUNKS)
+    for chunk, read in chunks:
+        if end := _end_of_rows(text) if len(text) > least else 0:
+            yield Block(text[:end], progress, is_last=False)
+        elif len(text) > MAX_LINE_BYTES:
+            raise TableError(
+                f"{source.name} has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit. "
+                "Check that it is a table, with one row on each line."
+            )
+        text, progress = text[end:] + (chunk.replace(b"\r", b"\n") if old_mac else chunk), read
+    yield Block(text, 1.0, is_last=True)
+
+
+def count_character(text: bytes, character: str) -> int:
+    """Count a character, several times as fast as `bytes.count` does."""
+    codes, step = np.frombuffer(text, dtype=np.uint8), 2**18
+    pieces = (codes[at : at + step] for at in range(0, len(codes), step))
+    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
+
+
+def _end_of_rows(text: bytes) -> int:
+    """Return the place after the last line end that is outside quotes."""
+    last = end = text.rfind(b"\n") + 1
+    quotes = count_character(text, '"') - text.count(b'"', end) if b'"' in text else 0
+    for _ in range(_LINES_IN_A_CELL):
+        if quotes % 2 == 0:
+            return end
+        previous = text.rfind(b"\n", 0, end - 1) + 1
+        quotes -= text.count(b'"', previous, end)
+        end = previous
+    return last  # The odd quote opens no cell, as in 5" nail. If it does, the parser will say.
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """How a text file lays out its table."""
+
+    separator: str
+    headers: tuple[str, ...]  # one for each cell of a data row
+    header_cells: int
+    lines_before_data: int
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The data rows of one block."""
+
+    cells: pl.DataFrame
+    progress: float
+    notes: tuple[str, ...]
+
+
+def parse_blocks(source: Source, dialect: _Dialect, blocks: Iterator[Block]) -> Iterator[_Rows]:
+    """Turn blocks into text cells, leaving out what surrounds the table."""
+    line, skipped = dialect.lines_before_data + 1, 0
+    for block, cells in _parse_ahead(_bodies(blocks, dialect), dialect):
+        text, notes = block.text, block.notes
+        lines = count_character(text, "\n") if cells is None or b'"' in text else cells.height
+        if cells is None:
+            cells = _parse_strictly(source, text, line, dialect)
+        if cells.height < lines or _has_long_line(text):
+            _check_lengths(source, cells, dialect)
+        # In a file of one column, an empty line is a row with a gap.
+        if cells.width > 1 and len(blank := layout.blank_rows(cells)):
+            cells = cells.filter(pl.repeat(True, cells.height, eager=True).scatter(blank, False))
+            skipped += len(blank)
+        if block.is_last:
+            if totals := layout.totals_note(cells):
+                cells, notes = cells.head(-1), (totals, *notes)
+            notes += layout.skipped_note(skipped, "row")
+        yield _Rows(cells, block.progress, notes)
+        line += lines
+
+
+def _bodies(blocks: Iterator[Block], dialect: _Dialect) -> Iterator[Block]:
+    """Cut the header, and all above it, from the first blocks, and any footer from the last."""
+    lines_left = dialect.lines_before_data
+    for block in blocks:
+        start = 0
+        while lines_left and start < len(block.text):
+            start = block.text.find(b"\n", start) + 1 or len(block.text)
+            lines_left -= 1
+        text, notes = block.text[start:], list[str]()
+        if block.is_last and len(dialect.headers) > 1:
+            text, notes = _without_footer(text, dialect.separator)
+        yield replace(block, text=text, notes=tuple(notes))
+
+
+def _parse_ahead(
+    blocks: Iterator[Block], dialect: _Dialect
+) -> Iterator[tuple[Block, pl.DataFrame | None]]:
+    """Parse the next block while the caller works on this one, so that no core is idle."""
+    with ThreadPoolExecutor(2) as pool:
+        started = ((block, pool.submit(_parse_quickly, block.text, dialect)) for block in blocks)
+        block, job = next(started)
+        for following in started:
+            yield block, job.result()
+            block, job = following
+        yield block, job.result()
+
+
+def _without_footer(text: bytes, separator: str) -> tuple[bytes, list[str]]:
+    """Cut off empty lines at the end, and remarks that an empty line parts from the table."""
+    remark = rb'[^\n"' + re.escape(separator).encode() + rb"]"
+    footer = (
+        rb"\n(?:(```)|[ \r]*\n\s*+([A-Za-z*#(]" + remark + rb"*+(?:\n" + remark + rb"*+)*+))?\s*+\Z"
+    )
+    found = re.compile(footer).search(text, max(len(text) - 2000, 0))
+    if found is None or text.count(b'"', found.start()):
+        return text, []
+    words = (found[1] or found[2] or b"").decode(errors="backslashreplace").strip()
+    notes = [f"Skipped a remark below the table: {words[:60]!r}."] if words else []
+    return text[: found.start() + 1], notes
+
+
+def _schema(dialect: _Dialect) -> dict[str, type[pl.String]]:
+    return {f"column_{at + 1}": pl.String for at in range(len(dialect.headers))}
+
+
+def _parse_quickly(text: bytes, dialect: _Dialect) -> pl.DataFrame | None:
+    """Parse with Polars. Return None for any text in which it could hide a fault."""
+    separator = dialect.separator
+    has_quotes = b'"' in text
+    if not text or (has_quotes and not _quotes_are_regular(text, separator)):
+        return None
+    try:
+        cells = pl.read_csv(text, has_header=False, separator=separator, schema=_schema(dialect))
+    except pl.exceptions.PolarsError:
+        return None
+    if any(cells.to_series(at).count() for at in range(dialect.header_cells, cells.width)):
+        return None
+    # Polars pads a short row with nulls, so a gap in the last column calls for a count.
+    if cells.to_series(cells.width - 1).has_nulls() or not text.endswith(b"\n"):
+        inside = pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
+        between = count_character(text, separator) - (
+            cells.select(inside).item() if has_quotes else 0
+        )
+        if between != cells.height * (cells.width - 1):
+            return None
+    return cells.select(pl.all().replace("", None)) if has_quotes and b'""' in text else cells
+
+
+def _quotes_are_regular(text: bytes, separator: str) -> bool:
+    """Say whether quotes only enclose whole cells, or stand doubled inside them."""
+    codes = np.frombuffer(text, dtype=np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    is_edge = np.zeros(256, dtype=bool)
+    is_edge[list(f'{separator}"\r\n'.encode())] = True
+    before, after = (
+        codes.take(quotes[::2] - 1, mode="clip"),
+        codes.take(quotes[1::2] + 1, mode="clip"),
+    )
+    return len(quotes) % 2 == 0 and bool(is_edge[before].all() and is_edge[after].all())
+
+
+def _parse_strictly(
+    source: Source, text: bytes, first_line: int, dialect: _Dialect
+) -> pl.DataFrame:
+    """Parse with Python's reader, which is slower but knows the line of any fault."""
+    decoded = source.decode(text, first_line)
+    separator, width = dialect.separator, len(dialect.headers)
+    spaced = re.search(f'{re.escape(separator)} +"(?!")', decoded) is not None
+    reader = csv.reader(
+        io.StringIO(decoded, newline=""), delimiter=separator, skipinitialspace=spaced, strict=True
+    )
+    rows, line = [], first_line
+    try:
+        for row in reader:
+            if len(row) != width or "".join(row[dialect.header_cells :]).strip():
+                if "".join(row).strip():
+                    raise TableError(
+                        f"{source.name}, line {line}: the row has {count(len(row), 'cell')}, but "
+                        f"the table has {count(min(width, dialect.header_cells), 'column')}. Give "
+                        f"it one cell for each, with quotes around any that holds {separator!r}."
+                    )
+                row = [""] * width
+            rows.append(row)
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        raise TableError(
+            f"{source.name}, line {line}: a quote is not closed, or has text after it. "
+            'Put quotes around the whole cell, and double any inside it: "5"" nail".'
+        ) from error
+    cells = pl.DataFrame(rows, schema=_schema(dialect), orient="row")
+    return cells.select(pl.all().replace("", None))
+
+
+def _has_long_line(text: bytes) -> bool:
+    step = MAX_CELL_BYTES // 2
+    return any(text.find(b"\n", at, at + step) < 0 for at in range(0, len(text) - step, step))
+
+
+def _check_lengths(source: Source, cells: pl.DataFrame, dialect: _Dialect) -> None:
+    for header, column in zip(dialect.headers, cells, strict=True):
+        if (column.str.len_bytes() > MAX_CELL_BYTES).any():
+            raise TableError(
+                f"{source.name}, column {header!r} has a cell of over {MAX_CELL_BYTES:,} bytes, "
+                "which is the limit. Shorten it, or remove the column."
+            )
+
+
+def read_delimited(source: Source, encoding: str, needed: Sequence[str]) -> Iterator[Table]:
+    """Yield a text file's rows in batches, with every cell as text."""
+    # Python's own limit, which is process-wide, is below ours.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    blocks = read_blocks(source, encoding)
+    start = next(blocks)
+    dialect = _find_dialect(source, start.text, needed)
+    parts = parse_blocks(source, dialect, chain([start], blocks))
+    first = next(parts)
+
+    def read_again() -> Iterator[pl.DataFrame]:
+        later = (
+            () if start.is_last else parse_blocks(source, dialect, read_blocks(source, encoding))
+        )
+        return (part.cells for part in islice(later, 1, None))
+
+    empty = {at for at, header in enumerate(dialect.headers) if not header.strip()}
+    for cells in chain([first.cells], read_again() if empty else ()):
+        empty = {at for at in empty if layout.is_blank(cells.to_series(at)).all()}
+    kept = [at for at in range(len(dialect.headers)) if at not in empty]
+    headers = tuple(dialect.headers[at] for at in kept)
+    names = unique_names(headers)
+
+    def named(cells: pl.DataFrame) -> pl.DataFrame:
+        columns = cells.get_columns()
+        return pl.DataFrame([columns[at].alias(name) for at, name in zip(kept, names, strict=True)])
+
+    notation = Notation(
+        named(first.cells),
+        lambda name: (named(cells).get_column(name) for cells in read_again()),
+        separator=dialect.separator,
+    )
+    notes, rows = dialect.notes + layout.skipped_note(len(empty), "column"), 0
+    for part in chain([first], parts):
+        yield Table(
+            name=source.name,
+            cells=named(part.cells),
+            headers=headers,
+            notation=notation,
+            notes=notes + part.notes,
+            progress=part.progress,
+            source_rows=range(rows, rows + part.cells.height),
+        )
+        notes, rows = (), rows + part.cells.height
+
+
+def _find_dialect(source: Source, start: bytes, needed: Sequence[str]) -> _Dialect:
+    # Wide tables get a longer sample, so that it still has a few rows.
+    size = max(_SAMPLE_BYTES, 8 * start.find(b"\n"))
+    text = source.decode(start[: start.find(b"\n", size) + 1 or None])
+    if "\0\0" in text or text[:200].count("\0") > 10:
+        raise TableError(
+            f"{source.name} is not a text table in UTF-8. If it is Excel's Unicode text, pass "
+            "--encoding utf-16."
+        )
+    lines = text.split("\n", 20 * layout.SAMPLE_ROWS)[: 20 * layout.SAMPLE_ROWS]
+    declared = re.fullmatch(r'"?sep=([ -~\t])"?[,;\t]*\r?', lines[0], re.IGNORECASE)
+    if declared:
+        lines[0] = ""
+    samples = {each: _sample(lines, each) for each in (declared[1] if declared else _SEPARATORS)}
+    separator = max(samples, key=lambda each: _fitness(samples[each][0], needed))
+    rows, line_counts = samples[separator]
+    check_width(source.name, max(map(len, rows), default=0))
+    found = layout.find_layout(source.name, rows, needed)
+    header = rows[found.header_row]
+    # A separator may trail the header alone, or the data rows alone.
+    named = max(at for at, cell in enumerate(header) if cell.strip()) + 1
+    data = [row for row in rows[found.first_data_row :] if "".join(row).strip()]
+    width = Counter(map(len, data)).most_common(1)[0][0] if data else len(header)
+    if width < named or any(
+        "".join(row[len(header) :]).strip() for row in data if len(row) == width
+    ):
+        width = len(header)
+    headers = (*header, *[""] * width)[:width]
+    return _Dialect(
+        separator, headers, len(header), line_counts[found.first_data_row - 1], found.notes
+    )
+
+
+def _sample(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """Return the first rows, and how many lines have gone by at the end of each."""
+    ended = (line.replace("\r", "") + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=separator != " ")
+    numbered = [(row, reader.line_num) for row in islice(reader, layout.SAMPLE_ROWS)]
+    return [row for row, _ in numbered], [line for _, line in numbered]
+
+
+def _fitness(rows: list[list[str]], needed: Sequence[str]) -> tuple[int, bool, int, int]:
+    """Rank a separator: it should reveal the needed names, and cut most rows to one width."""
+    widths = Counter(len(row) for row in rows if row)
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    names = max(
+        (layout.names_found(row, needed) for row in rows[:30] if len(row) > 1 or width == 1),
+        default=0,
+    )
+    # The header may lack the separator that trails each data row.
+    alike = widths[width] + sum(
+        len(row) in (width - 1, width + 1) for row in rows[:1] if len(row) > 1
+    )
+    return names, width > 1, alike, width

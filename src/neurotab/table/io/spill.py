@@ -1,0 +1,285 @@
+"""A table that memory cannot hold, kept on disk and brought in one column at a time.
+
+Every rule about a column therefore sees all of its cells, exactly as for a small table. The room
+on disk is given back however the run ends.
+"""
+
+import io
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.errors import OutputError
+from neurotab.base.threads import Progress, silent
+from neurotab.table.io.read import Data, join_batches, read_batches
+from neurotab.table.notation import Notation
+from neurotab.table.table import Table
+
+# Many systems keep /tmp in memory.
+_ON_DISK = "/var/tmp"
+
+# Fixed, and not a share of the free memory, so that a table always gives the same model.
+MOST_CELLS_IN_MEMORY = 25_000_000
+_BYTES_IN_A_CELL = 32  # a longer text counts as several cells
+_CELLS_AT_ONCE = 8_000_000
+
+
+class Scratch:
+    """Scratch files, for the length of a `with` block. Nothing is made until it is asked for."""
+
+    def __init__(self, progress: Progress = silent) -> None:
+        self.progress = progress
+        self._undo = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._undo.close()
+
+    @cached_property
+    def parent(self) -> Path:
+        """TMPDIR, or else the system's folder for large temporary files."""
+        usual = _ON_DISK if os.access(_ON_DISK, os.W_OK) else tempfile.gettempdir()
+        return Path(os.environ.get("TMPDIR") or usual).absolute()
+
+    @cached_property
+    def folder(self) -> Path:
+        """A private folder, for files that other processes must open by name."""
+        with self.writing():
+            folder = Path(tempfile.mkdtemp(prefix="neurotab-", dir=self.parent))
+        self._undo.enter_context(_removed_on_termination(folder))
+        self._undo.callback(shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    def file(self) -> "SpillFile":
+        """A file without a name, which the system removes even if the process is killed."""
+        file = SpillFile(self)
+        self._undo.callback(file.close)  # which does not keep the file alive
+        return file
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Explain a full disk, or an unusable folder."""
+        try:
+            yield
+        except OSError as error:
+            raise OutputError(
+                f"This table is too large to hold in memory, and its scratch copy cannot be "
+                f"written in {self.parent}: {error.strerror or error}. Make room there, or set "
+                "TMPDIR to a folder on a disk with about 40 bytes free for each cell."
+            ) from error
+
+
+class SpillFile:
+    """Pieces of bytes on disk, for any thread. It is freed as soon as nothing refers to it."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch, self._lock = scratch, threading.Lock()
+        with scratch.writing():
+            self._file = tempfile.TemporaryFile(dir=scratch.parent)  # noqa: SIM115
+        # The raw file, so that closing does not try again to flush what a full disk refused.
+        self.close = weakref.finalize(self, self._file.raw.close)
+
+    def put(self, piece: bytes | memoryview) -> range:
+        """Add a piece, and return where it lies."""
+        with self._lock, self._scratch.writing():
+            start = self._file.seek(0, os.SEEK_END)
+            size = self._file.write(piece)
+            self._file.flush()
+        return range(start, start + size)
+
+    def get(self, place: range) -> bytes:
+        """Read, and do not map: mapped pages would pile up in this process's memory."""
+        with self._lock:
+            self._file.seek(place.start)
+            return self._file.read(len(place))
+
+
+@contextmanager
+def _removed_on_termination(folder: Path) -> Iterator[None]:
+    """Where SIGTERM would end the process at once, let it, but remove `folder` first."""
+
+    def remove_and_end(number: int, _frame: object) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    with ExitStack() as undo:
+        if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, remove_and_end)
+            undo.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        yield
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Each column's cells, as pieces in Arrow's format."""
+
+    file: SpillFile
+    pieces: dict[str, list[range]]
+
+    def add(self, batches: Sequence[Table]) -> None:
+        for cells in pl.concat([batch.cells for batch in batches]) if batches else ():
+            piece = io.BytesIO()
+            is_text = cells.dtype == pl.String
+            frame = cells.rechunk().to_frame("cell")
+            frame.write_ipc(piece, compression="lz4" if is_text else "uncompressed")
+            self.pieces[cells.name].append(self.file.put(piece.getvalue()))
+
+    def read(self, name: str) -> Iterator[pl.Series]:
+        return (pl.read_ipc(self.file.get(place)).to_series() for place in self.pieces[name])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StoredTable(Table):
+    """A table whose `cells` are only names and types. Each `column` is read from disk."""
+
+    scratch: Scratch
+    stored: _Cells
+
+    def __len__(self) -> int:
+        return len(self.source_rows)
+
+    def take(self, rows: Ints | Bools | Sequence[int] | slice) -> Self:
+        """Return some rows, without reading any."""
+        return replace(self, source_rows=self._source_rows_at(self._as_places(rows)))
+
+    def column(self, name: str) -> pl.Series:
+        """Return the cells under an exact name."""
+        cells = self._in_use.get(name)
+        if cells is None:
+            cells, rows = pl.concat(self.stored.read(name), rechunk=True), self.source_rows
+            cells = self._in_use[name] = cells if isinstance(rows, range) else cells.gather(rows)
+        return cells
+
+    @cached_property
+    def _in_use(self) -> WeakValueDictionary[str, pl.Series]:
+        return WeakValueDictionary()
+
+
+def open_table(
+    data: Data,
+    scratch: Scratch,
+    *,
+    encoding: str = "utf-8",
+    sheet: str | int | None = None,
+    needed: Sequence[str] = (),
+) -> Table:
+    """Read all of `data`: into memory, or onto disk if it is a file that proves to be large."""
+    batches, held = read_batches(data, encoding=encoding, sheet=sheet, needed=needed), []
+    size = 0
+    for batch in batches:
+        scratch.progress("Reading", batch.progress)
+        held.append(batch)
+        size += _size(batch)
+        if size > MOST_CELLS_IN_MEMORY and isinstance(data, str | os.PathLike):
+            return _store(chain((held.pop(0) for _ in range(len(held))), batches), scratch)
+    return join_batches(held)
+
+
+def _size(batch: Table) -> int:
+    return max(
+        len(batch) * batch.cells.width, int(batch.cells.estimated_size()) // _BYTES_IN_A_CELL
+    )
+
+
+def _store(batches: Iterator[Table], scratch: Scratch) -> StoredTable:
+    first = next(batches)
+    stored = _Cells(scratch.file(), {name: [] for name in first.cells.columns})
+    rows, size, progress = 0, 0, 0.0
+    notes: list[str] = []
+    pending: list[Table] = []
+    for batch in chain([first], batches):
+        rows, size = rows + len(batch), size + _size(batch)
+        notes += batch.notes
+        pending.append(batch)
+        # A wide table's batches have few rows, and would make a great many tiny pieces.
+        if size >= _CELLS_AT_ONCE:
+            stored.add(pending)
+            pending, size = [], 0
+            scratch.progress("Reading", progress := max(progress, batch.progress))
+    stored.add(pending)
+    return StoredTable(
+        name=first.name,
+        cells=first.cells.clear(),
+        headers=first.headers,
+        notation=Notation(first.cells, stored.read, separator=first.notation.separator),
+        notes=tuple(notes),
+        source_rows=range(rows),
+        scratch=scratch,
+        stored=stored,
+    )
+
+
+@dataclass(frozen=True)
+class StoredColumn:
+    """A column of `values` on disk."""
+
+    file: SpillFile
+    place: range
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def put(cls, file: SpillFile, values: Floats) -> Self:
+        """Write `values` in the fewest bytes that lose nothing."""
+        narrow = narrowest(values)
+        return cls(file, file.put(narrow.data.cast("B")), narrow.dtype)
+
+    def read(self, most_rows: int | None = None) -> NDArray[Any]:
+        """The first rows, or all, in the type in which they are stored."""
+        place = self.place if most_rows is None else self.place[: most_rows * self.dtype.itemsize]
+        return np.frombuffer(self.file.get(place), self.dtype)
+
+
+@dataclass(frozen=True)
+class StoredValues:
+    """The (row, variable) matrix of a `StoredTable`, with the few ways to read it that fit."""
+
+    scratch: Scratch
+    rows: int
+    columns: tuple[StoredColumn, ...]
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, rows: Ints) -> Floats:
+        values = np.empty((len(rows), len(self.columns)), order="F")
+        for place, column in enumerate(self.columns):
+            values[:, place] = column.read()[rows]
+        return values
+
+    @property
+    def T(self) -> Iterable[Floats]:
+        """Each column in turn, as NumPy's transpose gives them."""
+        return (column.read().astype(np.float64, copy=False) for column in self.columns)
+
+
+def narrowest(values: NDArray[Any]) -> NDArray[Any]:
+    """The same values, contiguous, in the smallest type that holds every one of them exactly."""
+    for dtype in (np.uint8, np.int16, np.float32):
+        if np.dtype(dtype).itemsize < values.itemsize:
+            with np.errstate(invalid="ignore", over="ignore"):
+                start = values[:100]
+                if np.array_equal(start.astype(dtype), start, equal_nan=True):
+                    narrow = values.astype(dtype)
+                    if np.array_equal(narrow, values, equal_nan=True):
+                        return narrow
+    return np.ascontiguousarray(values)

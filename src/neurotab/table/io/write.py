@@ -1,0 +1,151 @@
+"""Writing scored rows, batch by batch, so that text stays text and a failure loses nothing."""
+
+import gzip
+import io
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from neurotab.base.errors import OutputError
+from neurotab.base.files import PathLike, atomic_write
+from neurotab.table.io.excel import write_workbook
+from neurotab.table.io.frames import INPUT_SUFFIX
+from neurotab.table.io.json import json_pieces
+from neurotab.table.io.parquet import write_parquet
+from neurotab.table.kinds.number import DECIMAL_MARK
+from neurotab.table.table import Table, as_text
+
+_TEXT_FORMATS = ("", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
+# A terminal would act on these, as on the escape codes that change its colours.
+_VISIBLE = {code: f"\\x{code:02x}" for code in [*range(9), *range(11, 32), *range(127, 160)]}
+_FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
+# Signs, digits and currency cannot call a function or reach a cell. A lone sign is a usual blank.
+_SIGNED_NUMBER = r"^\s*[+\-](?:\p{Sc}? ?[\d.,'\s]*(?:[eE][+\-]?\d+)? ?[%\p{Sc}]?|inf|Infinity)\s*$"
+
+
+def join_scores(table: Table, scores: pl.DataFrame) -> pl.DataFrame:
+    """Return the input's cells, then the scores. An input called `prediction` gains `_input`."""
+    taken = {*table.cells.columns, *scores.columns}
+    clashing = set(scores.columns)
+    inputs = []
+    for cells in table.cells:
+        name = cells.name
+        if name in clashing:
+            while name in taken:
+                name += INPUT_SUFFIX
+            taken.add(name)
+        inputs.append(cells.alias(name))
+    return pl.DataFrame([*inputs, *scores])
+
+
+def check_format(path: PathLike | None) -> str:
+    """Return the format that a file's name asks for, or refuse it before any slow work."""
+    name = Path(path or "").name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix in _TEXT_FORMATS or name.endswith((".xlsx", ".parquet")):
+        return suffix
+    raise OutputError(
+        f"Cannot tell which format to write {path} in. "
+        "End its name in .csv, .tsv, .csv.gz, .xlsx, .parquet, .json or .jsonl."
+    )
+
+
+def write_batches(
+    frames: Iterable[pl.DataFrame], path: PathLike | None, *, like: Table | None = None
+) -> None:
+    """Write frames as one table, or as CSV on standard output if `path` is None or `-`.
+
+    `like` is the input. Its headers come back as written, and a CSV file keeps its semicolons.
+    """
+    suffix = check_format(path)
+    batches = iter(frames)
+    first = next(batches, pl.DataFrame())
+    headers = _headers(first, like)
+    batches = chain([first], batches)
+    if path is None or path == "-":
+        _print(_csv_pieces(batches, headers, ",", decimal_comma=False))
+        return
+    semicolons = like is not None and like.notation.separator == ";"
+    separator = "\t" if suffix == ".tsv" else ";" if semicolons else ","
+    decimal = None if like is None else like.notation.of_file(DECIMAL_MARK)
+    decimal_comma = decimal == ","
+    with atomic_write(path) as stream:
+        if suffix == ".xlsx":
+            write_workbook(
+                batches,
+                headers,
+                stream,
+                as_numbers=not decimal_comma and (not semicolons or decimal == "."),
+            )
+        elif suffix == ".parquet":
+            write_parquet(first.schema, batches, stream)
+        else:
+            pieces = (
+                json_pieces(batches, as_list=suffix == ".json")
+                if "json" in suffix
+                else _csv_pieces(batches, headers, separator, decimal_comma and separator != ",")
+            )
+            if str(path).lower().endswith(".gz"):
+                with gzip.GzipFile("", "wb", 4, stream, mtime=0) as packed:
+                    packed.writelines(pieces)
+            else:
+                stream.writelines(pieces)
+
+
+def csv_bytes(frame: pl.DataFrame) -> bytes:
+    """Return a frame as a CSV file."""
+    return b"".join(_csv_pieces([frame], frame.columns, ",", decimal_comma=False))
+
+
+def _headers(frame: pl.DataFrame, like: Table | None) -> list[str]:
+    written = {} if like is None else dict(zip(like.cells.columns, like.headers, strict=True))
+    return [
+        written[name] if name in written and f"{name}{INPUT_SUFFIX}" not in frame.schema else name
+        for name in frame.columns
+    ]
+
+
+def _print(pieces: Iterable[bytes]) -> None:
+    try:
+        sys.stdout.flush()
+        for piece in pieces:
+            if hasattr(sys.stdout, "buffer") and not sys.stdout.isatty():
+                sys.stdout.buffer.write(piece)
+            else:
+                sys.stdout.write(piece.decode().translate(_VISIBLE))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OutputError(f"Cannot write to standard output: {error.strerror or error}.") from error
+
+
+def _escaped(cells: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if cells.dtype.is_numeric() or cells.dtype in (pl.Date, pl.Datetime, pl.Boolean):
+        return cells
+    text = as_text(cells.alias("cell"))
+    risky = text.str.contains(_FORMULA)
+    if risky.any():
+        text = ("'" + text).zip_with(risky & ~text.str.contains(_SIGNED_NUMBER), text)
+    return text
+
+
+def _csv_pieces(
+    batches: Iterable[pl.DataFrame], headers: Sequence[str], separator: str, decimal_comma: bool
+) -> Iterator[bytes]:
+    def lines(columns: Iterable[pl.Series]) -> bytes:
+        buffer = io.BytesIO()
+        frame = pl.DataFrame([cells.alias(str(at)) for at, cells in enumerate(columns)])
+        frame.write_csv(
+            buffer, include_header=False, separator=separator, decimal_comma=decimal_comma
+        )
+        return buffer.getvalue()
+
+    names = _escaped(pl.Series([header or None for header in headers], dtype=pl.String))
+    yield lines(names.slice(at, 1) for at in range(len(names)))
+    for frame in batches:
+        yield lines(map(_escaped, frame))

@@ -1,0 +1,262 @@
+"""Categories, as codes. Python sees each spelling once, however many rows have it."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal, cast
+
+import numpy as np
+import polars as pl
+
+from neurotab.base.arrays import Floats, Ints
+from neurotab.base.errors import TableError
+from neurotab.base.limits import MAX_CATEGORIES
+from neurotab.table import identifiers
+from neurotab.table.kinds.column import (
+    UNSEEN,
+    UNSURE,
+    BadCells,
+    Cell,
+    Cells,
+    Column,
+    Fitted,
+    Guess,
+    Reading,
+    Variable,
+    constant_reason,
+    unused,
+)
+from neurotab.table.spelling import NUMERAL, TRUTH, canonical, tidy
+from neurotab.table.table import Table, as_text, is_nested
+
+_ROWS_WORTH_INDEXING = 20_000
+_FEW_SPELLINGS = 4
+_NEARLY_ALL = 0.9
+_ROWS_TO_JUDGE = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class CategoryColumn(Column):
+    """One of a list of labels.
+
+    >>> town = CategoryColumn(name="town", levels=("Leeds", "York"))
+    >>> [town.read_cell(cell) for cell in ("York", " leeds ", "Hull", "")]
+    [1.0, 0.0, -1.0, nan]
+    >>> town.show(1.0)
+    'York'
+    """
+
+    title: ClassVar[str] = "Categories"
+    example: ClassVar[str] = "France"
+
+    kind: Literal["category"] = "category"
+    levels: tuple[str, ...] = ()
+
+    @classmethod
+    def guess(cls, cells: Cells) -> Guess:
+        return Guess(cls)
+
+    @classmethod
+    def fit(cls, cells: Cells, guess: Guess, *, keep: bool) -> Fitted:
+        name, series = cells.name, cells.series
+        if is_nested(series):
+            series = as_text(series)
+        is_id = identifiers.named_as_id(name) or identifiers.named_as_subject(name)
+        start = series.head(20_000)
+        # Counting each spelling is slow where nearly all differ, so count only how many there are.
+        if _count_distinct(start) * 2 > start.count() or has_countless_spellings(series):
+            filled = series.drop_nulls()
+            distinct = _count_distinct(filled)
+            if not keep and (reason := _uniqueness_reason(filled, distinct, is_id)):
+                return unused(name, reason, identifies_rows=is_id and distinct < len(filled))
+            if distinct > MAX_CATEGORIES:
+                return _too_many(cells.table, name, distinct, keep=keep, is_id=is_id)
+        levels, codes = learn_codes(series, cells.missing)
+        if len(levels) > MAX_CATEGORIES:
+            return _too_many(cells.table, name, len(levels), keep=keep, is_id=is_id)
+        filled_rows = len(codes) - int(np.count_nonzero(np.isnan(codes)))
+        has_gaps = filled_rows < len(codes)
+        if not keep:
+            if reason := constant_reason(is_empty=not levels, varies=len(levels) > 1 or has_gaps):
+                return unused(name, reason)
+            if filled_rows >= _ROWS_TO_JUDGE and len(levels) > _NEARLY_ALL * filled_rows:
+                reason = "an identifier, a name or free text: nearly every cell differs"
+                return unused(name, reason, identifies_rows=is_id and len(levels) < filled_rows)
+        missing = tuple(cells.missing)
+        return Fitted(
+            cls(name=name, reason=guess.reason, missing=missing, has_gaps=has_gaps, levels=levels),
+            codes,
+        )
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        return (Variable(self, "code", levels=self.levels),)
+
+    def read(self, table: Table, name: str, bad_cells: BadCells) -> Reading:
+        text = as_text(table.column(name))
+        if len(text) < _ROWS_WORTH_INDEXING:
+            exact = text.cast(self._enum, strict=False)
+            if exact.null_count() == text.null_count():
+                return Reading(values=exact.to_physical().to_numpy().astype(np.float64))
+        spellings, places = _index(text)
+        return Reading(values=np.array([*map(self._lookup.code, spellings), np.nan]).take(places))
+
+    def read_cell(self, cell: Any) -> float:
+        kind = type(cell)
+        if kind is str or kind is int or kind is bool:
+            return self._lookup.code(str(cell))
+        return math.nan if cell is None or (kind is float and cell != cell) else UNSURE
+
+    def cell(self, *values: float) -> Cell:
+        (code,) = values
+        if math.isnan(code):
+            return None
+        return self.levels[int(code)] if code >= 0 else "(new category)"
+
+    @cached_property
+    def _lookup(self) -> "Levels":
+        return Levels(self.levels, self.missing)
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.levels)
+
+
+KIND = CategoryColumn
+
+
+def learn_codes(cells: pl.Series, missing: Sequence[str] = ()) -> tuple[tuple[str, ...], Floats]:
+    """Return a column's categories, and each cell's index among them (NaN for a gap)."""
+    spellings, places = _index(as_text(cells))
+    rows = np.bincount(places, minlength=len(spellings) + 1)[:-1].tolist()
+    markers = set(map(canonical, missing))
+    counts = zip(spellings, rows, strict=True)
+    groups = group_spellings({s: n for s, n in counts if not (markers and canonical(s) in markers)})
+    codes = {spelling: code for code, group in enumerate(groups) for spelling in group}
+    by_place = np.array([*(codes.get(spelling, np.nan) for spelling in spellings), np.nan])
+    return tuple(group[0].strip() for group in groups), by_place.take(places)
+
+
+def _count_distinct(cells: pl.Series) -> int:
+    """Count the different cells, sooner than `n_unique` does where nearly all differ."""
+    hashes = np.sort(cells.hash().to_numpy())
+    return int(np.count_nonzero(hashes[1:] != hashes[:-1])) + bool(len(cells))
+
+
+def has_countless_spellings(cells: pl.Series) -> bool:
+    """Say whether the spellings are far more than categories may be, and too many for Python."""
+    most = 2 * MAX_CATEGORIES
+    if len(cells) <= most or is_nested(cells):
+        return False
+    return cast(int, cells.hash().approx_n_unique()) > most
+
+
+def _index(text: pl.Series) -> tuple[list[str], Ints]:
+    """Return every spelling, and each row's place among them. A null takes the place after them."""
+    common = text.head(200).unique()
+    if 0 < len(common) <= _FEW_SPELLINGS and not text.has_nulls():
+        # Comparing every cell with each of a few spellings is quicker than hashing it.
+        matches = [(text == spelling).to_numpy() for spelling in common]
+        if sum(map(np.count_nonzero, matches)) == len(text):
+            codes = np.zeros(len(text), dtype=np.uint8)
+            for place, match in enumerate(matches):
+                codes += match * np.uint8(place)
+            return common.to_list(), codes.astype(np.intp)
+    # Categories of its own keep these spellings out of Polars' process-wide table.
+    categories = pl.Categories.random()
+    coded = text.cast(pl.Categorical(categories))
+    spellings = categories.to_series().fill_null("").to_list()  # threads may leave unused places
+    places = coded.to_physical()
+    if places.has_nulls():
+        places = places.fill_null(len(spellings))
+    return spellings, places.to_numpy().astype(np.intp)
+
+
+def _uniqueness_reason(filled: pl.Series, distinct: int, is_id: bool) -> str | None:
+    if len(filled) < _ROWS_TO_JUDGE:
+        return None
+    words = as_text(filled.head(1000)).str.count_matches(r"\S+").to_numpy().mean()
+    if words >= 6 and distinct * 2 > len(filled):
+        return "free text"
+    if distinct > _NEARLY_ALL * len(filled):
+        what = "an identifier" if is_id else "an identifier or a name"
+        return f"{what}: {'every' if distinct == len(filled) else 'nearly every'} cell differs"
+    return None
+
+
+def _too_many(table: Table, name: str, distinct: int, *, keep: bool, is_id: bool) -> Fitted:
+    problem = f"{distinct:,} categories, and the limit is {MAX_CATEGORIES:,}"
+    if keep:
+        raise TableError(
+            f"{table.name}, column {name!r} has {problem}. Group them, or --ignore it."
+        )
+    return unused(name, f"it has {problem}", identifies_rows=is_id)
+
+
+def group_spellings(counts: Mapping[str, int]) -> list[list[str]]:
+    """Return each category's spellings, commonest first, with the categories in natural order.
+
+    >>> group_spellings({"york": 1, "York": 5, "a": 2, "A": 2, "10": 1, "9": 1})
+    [['9'], ['10'], ['A'], ['a'], ['York', 'york']]
+    """
+    alike: dict[str, list[str]] = defaultdict(list)
+    for spelling in counts:
+        if key := canonical(spelling):
+            alike[key].append(spelling)
+    only_truths = alike.keys() <= TRUTH.keys()
+    groups = []
+    for key in sorted(alike, key=_natural):
+        spellings = alike[key]
+        if len(spellings) > 1:
+            spellings.sort(key=lambda spelling: (-counts[spelling], spelling))
+        if len(spellings) > 1 and _are_codes(key, spellings, only_truths):
+            codes = sorted(set(map(tidy, spellings)))
+            groups += [[text for text in spellings if tidy(text) == code] for code in codes]
+        else:
+            groups.append(spellings)
+    return groups
+
+
+def _are_codes(key: str, spellings: Iterable[str], only_truths: bool) -> bool:
+    """Tell codes such as `a` and `A`, or `01` and `1`, from one word typed in two ways."""
+    if NUMERAL.fullmatch(key):
+        return True
+    if only_truths or key in ("no", "ok") or len(key) > 4:
+        return False
+    like_a_word = all(text in (text.lower(), text.upper(), text.title()) for text in spellings)
+    return len(key) <= 2 or not like_a_word or any(letter.isdigit() for letter in key)
+
+
+def _natural(key: str) -> tuple[float, list[str], str]:
+    if NUMERAL.fullmatch(key):
+        return float(key), [], key
+    return (
+        float("inf"),
+        [run.zfill(30) if run.isdigit() else run for run in re.split(r"(\d+)", key)],
+        key,
+    )
+
+
+class Levels:
+    """Finds which trained category a spelling means."""
+
+    def __init__(self, levels: tuple[str, ...], missing: Iterable[str] = ()) -> None:
+        self._exact = {level: float(code) for code, level in enumerate(levels)}
+        self._tidy = {tidy(level): code for level, code in self._exact.items()}
+        self._folded: dict[str, float] = {}
+        for level, code in self._exact.items():
+            key = canonical(level)
+            self._folded[key] = UNSEEN if key in self._folded else code
+        if self._folded.keys() == {"true", "false"}:
+            self._folded |= {"1": self._folded["true"], "0": self._folded["false"]}
+        self._folded |= dict.fromkeys(["", *map(canonical, missing)], float("nan"))
+
+    def code(self, text: str) -> float:
+        """Return the category's index, -1 for a new one, or NaN for a gap."""
+        code = self._exact.get(text)
+        if code is None:
+            code = self._tidy.get(tidy(text))
+        return self._folded.get(canonical(text), UNSEEN) if code is None else code

@@ -1,0 +1,183 @@
+"""Fitting networks: one as its recipe says, or several recipes on each fold, blended."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from neurotab.base.errors import RecipeError, TrainingError
+from neurotab.base.threads import core_count
+from neurotab.engine.job import Device, Job, Result, Run, job_key
+from neurotab.engine.loop import find_device
+from neurotab.features.encoder import CrossEncoder, fit_encoder
+from neurotab.features.rows import Rows, RowSource
+from neurotab.network.head import Head, check_fit
+from neurotab.network.recipe import Recipe
+from neurotab.predictor.blend import cross_fitted, fit_blend
+from neurotab.predictor.predictor import HeldOut, Part, Predictor, unscale
+from neurotab.table import Schema, Target
+from neurotab.training import splits
+from neurotab.training.dataset import FOLDS, Dataset
+from neurotab.training.workers import Workers
+
+# Validation rows form a fold of their own. The other folds serve target encoding.
+_VALIDATION_FOLD = FOLDS
+_USUAL_VALIDATION_SHARE = 0.2
+
+OUT_OF_FOLD = "every row, each predicted by networks that never trained on it"
+
+
+@dataclass(frozen=True)
+class JobBuilder:
+    """Makes the engine's jobs for one set of rows, and fits each encoder just once."""
+
+    schema: Schema
+    target: Target
+    source: RowSource
+    scored: Rows  # all of `source`, or a sample
+    encoders: dict[str, CrossEncoder] = field(default_factory=dict)  # by `repr(recipe.inputs)`
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        """For a dataset's training rows."""
+        return cls(dataset.schema, dataset.target, dataset.source, dataset.sample.rows)
+
+    def encoder(self, recipe: Recipe) -> CrossEncoder:
+        """The encoder of all recipes that prepare their inputs as this one does."""
+        if (key := repr(recipe.inputs)) not in self.encoders:
+            fitted = fit_encoder(self.source, self.schema, self.target, recipe.inputs)
+            self.encoders.setdefault(key, fitted)
+        return self.encoders[key]
+
+    def adopt(self, recipe: Recipe, encoder: CrossEncoder) -> None:
+        """Use an encoder that is already fitted."""
+        self.encoders[repr(recipe.inputs)] = encoder
+
+    def job(
+        self, runs: Sequence[Run], device: Device, *, recurring: float = 0.0, spreads: bool = False
+    ) -> Job:
+        """Runs whose recipes have one `job_key`, side by side. `Job` explains the options."""
+        recipe = runs[0].recipe
+        return Job(
+            runs=tuple(runs),
+            source=self.source,
+            scored=self.scored,
+            head=Head.fit(self.target, self.scored.truth, recipe.training.loss),
+            encoder=self.encoder(recipe),
+            device=device,
+            recurring=recurring,
+            spreads=spreads,
+        )
+
+
+def fit_single(dataset: Dataset, recipe: Recipe, seed: int, workers: Workers) -> Predictor:
+    """Train `recipe`. Its outputs stay uncalibrated, as in Keras."""
+    training, rows, source = recipe.training, dataset.sample.rows, dataset.source
+    for metric in training.metrics or ():
+        check_fit(metric, dataset.target, rows.truth)
+        if metric == "binned" != training.loss:
+            raise RecipeError('The metric "binned" needs the outputs that loss = "binned" gives.')
+
+    needs_validation = training.keeps_best or training.patience is not None
+    share = training.validation_share or _USUAL_VALIDATION_SHARE * needs_validation
+    held_out = _VALIDATION_FOLD
+    if share and source is not rows:
+        held_out = 0  # Rows on disk cannot be dealt again.
+    elif share:
+        # As Keras does, take the last rows, but never of a file that may be sorted.
+        groups = dataset.sample.groups
+        order = np.arange(len(rows)) if dataset.is_shuffled else splits.shuffled_rows(groups, seed)
+        folds = rows.folds.copy()
+        folds[order[splits.cut_near(groups[order], math.floor(len(rows) * (1 - share))) :]] = (
+            held_out
+        )
+        source = rows = replace(rows, folds=folds)
+
+    builder = replace(JobBuilder.of(dataset), source=source, scored=rows)
+    job = builder.job([Run(recipe=recipe, held_out=(held_out,), seed=seed)], workers.device)
+    ((result,),) = workers.run([job])
+    return lone_predictor(dataset, job, result)
+
+
+def lone_predictor(dataset: Dataset, job: Job, result: Result) -> Predictor:
+    """A model of just this pack, uncalibrated. A run that diverged is an error."""
+    if result.failure:
+        raise TrainingError(result.failure)
+    parts = (Part(pack=result.pack),)
+    return Predictor(
+        encoders=(job.encoder.encoder,), parts=parts, calibration=dataset.plain_calibration
+    )
+
+
+def fit_ensemble(
+    dataset: Dataset, recipes: Sequence[Recipe], seed: int, workers: Workers
+) -> tuple[Predictor, HeldOut]:
+    """Train and blend `recipes`."""
+    return blend_results(dataset, train_folds(dataset, recipes, seed, workers))
+
+
+def train_folds(
+    dataset: Dataset, recipes: Sequence[Recipe], seed: int, workers: Workers
+) -> list[tuple[CrossEncoder, Result]]:
+    """Each recipe's encoder and result, in order, with a member for each fold."""
+    rows = dataset.sample.rows
+    folds = tuple(np.unique(rows.folds).tolist())
+    # A GPU is fastest with as many members side by side as it can get, and a CPU with many jobs.
+    stacks = workers.executor is None and find_device(workers.device).platform != "cpu"
+    runs: dict[object, list[Run]] = {}
+    places = []
+    for index, recipe in enumerate(recipes):
+        key = job_key(recipe) if stacks else index
+        places.append((key, len(runs.setdefault(key, []))))
+        runs[key].append(Run(recipe=recipe, held_out=folds, seed=seed * len(recipes) + index))
+    builder, spreads = JobBuilder.of(dataset), not stacks and core_count() > len(recipes)
+    jobs = {
+        key: builder.job(own, workers.device, recurring=dataset.recurring, spreads=spreads)
+        for key, own in runs.items()
+    }
+    results = dict(zip(jobs, workers.run(list(jobs.values())), strict=True))
+    return [(jobs[key].encoder, results[key][place]) for key, place in places]
+
+
+def blend_results(
+    dataset: Dataset, trained: Sequence[tuple[CrossEncoder, Result]]
+) -> tuple[Predictor, HeldOut]:
+    """Weigh the packs by their held-out predictions, and drop those that add nothing."""
+    sound = [(encoder, result) for encoder, result in trained if result.failure is None]
+    if not sound:
+        raise TrainingError(trained[0][1].failure)
+    rows, plain = dataset.sample.rows, dataset.plain_calibration
+    predictions = np.stack([unscale(np, result.pack.head, result.held_out) for _, result in sound])
+    blend = fit_blend(predictions, rows, plain)
+
+    kept = [
+        (*pair, share) for pair, share in zip(sound, blend.shares.tolist(), strict=True) if share
+    ]
+    encoders = {id(encoder): encoder for encoder, _, _ in kept}
+    parts = tuple(
+        Part(pack=result.pack, encoder=list(encoders).index(id(encoder)), share=share)
+        for encoder, result, share in kept
+    )
+    predictor = Predictor(
+        encoders=tuple(encoder.encoder for encoder in encoders.values()),
+        parts=parts,
+        calibration=blend.calibration,
+    )
+    by_fold = {
+        fold: replace(
+            predictor,
+            encoders=tuple(encoder.without(fold) for encoder in encoders.values()),
+            parts=tuple(replace(part, pack=part.pack.member(member)) for part in parts),
+        )
+        for member, fold in enumerate(np.unique(rows.folds).tolist())
+    }
+    sampled = len(rows) < len(dataset.source)
+    return predictor, HeldOut(
+        rows=rows,
+        groups=dataset.sample.groups,
+        predicted=cross_fitted(predictions, rows, plain, blend),
+        predictors=by_fold,
+        source=OUT_OF_FOLD.replace("every row", "a sample of the rows") if sampled else OUT_OF_FOLD,
+    )

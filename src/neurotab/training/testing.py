@@ -1,0 +1,118 @@
+"""The rows that a model is tested on: a random share, the latest ones, or a second table."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neurotab.base.arrays import Bools, Ints
+from neurotab.base.errors import OptionError, TableError
+from neurotab.features.rows import Rows
+from neurotab.table import (
+    Data,
+    Schema,
+    Scratch,
+    StoredTable,
+    Table,
+    Target,
+    open_table,
+    parse_groups,
+    parse_target,
+    parse_times,
+)
+from neurotab.training import splits
+from neurotab.training.disk import kinds_of_truth, sample_rows
+from neurotab.training.labelling import Labelled, labelled_rows
+from neurotab.training.options import Options
+from neurotab.training.splits import Sample
+
+_USUAL_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class UnreadTestRows:
+    """Test rows, still as cells, since only the training rows may say how to read them."""
+
+    labelled: Labelled
+    groups: Ints | None
+    source: str  # which rows these are, as a phrase
+    notes: tuple[str, ...] = ()
+
+    def within_memory(self, target: Target, columns: int, seed: int) -> "UnreadTestRows":
+        """These rows, or a sample of them if they are on disk and too many."""
+        truth = self.labelled.truth
+        if not isinstance(self.labelled.table, StoredTable):
+            return self
+        kept = sample_rows(len(truth), columns, seed, [kinds_of_truth(truth, target)])
+        if len(kept) == len(truth):
+            return self
+        return replace(
+            self,
+            labelled=self.labelled.take(kept),
+            groups=None if self.groups is None else self.groups[kept],
+            source=f"a sample of {self.source}",
+        )
+
+    def parse(self, schema: Schema) -> tuple[Sample, tuple[str, ...]]:
+        """The rows in numeric form, and notes on them."""
+        labelled, count = self.labelled, len(self.labelled.truth)
+        parsed = schema.read(labelled.table, "missing")
+        rows = Rows(parsed.values, labelled.truth, labelled.weights, np.zeros(count, np.intp))
+        groups = np.arange(count) if self.groups is None else splits.dense(self.groups)
+        notes = (*self.notes, *(f"Test rows: {note}" for note in parsed.notes))
+        return Sample(rows=rows, groups=groups), notes
+
+
+def wants_random_split(options: Options) -> bool:
+    """Whether a random share of the table is kept out of training."""
+    wants_test = options.test_size or (options.network and not options.as_estimator)
+    return bool(wants_test) and not options.time and options.test is None
+
+
+def hold_out_at_random(
+    labelled: Labelled, groups: Ints, target: Target, options: Options
+) -> tuple[Ints, UnreadTestRows]:
+    """The places of the training rows, and the other rows."""
+    share = options.test_size or _USUAL_SHARE
+    classes = None if target.task == "regression" else labelled.truth.astype(np.intp)
+    trained, tested = splits.split_at_random(groups, classes, share, options.seed)
+    if len(tested) < 1 or len(np.unique(groups[trained])) < 2:
+        raise OptionError(
+            f"Testing on {share:.0%} of {len(groups):,} rows leaves one side nearly empty. "
+            "Change --test-size."
+        )
+    source = f"a random {share:.0%} of the rows, kept out of training"
+    return trained, UnreadTestRows(labelled.take(tested), groups[tested], source)
+
+
+def hold_out_latest(table: Table, name: str, groups: Ints, options: Options) -> tuple[Bools, Bools]:
+    """The rows before the test rows, and the test rows."""
+    times, share = parse_times(table, name), options.test_size or _USUAL_SHARE
+    problem = f"--time {name} does not divide the rows into earlier and later ones"
+    if times.min() == times.max():
+        raise OptionError(f"{problem}: every row has the same time.")
+    earlier, latest = splits.split_by_time(times, groups, share, options.seed)
+    if not (earlier.any() and latest.any() and np.ptp(groups[earlier])):
+        raise OptionError(f"{problem}: too few rows are left on one side.")
+    return earlier, latest
+
+
+def read_test_rows(
+    data: Data,
+    scratch: Scratch,
+    schema: Schema,
+    target: Target,
+    group: str | None,
+    options: Options,
+) -> UnreadTestRows:
+    """Read a second table."""
+    needed, notes = [target.name, *schema.names], list[str]()
+    table = open_table(data, scratch, encoding=options.encoding, needed=needed)
+    weight = options.weight if options.weight and table.has(options.weight) else None
+    labelled = labelled_rows(table, parse_target(table, target), weight, notes)
+    if not len(labelled.truth):
+        raise TableError(
+            f"{table.name} has no rows to score: none has a value for {target.name!r}. "
+            "Give --test a table whose outcomes are known."
+        )
+    groups = parse_groups(labelled.table, group) if group and table.has(group) else None
+    return UnreadTestRows(labelled, groups, f"the test rows of {table.name}", tuple(notes))
