@@ -149,10 +149,10 @@ def test_an_altered_model_works_or_is_refused(bank_file, shared, random, value):
 @pytest.mark.parametrize(
     ("path", "value"),
     [
-        (("summaries", 0, "counts"), []),
-        (("summaries", 0, "bins", "marks"), []),
-        (("summaries", 0, "bins", "marks", -1), float("inf")),
-        (("summaries", 1, "bins", "marks", -1), 10**6),
+        (("distributions", 0, "counts"), []),
+        (("distributions", 0, "bins", "marks"), []),
+        (("distributions", 0, "bins", "marks", -1), float("inf")),
+        (("distributions", 1, "bins", "marks", -1), 10**6),
         (("evaluation", "confusion", "labels"), []),
         (("drivers", "effects", 0, "labels"), []),
         (("background", "values"), "0"),

@@ -3,7 +3,7 @@
 import pytest
 
 from neurotab.table.io import csv as blocks
-from neurotab.table.io import read as reading
+from neurotab.table.io import parquet as reading
 from neurotab.table.io import spill as stored
 from neurotab.training import disk
 

@@ -19,12 +19,12 @@ from neurotab.base.threads import silent
 from neurotab.table import (
     Scratch,
     StoredColumn,
-    categories,
     infer_columns,
     narrowest,
     parse_groups,
     read_table,
 )
+from neurotab.table.kinds import category
 from neurotab.training.dataset import build_dataset, open_dataset
 from neurotab.training.disk import DiskRows, write_rows
 from neurotab.training.options import Options
@@ -162,7 +162,7 @@ def test_a_model_trained_from_disk_scores_new_rows_as_it_said(tmp_path, scratch_
 
 
 def test_countless_identifiers_still_group_the_rows(monkeypatch):
-    monkeypatch.setattr(categories, "MAX_CATEGORIES", 10)
+    monkeypatch.setattr(category, "MAX_CATEGORIES", 10)
     names = [f"K{n}" for n in range(100)]
     table = read_table(pl.DataFrame({"who": [*names, " k0", "K1 ", None, " ", "7", "7.0"]}))
     groups = parse_groups(table, "who")

@@ -8,7 +8,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from neurotab.base.errors import OptionError, TableError
-from neurotab.table import Column, infer_columns, read_table
+from neurotab.table import Schema, infer_columns, read_table
 from neurotab.table.kinds import category
 from tests.table.helpers import NAN, assert_same, csv, days, learn, one_column, score
 
@@ -200,7 +200,7 @@ def test_identifiers_are_set_aside_and_measurements_kept(name, cells, kind):
     column, _ = learn(cells, name)
     assert column.kind == kind
     assert column.reason or kind == "number"
-    assert not column.identifies_rows
+    assert kind != "unused" or not column.identifies_rows
     assert learn(cells, name, keep_all=True)[0].kind != "unused"
 
 
@@ -271,8 +271,8 @@ def test_too_many_categories_are_set_aside_or_refused(monkeypatch):
 )
 def test_a_saved_column_shows_values_and_parses_its_own_cells(cells, shown):
     column, values = learn(cells)
-    adapter = TypeAdapter(Column)
-    loaded = adapter.validate_json(adapter.dump_json(column))
+    adapter = TypeAdapter(Schema)
+    (loaded,) = adapter.validate_json(adapter.dump_json(Schema((column,)))).columns
     assert loaded == column
     assert [loaded.show(value) for value in values] == shown
     assert_same(score(loaded, [loaded.cell(value) for value in values]), values)

@@ -68,7 +68,7 @@ def test_surprises_are_counted(parse):
     parsed = parse([{"Spend": None, "Home Town": "Hull", "Day": "2018-09-03"}] * 2)
     assert_same(parsed.values, [[NAN, -1, DAY]] * 2)
     assert parsed.counts == {("new gap", "Spend"): 2, ("new category", "Home Town"): 2}
-    assert "'Spend': 4 cells" in count_notes(parsed.counts + parsed.counts)[0]
+    assert "'Spend': 4 cells" in count_notes(Counter(parsed.counts) + Counter(parsed.counts))[0]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_training_breaks_a_tie_but_a_file_can_prove_otherwise():
     assert_same(german.read(csv("x,y\n1.200,0.5\n")).values, [[1.2]])
     with pytest.raises(TableError, match="decimal mark or a thousands mark"):
         german.read(csv("x,y\n1.200,a\n"))
-    assert_same(score(COLUMNS[2], ["09/03/2018", "09/14/2018"])[:1], [DAY])
+    assert_same(score(COLUMNS.columns[2], ["09/03/2018", "09/14/2018"])[:1], [DAY])
     with pytest.raises(TableError, match="its day or its month first"):
         score(learn(["2018-09-03", "2018-09-04"])[0], ["03/09/2018"])
 
@@ -211,4 +211,4 @@ def test_markers_percentages_and_words_need_no_table(records):
 
 
 def test_a_date_marker_keeps_the_order_of_the_training_file():
-    assert_same(score(MARKED[3], ["1900-01-02", "1900-02-01"]), [NAN, *days("1900-02-01")])
+    assert_same(score(MARKED.columns[3], ["1900-01-02", "1900-02-01"]), [NAN, *days("1900-02-01")])

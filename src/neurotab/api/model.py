@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
 import polars as pl
 
@@ -30,6 +30,7 @@ from neurotab.model.score import Request, Scorer, Surprises, repeatably
 from neurotab.model.trained import TrainedModel, require_kept
 from neurotab.network.pack import History
 from neurotab.report.save import check_report, write_report
+from neurotab.report.terminal.page import Page, Text
 from neurotab.table import (
     BadCells,
     Data,
@@ -45,9 +46,6 @@ from neurotab.table import (
 )
 from neurotab.table.io.frames import PandasFrame, is_pandas
 from neurotab.training.cluster import Cluster, ClusterLike, connect
-
-if TYPE_CHECKING:
-    from neurotab.report.terminal.page import Text
 
 _Pandas = TypeVar("_Pandas", bound=PandasFrame)
 _ROWS_EXPLAINED_AT_ONCE = 500
@@ -86,7 +84,6 @@ class Model:
         self.trained = trained
 
     def __repr__(self) -> str:
-        from neurotab.report.terminal.page import Page
         from neurotab.report.terminal.summary import show_summary
 
         show_summary(page := Page(), self.trained)
@@ -418,9 +415,8 @@ class Model:
         warn(surprises.notes)
         return found
 
-    def describe(self) -> "Text":
+    def describe(self) -> Text:
         """The columns, the layers with their parameter counts, the history and the scores."""
-        from neurotab.report.terminal.page import Page
         from neurotab.report.terminal.summary import show_description
 
         show_description(page := Page(), self.trained)

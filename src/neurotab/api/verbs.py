@@ -4,7 +4,7 @@ import inspect
 import time
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from neurotab.api.model import Model
 from neurotab.base.errors import OptionError, require_extra, suggest, warn
@@ -18,9 +18,6 @@ from neurotab.table import Data
 from neurotab.training.cluster import connect
 from neurotab.training.options import Options, TuneOptions
 from neurotab.training.tuning.leaderboard import Leaderboard
-
-if TYPE_CHECKING:
-    from neurotab.training.tuning.journal import Journal
 
 _Keywords = ParamSpec("_Keywords")
 _Options = TypeVar("_Options", bound=Options)
@@ -57,6 +54,10 @@ def _verb(
 
         own = inspect.signature(verb)
         signature = own.replace(parameters=[own.parameters["data"], *keywords.values()])
+        call.__annotations__ = {
+            name: each.annotation for name, each in signature.parameters.items()
+        }
+        call.__annotations__["return"] = own.return_annotation
         call.__signature__ = signature  # type: ignore[attr-defined]
         return call
 
@@ -114,10 +115,13 @@ class TunedModel(Model):
     """A `Model` with the `leaderboard` of the search that found it. `save` keeps only the model."""
 
     def __init__(
-        self, trained: TrainedModel, leaderboard: Leaderboard, journal: "Journal | None" = None
+        self,
+        trained: TrainedModel,
+        leaderboard: Leaderboard,
+        remove_journal: Callable[[], None] | None = None,
     ) -> None:
         super().__init__(trained)
-        self.leaderboard, self._journal = leaderboard, journal
+        self.leaderboard, self._remove_journal = leaderboard, remove_journal
 
     def __repr__(self) -> str:
         show_leaderboard(page := Page(), self.leaderboard)
@@ -134,8 +138,8 @@ class TunedModel(Model):
 
     def remove_journal(self) -> None:
         """Delete this search's files from its `journal` folder, once the model is safely saved."""
-        if self._journal is not None:
-            self._journal.remove()
+        if self._remove_journal is not None:
+            self._remove_journal()
 
 
 @_verb(TuneOptions)
@@ -166,4 +170,4 @@ def tune(data: Data, options: TuneOptions) -> TunedModel:
     with connect(options.cluster) as executor:
         workers = Workers(options.device, options.progress, executor)
         tuned = tune_model(data, options, workers, started)
-    return TunedModel(tuned.model, tuned.leaderboard, tuned.journal)
+    return TunedModel(tuned.model, tuned.leaderboard, tuned.journal.remove)
