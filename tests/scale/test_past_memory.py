@@ -83,7 +83,7 @@ def test_columns_rows_folds_and_notes_are_those_of_the_table_in_memory(tmp_path,
     with open_dataset(path, options, silent) as dataset:
         assert isinstance(dataset.source, DiskRows)
         assert len(pickle.dumps(dataset.source)) < 1000
-        for name in ("columns", "target", "notes", "group", "labelled_rows"):
+        for name in ("schema", "target", "notes", "group", "labelled_rows"):
             assert getattr(dataset, name) == getattr(expected, name)
         everything, sample = as_set(expected.source), dataset.sample.rows
         assert as_set(dataset.source.block(0, 1)) == everything
@@ -106,7 +106,7 @@ def test_what_only_the_last_batch_holds_is_read(tmp_path):
         values = dataset.source.block(0, 1).values
     assert "Zug" in columns["city"].levels
     assert columns["a"].has_gaps
-    assert columns["day"].style.order == "day"
+    assert columns["day"].order == "day"
     assert np.count_nonzero(values[:, 2] == 1.5) == 1
     assert dataset.target.classes == ("maybe", "no", "yes")
     assert dataset.group == "customer_id"
@@ -181,7 +181,7 @@ def test_narrowing_loses_nothing(cells):
 def test_blocks_divide_the_rows_evenly(rows, count):
     numbers = np.arange(rows) + 0.1
     with Scratch() as scratch:
-        column = StoredColumn.put(scratch.shelf(), numbers)
+        column = StoredColumn.put(scratch.file(), numbers)
         labels = (2 * numbers, np.ones(rows), np.arange(rows) % 5)
         source = write_rows(scratch, [column], labels, np.ones(rows, bool), seed=0)
         parts = [source.block(index, count) for index in range(count)]
