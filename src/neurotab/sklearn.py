@@ -170,7 +170,7 @@ def _in_float64(predictor: Predictor) -> Predictor:
     """scikit-learn forbids what float32 allows: last digits that vary with a row's neighbours."""
 
     def widen(part: Part) -> Part:
-        weights = {name: array.astype(np.float64) for name, array in part.pack.weights.items()}
+        weights = part.pack.weights.astype(np.float64)
         return replace(part, pack=replace(part.pack, weights=weights))
 
     return replace(predictor, parts=tuple(map(widen, predictor.parts)))

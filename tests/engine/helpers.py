@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from neurotab.engine import loop, setup
+from neurotab.engine import loop
 from neurotab.engine.feed import Feed
 from neurotab.engine.job import Job, Run
 from neurotab.features.encoder import fit_encoder
@@ -50,7 +50,7 @@ def make_job(recipe, task, rows, held_out=(NO_FOLD,), seed=0):
 class Fed:
     """The starting weights, and each chunk's block and (member, step, batch) rows."""
 
-    start: dict = field(default_factory=dict)
+    start: object = None
     chunks: list = field(default_factory=list)
     structure: object = None
 
@@ -69,8 +69,8 @@ def watch(monkeypatch):
 
         monkeypatch.setattr(owner, name, noting)
 
-    after(loop, "start_members", lambda weights, *_: fed.start.update(deepcopy(weights)))
-    after(setup, "build_structure", lambda structure, *_: setattr(fed, "structure", structure))
+    after(loop, "initialise", lambda start, *_: setattr(fed, "start", deepcopy(start.merge())))
+    after(loop, "program_for", lambda _, structure, __: setattr(fed, "structure", structure))
     after(Feed, "block", lambda block, *_: blocks.update({id(block.training_rows): block}))
     after(Feed, "shuffle", lambda order, _, rows, __: fed.chunks.append((blocks[id(rows)], order)))
     return fed

@@ -50,22 +50,18 @@ def keras_optimiser(name, clipping):
 
 
 def keras_twin(job, optimiser):
-    """The Keras model, the names of its weights in order, and the targets that it takes."""
+    """The Keras model, and the targets that it takes."""
     head, truth = job.head, job.source.truth
-    layers, names = [keras.Input((job.encoder.encoder.width,))], []
-    hidden = job.runs[0].recipe.layers
-    for index, layer in enumerate(hidden):
+    layers = [keras.Input((job.encoder.encoder.width,))]
+    for layer in job.runs[0].recipe.layers:
         layers.append(keras.layers.Dense(layer.units))
-        names += [f"kernel{index}", f"bias{index}"]
         if layer.activation == "prelu":
             layers.append(keras.layers.PReLU())
-            names.append(f"slope{index}")
         elif layer.activation == "leaky_relu":
             layers.append(keras.layers.LeakyReLU(0.01))
         else:
             layers.append(keras.layers.Activation(layer.activation))
     layers.append(keras.layers.Dense(head.outputs))
-    names += [f"kernel{len(hidden)}", f"bias{len(hidden)}"]
 
     loss, targets = head.loss, truth[:, None]
     if head.link == "softmax":
@@ -82,17 +78,17 @@ def keras_twin(job, optimiser):
         targets = (targets - truth.mean()) / truth.std()
     model = keras.Sequential(layers)
     model.compile(optimiser, loss)
-    return model, names, targets.astype(np.float32)
+    return model, targets.astype(np.float32)
 
 
-def assert_same_weights(pack, member, names, model, start):
-    for name, expected in zip(names, model.get_weights(), strict=True):
-        moved = np.abs(expected - start[name][member]).max()
+def assert_same_weights(pack, member, model, start):
+    ours, initial = pack.weights.select(member).arrays(), start.select(member).arrays()
+    for variable, got, before in zip(model.weights, ours, initial, strict=True):
+        name, expected = variable.path, variable.numpy()
+        moved = np.abs(expected - before).max()
         assert moved > 5e-6, f"{name} hardly trained, so the comparison says nothing"
         # Twenty roundings of weights near 1, and a thousandth of the distance travelled.
-        np.testing.assert_allclose(
-            pack.weights[name][member], expected, rtol=0, atol=5e-7 + 1e-3 * moved, err_msg=name
-        )
+        np.testing.assert_allclose(got, expected, rtol=0, atol=5e-7 + 1e-3 * moved, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -116,8 +112,8 @@ def test_twenty_steps_give_the_weights_of_keras(
 
     assert fed.structure.tiny == (form == "tiny")
     member = members - 1
-    model, names, targets = keras_twin(job, keras_optimiser(optimiser, clipping))
-    model.set_weights([fed.start[name][member] for name in names])
+    model, targets = keras_twin(job, keras_optimiser(optimiser, clipping))
+    model.set_weights(fed.start.select(member).arrays())
     inputs = job.encoder.encoder.encode(np, job.source.values)
     losses = []
     for _, order in fed.chunks:
@@ -126,7 +122,7 @@ def test_twenty_steps_give_the_weights_of_keras(
         each = [model.train_on_batch(inputs[batch], targets[batch]) for batch in batches]
         losses.append(np.average(each, weights=[len(batch) for batch in batches]))
     assert int(model.optimizer.iterations.numpy()) == 20
-    assert_same_weights(result.pack, member, names, model, fed.start)
+    assert_same_weights(result.pack, member, model, fed.start)
     if members == 1:
         unit = job.source.truth.std() if task == "regression" else 1.0
         unit = {"mse": unit**2, "mae": unit}.get(loss, 1.0)
@@ -148,14 +144,14 @@ def test_a_member_of_a_weighted_pack_trains_as_keras_would_on_its_own_folds(monk
 
     (result,) = run_job(job)
 
-    model, names, targets = keras_twin(job, keras.optimizers.Adam(0.01, 0.8, 0.95, 1e-3))
-    model.set_weights([fed.start[name][1] for name in names])
+    model, targets = keras_twin(job, keras.optimizers.Adam(0.01, 0.8, 0.95, 1e-3))
+    model.set_weights(fed.start.select(1).arrays())
     inputs = job.encoder.encoder.encode(np, rows.values)
     for _, order in fed.chunks:
         assert sorted(order[1].ravel()) == np.flatnonzero(rows.folds != 1).tolist()
         for batch in order[1]:
             model.train_on_batch(inputs[batch], targets[batch], sample_weight=rows.weights[batch])
-    assert_same_weights(result.pack, 1, names, model, fed.start)
+    assert_same_weights(result.pack, 1, model, fed.start)
     own = rows.folds == 1
     np.testing.assert_allclose(result.held_out[own], model(inputs[own]), atol=1e-4)
     assert np.isnan(result.held_out[rows.folds > 1]).all()

@@ -224,7 +224,7 @@ def test_the_step_activation_learns_through_its_stand_in(monkeypatch):
 
     logits = outputs(job, result, rows)[:, 0]
     assert len(np.unique(logits.round(4))) <= 2**4
-    assert np.abs(result.pack.weights["kernel0"] - fed.start["kernel0"]).max() > 0.5
+    assert np.abs(result.pack.weights.layers[0].kernel - fed.start.layers[0].kernel).max() > 0.5
     assert metrics.accuracy_score(rows.truth, logits > 0) > 0.88
 
 
@@ -258,3 +258,16 @@ def test_runs_of_half_a_pass_see_the_whole_table_between_them(monkeypatch):
             run_job(job)
         counts += times_trained(job, fed, 0)
     assert set(counts) == {1}
+
+
+def test_a_small_table_is_encoded_once_for_the_start_and_for_training(monkeypatch):
+    job = make_job(recipe_with(epochs=2), "binary", synthetic_rows("binary"))
+    encoded, encode = [], type(job.encoder).encode
+
+    def noting(self, rows, held_out):
+        encoded.append(len(rows))
+        return encode(self, rows, held_out)
+
+    monkeypatch.setattr(type(job.encoder), "encode", noting)
+    run_job(job)
+    assert encoded == [200]

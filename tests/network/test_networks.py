@@ -8,12 +8,14 @@ import pytest
 from scipy.stats import ks_2samp
 
 from neurotab.base.errors import RecipeError
-from neurotab.network.forward import fold, forward
+from neurotab.network.forward import forward
 from neurotab.network.head import Head, row_measure
+from neurotab.network.initialisation import Member, count_values, initialise
 from neurotab.network.library import load_recipe, recipe_names
 from neurotab.network.pack import Pack
 from neurotab.network.recipe import Layer, Recipe
-from neurotab.network.start import Member, count_values, start_members
+from neurotab.network.trainable import Frozen, Parameters, Trainable
+from neurotab.network.weights import Dense, RampBasis, Weights
 from tests.engine.helpers import TARGETS
 
 LINEAR = Head(link="identity", loss="mse")
@@ -26,22 +28,23 @@ def start(recipe, inputs, members=1, head=LINEAR):
         Member(recipe, np.ones(300, bool), sample, np.random.default_rng(seed))
         for seed in range(members)
     ]
-    return start_members(everyone, np.sign(sample[:, :1]), numbers=inputs, head=head), sample
+    return initialise(everyone, np.sign(sample[:, :1]), numbers=inputs, head=head), sample
 
 
 @pytest.mark.parametrize(
     "name", ["glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "lecun_normal"]
 )
 def test_initialisers_have_the_distributions_of_keras(name):
-    weights, _ = start(Recipe(layers=[Layer(units=500, initialiser=name)]), 100)
-    ours = weights["kernel0"].ravel()
+    parameters, _ = start(Recipe(layers=[Layer(units=500, initialiser=name)]), 100)
+    first = parameters.trainable.layers[0]
+    ours = first.kernel.ravel()
     reference = keras.initializers.get({"class_name": name, "config": {"seed": 0}})
     theirs = np.ravel(reference((100, 500)))
 
     assert ks_2samp(ours, theirs).statistic < 0.012
     assert ours.std() == pytest.approx(theirs.std(), rel=0.015)
     assert np.abs(ours).max() == pytest.approx(np.abs(theirs).max(), rel=0.005)
-    assert not weights["bias0"].any()
+    assert not first.bias.any()
 
 
 @pytest.mark.parametrize(
@@ -64,7 +67,7 @@ def test_parameter_counts_are_those_of_keras(recipe, inputs):
         x = layer(x)
     expected = [sum(layer.count_params() for layer in block) for block in blocks]
 
-    pack = Pack(recipe=recipe, head=LINEAR, weights=start(recipe, inputs, members=2)[0])
+    pack = Pack(recipe=recipe, head=LINEAR, weights=start(recipe, inputs, members=2)[0].merge())
 
     assert [line.parameters for line in pack.layers()] == [0, *expected]
     assert count_values(recipe, inputs, inputs, 1)[0] == pytest.approx(sum(expected), abs=7)
@@ -87,11 +90,34 @@ def test_activations_follow_their_definitions_at_any_size(name):
         "step": x > 0,
     }[name]
     one, zero = np.ones((1, 1), np.float32), np.zeros(1, np.float32)
-    weights = {"kernel0": one, "bias0": zero, "slope0": zero + 0.25, "kernel1": one, "bias1": zero}
+    weights = Weights(layers=(Dense(one, zero, slope=zero + 0.25), Dense(one, zero)))
 
     outputs = forward(np, [Layer(units=1, activation=name)], weights, x[:, None].astype(np.float32))
 
     np.testing.assert_allclose(outputs[:, 0], expected, rtol=1e-6, atol=1e-6)
+
+
+def test_gates_ramps_and_waves_give_the_output_worked_out_by_hand():
+    parameters = Parameters(
+        Trainable(
+            # Rows: three inputs, a ramp and a wave.
+            layers=(Dense(np.array([[1.0], [2], [3], [10], [100]]), np.array([0.5])),),
+            gates=np.array([1.0, 0.5, 0, 2, 0.1]),
+            frequencies=np.array([0.25]),
+            phases=np.array([0.5]),
+        ),
+        Frozen(
+            picker=np.array([[0.0], [1]]),  # embeds the second of two numbers
+            ramps=RampBasis(np.array([[0.5]]), np.array([-0.25]), floor=np.array([-0.25])),
+            wave_inputs=np.array([[1.0]]),
+        ),
+    )
+    inputs = np.array([[7.0, -2, 9], [7, 0, 9], [7, 4, 9], [7, 1, 9]])
+    ramp, wave = np.array([-0.25, -0.25, 0.75, 0.25]), np.array([1, -1, -1, 0.125])
+
+    outputs = forward(np, [], parameters.merge(), inputs)
+
+    np.testing.assert_allclose(outputs[:, 0], 7.5 + inputs[:, 1] + 20 * ramp + 10 * wave)
 
 
 EVERY_ACTIVATION = Recipe(layers=[Layer(units=5, activation=name) for name in ACTIVATIONS[::-1]])
@@ -100,12 +126,10 @@ EMBEDDING = [recipe for recipe in map(load_recipe, recipe_names()) if recipe.emb
 
 @pytest.mark.parametrize("recipe", [EVERY_ACTIVATION, *EMBEDDING], ids=lambda recipe: recipe.name)
 def test_numpy_and_jax_agree_and_a_pack_is_the_average_of_its_members(recipe):
-    weights, inputs = start(recipe, 4, members=3)
+    parameters, inputs = start(recipe, 4, members=3)
     rng = np.random.default_rng(0)
     # Gates and output layers start at zero, which would hide any difference.
-    weights = fold(
-        {k: w + rng.normal(0, 0.2, w.shape).astype(np.float32) for k, w in weights.items()}
-    )
+    weights = parameters.map(lambda w: w + rng.normal(0, 0.2, w.shape).astype(np.float32)).merge()
     pack = Pack(recipe=recipe, head=LINEAR, weights=weights)
 
     predicted = pack.predict(np, inputs)
@@ -128,14 +152,14 @@ def test_a_members_start_ignores_the_targets_that_it_does_not_train_on(recipe):
     head = Head(link="sigmoid", loss="cross_entropy")
 
     first, second = (
-        start_members(
+        initialise(
             [Member(recipe, trains_on, sample, np.random.default_rng(0))], y, numbers=3, head=head
         )
         for y in (targets, changed)
     )
 
-    for name, weight in first.items():
-        np.testing.assert_array_equal(weight, second[name], err_msg=name)
+    for array, other in zip(first.arrays(), second.arrays(), strict=True):
+        np.testing.assert_array_equal(array, other)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -82,8 +82,7 @@ def assert_same(model, expected):
     for part, other in zip(
         model.trained.predictor.parts, expected.trained.predictor.parts, strict=True
     ):
-        for name, weight in part.pack.weights.items():
-            np.testing.assert_array_equal(weight, other.pack.weights[name])
+        np.testing.assert_equal(part.pack.weights.arrays(), other.pack.weights.arrays())
 
 
 def test_scores_come_back_in_order_and_equal_the_local_ones(dask, local, tmp_path, small_batches):

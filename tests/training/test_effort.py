@@ -115,4 +115,5 @@ def test_a_wide_table_embeds_the_columns_that_matter_wherever_they_stand():
     frame = frame.with_columns(y=(pl.col("x140").abs() > 0.7) & (pl.col("x3") > -0.5))
     model = train(frame, kind={"x140": "number"})
     assert score(model, "accuracy") > 0.98
-    assert all(p.pack.weights["kernel_ramp"].shape[1] == 64 for p in model.trained.predictor.parts)
+    parts = model.trained.predictor.parts
+    assert all(part.pack.weights.ramps.basis.slopes.shape[1] == 64 for part in parts)

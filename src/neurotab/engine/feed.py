@@ -71,10 +71,14 @@ class Feed:
             training.batch_size == "auto" or len(set(held_out)) > 1 or self.blocks > 1
         )
         self._padded_rows = (block_rows * len(self._copies) // _ROW_MULTIPLE + 1) * _ROW_MULTIPLE
+        # By held-out fold: what `encode` made of a small table, until `block` takes it.
+        self._encoded: dict[int, Floats] = {}
 
     def encode(self, rows: Rows) -> list[Floats]:
         """Each member's (row, input). Members that can share an array do."""
         copies = {fold: self._job.encoder.encode(rows, fold) for fold in self._copies}
+        if rows is self._job.source and self.blocks == 1:
+            self._encoded = copies
         return [copies.get(fold, copies[self._copies[0]]) for fold in self._held_out]
 
     def block(self, index: int) -> Block:
@@ -86,9 +90,10 @@ class Feed:
         )
         labels = np.zeros((self._padded_rows, own_labels.shape[1]), np.float32)
         starts = {fold: copy * len(rows) for copy, fold in enumerate(self._copies)}
+        encoded, self._encoded = self._encoded, {}
         for fold, start in starts.items():
             own = slice(start, start + len(rows))
-            inputs[own] = self._job.encoder.encode(rows, fold)
+            inputs[own] = encoded[fold] if encoded else self._job.encoder.encode(rows, fold)
             labels[own] = own_labels
         training_rows: list[Ints] = [
             (np.flatnonzero(rows.folds != fold) + starts.get(fold, 0)).astype(np.int32)

@@ -1,7 +1,7 @@
 """Running a job: Python hands the program one chunk at a time, and watches the checkpoints."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -15,11 +15,13 @@ from neurotab.base.errors import OptionError, RecipeError
 from neurotab.base.sampling import own_random
 from neurotab.engine.feed import Feed
 from neurotab.engine.job import Device, Job, Result
-from neurotab.engine.lane import Lane
 from neurotab.engine.monitor import Monitor
-from neurotab.engine.program import Data
-from neurotab.network.recipe import Training
-from neurotab.network.start import Member, count_values, start_members
+from neurotab.engine.optimisers import schedule
+from neurotab.engine.program import Batches, Data, Fixed, Structure, program_for
+from neurotab.network.head import Head
+from neurotab.network.initialisation import Member, count_values, initialise
+from neurotab.network.recipe import Recipe, Training
+from neurotab.network.trainable import Parameters
 
 # A table that encodes to more than this is encoded again on every pass, a block at a time.
 _RESIDENT_BYTES = 300_000_000
@@ -48,27 +50,27 @@ def run_job(job: Job, on_progress: Callable[[float], None] | None = None) -> lis
     generators = [
         own_random(run.seed, index) for run in job.runs for index in range(len(run.held_out))
     ]
-    weights = _start(job, feed, generators)
+    initial = _initial_parameters(job, feed, generators)
     seeds = np.array([rng.integers(2**31) for rng in generators], np.int32)
-    lane_members = _slices([1] * len(recipes) if job.spreads else [len(recipes)])
-    lanes = [
-        Lane(recipes[own], job.head, _of(weights, own), seeds[own], feed, device)
-        for own in lane_members
+    trainer_members = _slices([1] * len(recipes) if job.spreads else [len(recipes)])
+    trainers = [
+        _Trainer(recipes[own], job.head, initial.select(own), seeds[own], feed, device)
+        for own in trainer_members
     ]
     monitors = [Monitor(job, run) for run in job.runs]
     run_members = _slices([len(run.held_out) for run in job.runs])
     checkpoints = _checkpoints(recipes[0].training, feed.chunks)
     chunks = _chunks(job, feed, generators, device)
 
-    # JAX runs one thread's calls one after another, so each of several lanes needs its own.
-    with ThreadPoolExecutor(len(lanes)) as threads:
+    # JAX runs one thread's calls one after another, so each of several trainers needs its own.
+    with ThreadPoolExecutor(len(trainers)) as threads:
 
         def start(number: int, rows: Ints, data: Data) -> list[Future[None]]:
             if not job.spreads:
-                lanes[0].start(number, rows, data)
+                trainers[0].start(number, rows, data)
                 return []
-            pairs = zip(lanes, lane_members, strict=True)
-            return [threads.submit(_run, lane, number, rows[own], data) for lane, own in pairs]
+            pairs = zip(trainers, trainer_members, strict=True)
+            return [threads.submit(trainer.run, number, rows[own], data) for trainer, own in pairs]
 
         upcoming = next(chunks)
         running = start(0, upcoming.rows, upcoming.data)
@@ -77,20 +79,75 @@ def run_job(job: Job, on_progress: Callable[[float], None] | None = None) -> lis
             current, upcoming = upcoming, next(chunks, upcoming)
             for future in running:
                 future.result()
-            lanes[0].wait()
-            snapshots = [lane.snapshot() for lane in lanes if done in checkpoints]
+            trainers[0].wait()
+            snapshots = [trainer.snapshot() for trainer in trainers if done in checkpoints]
             if done < feed.chunks:
                 running = start(done, upcoming.rows, upcoming.data)
             if snapshots:
-                weights, outputs = snapshots[0] if len(lanes) == 1 else _joined(snapshots)
+                parameters, outputs = _joined(snapshots)
                 labels = np.take(current.labels, current.rows.reshape(len(recipes), -1), axis=0)
                 for monitor, own in zip(monitors, run_members, strict=True):
-                    monitor.record(done / feed.blocks, _of(weights, own), outputs[own], labels[own])
+                    of_run = parameters.select(own) if len(monitors) > 1 else parameters
+                    monitor.record(done / feed.blocks, of_run, outputs[own], labels[own])
             if on_progress:
                 on_progress(done / feed.chunks)
             if all(monitor.finished for monitor in monitors):
                 break
     return [monitor.result() for monitor in monitors]
+
+
+class _Trainer:
+    """Holds some members' state on the device between chunks, on a leading `member` axis."""
+
+    def __init__(
+        self,
+        recipes: Sequence[Recipe],
+        head: Head,
+        initial: Parameters,
+        seeds: Ints,
+        feed: Feed,
+        device: Any,
+    ) -> None:
+        self._recipes, self._feed, self._frozen = recipes, feed, initial.frozen
+        structure = Structure.of(recipes, head, initial.trainable, feed.batch_size, device)
+        self._rule = structure.rule
+        state = self._rule.init(initial.trainable, len(recipes))
+        fixed = Fixed.of(self._rule, recipes, initial, seeds)
+        self._state, self._fixed = jax.device_put((state, fixed), device)
+        self._program = program_for(structure, device)
+        self._executable: Any = None
+        self._outputs: Any = None
+
+    def start(self, chunk: int, rows: Ints, data: Data) -> None:
+        """Begin chunk number `chunk`, on the batches `rows` (member, step, batch)."""
+        steps = self._feed.steps
+        numbers = np.arange(1, steps + 1, dtype=np.float32) + chunk * steps
+        total = self._feed.chunks * steps
+        paces = [schedule(recipe.optimiser, numbers, total) for recipe in self._recipes]
+        batches = Batches(np.ascontiguousarray(rows.swapaxes(0, 1)), np.stack(paces, 1), numbers)
+        arguments = (self._state, self._fixed, batches, data)
+        if self._executable is None:
+            self._executable = self._program.compile(*arguments)
+        self._state, self._outputs = self._executable(*arguments)
+
+    def wait(self) -> None:
+        """Return once the chunk is done."""
+        self._outputs.block_until_ready()
+
+    def run(self, chunk: int, rows: Ints, data: Data) -> None:
+        """`start`, and `wait`."""
+        self.start(chunk, rows, data)
+        self.wait()
+
+    def snapshot(self) -> tuple[Parameters, Floats]:
+        """The parameters, and the last chunk's outputs (member, row, output)."""
+        # Copied, because the next chunk writes over the device's buffers.
+        trainable = self._rule.ungroup(jax.tree.map(np.array, self._state.weights))
+        outputs = np.asarray(self._outputs).swapaxes(0, 1)
+        return (
+            Parameters(trainable, self._frozen),
+            outputs.reshape(len(outputs), -1, outputs.shape[-1]),
+        )
 
 
 class _Chunk(NamedTuple):
@@ -117,11 +174,6 @@ def _chunks(
         yield _Chunk(feed.shuffle(training_rows, generators), labels, data)
 
 
-def _run(lane: Lane, number: int, rows: Ints, data: Data) -> None:
-    lane.start(number, rows, data)
-    lane.wait()
-
-
 def _checkpoints(training: Training, chunks: int) -> set[int]:
     """After how many chunks each checkpoint falls."""
     count = min(training.checkpoints or math.ceil(training.epochs), _MOST_CHECKPOINTS)
@@ -132,16 +184,18 @@ def _slices(sizes: Sequence[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-def _of(weights: Mapping[str, Floats], members: slice) -> dict[str, Floats]:
-    return {name: weight[members] for name, weight in weights.items()}
+def _joined(snapshots: Sequence[tuple[Parameters, Floats]]) -> tuple[Parameters, Floats]:
+    """Several trainers' snapshots as one, along the `member` axis."""
+    if len(snapshots) == 1:
+        return snapshots[0]
+    (first, *others), outputs = zip(*snapshots, strict=True)
+    return first.map(lambda *parts: np.concatenate(parts), *others), np.concatenate(outputs)
 
 
-def _joined(snapshots: Sequence[Any]) -> Any:
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *snapshots)
-
-
-def _start(job: Job, feed: Feed, generators: Sequence[np.random.Generator]) -> dict[str, Floats]:
-    """Every member's starting weights: (member, ...)."""
+def _initial_parameters(
+    job: Job, feed: Feed, generators: Sequence[np.random.Generator]
+) -> Parameters:
+    """Every member's, on a leading `member` axis."""
     encoder = job.encoder.encoder
     most_rows = min(_START_ROWS, max(1000, _START_CELLS // encoder.width))
     sample = job.scored.block(0, math.ceil(len(job.scored) / most_rows))
@@ -153,7 +207,7 @@ def _start(job: Job, feed: Feed, generators: Sequence[np.random.Generator]) -> d
         Member(recipe, sample.folds != fold, inputs, rng)
         for (recipe, fold), inputs, rng in zip(folds, feed.encode(sample), generators, strict=True)
     ]
-    return start_members(members, targets, numbers=encoder.embeddable, head=job.head)
+    return initialise(members, targets, numbers=encoder.embeddable, head=job.head)
 
 
 def _check_memory(job: Job, feed: Feed, members: int) -> None:

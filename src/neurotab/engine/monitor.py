@@ -1,7 +1,6 @@
 """Watching one run: its history, the checkpoints worth keeping, early stopping and divergence."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +8,12 @@ import numpy as np
 from neurotab.base.arrays import Floats
 from neurotab.engine.feed import split_labels
 from neurotab.engine.job import Job, Result, Run
-from neurotab.network.forward import fold, forward
+from neurotab.network.forward import forward
 from neurotab.network.head import row_measure, without_freaks
 from neurotab.network.pack import History, Pack
 from neurotab.network.recipe import Metric
+from neurotab.network.trainable import Parameters
+from neurotab.network.weights import Weights
 
 # Enough rows, over all members, to rank checkpoints and to draw a curve.
 _VALIDATION_ROWS = 20_000
@@ -29,6 +30,7 @@ class Monitor:
 
     def __init__(self, job: Job, run: Run) -> None:
         self._job, self._run, self._head = job, run, job.head
+        self._constants = job.head.constants
         training = run.recipe.training
         for_classes = job.head.link in ("sigmoid", "softmax")
         usual: tuple[Metric] = ("accuracy",) if for_classes else ("mae",)
@@ -50,11 +52,12 @@ class Monitor:
             inputs = job.encoder.without(held_out).encode(np, rows.values)
             self._validation.append((inputs, job.head.scale(rows.truth), rows.weights))
         self._validation_weight = sum(weights.sum() for *_, weights in self._validation)
+        self._step = 0  # rows validated at once, known from the first checkpoint on
 
         self._epochs: list[float] = []
         self._curves: tuple[dict[str, list[float]], ...] = ({}, {})  # training, validation
-        self._kept: dict[str, Floats] = {}
-        self._kept_by_others: dict[str, Floats] = {}
+        self._kept: Weights  # from the first checkpoint on
+        self._kept_by_others: Weights | None = None  # where each member's differs from `_kept`
         self._kept_epoch = 0.0
         self._best_loss, self._best_epoch = math.inf, 0.0
         self._best_loss_of_others = np.full(len(run.held_out), np.inf)
@@ -62,28 +65,26 @@ class Monitor:
         self._failure: str | None = None
         self.finished = False
 
-    def record(
-        self, epoch: float, weights: Mapping[str, Floats], outputs: Floats, labels: Floats
-    ) -> None:
+    def record(self, epoch: float, parameters: Parameters, outputs: Floats, labels: Floats) -> None:
         """`outputs` (member, row, output) and `labels` (member, row, ...) are the last chunk's."""
         if self.finished:
             return
         training = self._run.recipe.training
         with np.errstate(all="ignore"):
-            weights = fold(weights)
+            weights = parameters.merge()
             stride = math.ceil(outputs.size / _TRAINING_CELLS) if len(outputs) > 1 else 1
             truth, row_weights, _ = split_labels(labels[:, ::stride])
-            trained = self._totals(outputs[:, ::stride], truth, row_weights)
+            trained = self._totals(self._measure(outputs[:, ::stride], truth), row_weights)
             trained = {name: total / (row_weights.sum() or 1.0) for name, total in trained.items()}
             by_member = self._validate(weights) if self._validation_weight else []
         validated = {
             name: sum(totals[name] for totals in by_member) / self._validation_weight
             for name in (self._metrics if by_member else ())
         }
-        finite = all(np.isfinite(weight).all() for weight in weights.values())
+        finite = all(np.isfinite(weight).all() for weight in weights.arrays())
         if not finite or not math.isfinite(trained["loss"] + validated.get("loss", 0.0)):
             self._failure, self.finished = self._explain_divergence(epoch), True
-            self._kept = self._kept_by_others = weights
+            self._kept = weights
             return
         self._epochs.append(epoch)
         for curves, figures in zip(self._curves, (trained, validated), strict=True):
@@ -103,8 +104,6 @@ class Monitor:
             self._kept_loss = min(trained["loss"], validated.get("loss", math.inf))
         if training.keeps_best and len(by_member) > 1:
             self._keep_for_others(weights, expected)
-        else:
-            self._kept_by_others = self._kept
         self.finished = epoch - self._best_epoch >= (training.patience or math.inf)
 
     def result(self) -> Result:
@@ -119,12 +118,12 @@ class Monitor:
             validation=validation,
             kept_epoch=self._kept_epoch,
         )
-        weights = {name: np.ascontiguousarray(weight) for name, weight in self._kept.items()}
+        weights = self._kept.map(np.ascontiguousarray)
         pack = Pack(recipe=run.recipe, head=job.head, weights=weights, history=history)
 
         width = job.head.outputs if job.head.link == "softmax" else 1
         held_out = np.full((len(job.scored), width), np.nan, np.float32)
-        unflattered = replace(pack, weights=self._kept_by_others)
+        unflattered = replace(pack, weights=self._kept_by_others or self._kept)
         for index, own_fold in enumerate(run.held_out if self._failure is None else ()):
             encoder, member = job.encoder.without(own_fold), unflattered.member(index)
             own = np.flatnonzero(job.scored.folds == own_fold)
@@ -137,44 +136,49 @@ class Monitor:
         rows = self._job.scored
         rows = rows.block(0, math.ceil(len(rows) / _VALIDATION_ROWS))
         zeros = np.zeros((len(rows), self._head.outputs), np.float32)
-        idle = self._totals(zeros, self._head.scale(rows.truth), rows.weights)["loss"]
+        measures = self._measure(zeros, self._head.scale(rows.truth))
+        idle = self._totals(measures, rows.weights)["loss"]
         return _HOPELESS_RATIO * max(idle / rows.weights.sum(), 0.05)
 
-    def _validate(self, weights: Mapping[str, Floats]) -> list[dict[str, float]]:
+    def _validate(self, weights: Weights) -> list[dict[str, float]]:
         by_member = []
+        step = self._step = self._step or max(_ROWS_AT_ONCE, 100_000 // weights.widest)
         for index, (inputs, truth, row_weights) in enumerate(self._validation):
-            own = {name: weight[index] for name, weight in weights.items()}
-            step = max(_ROWS_AT_ONCE, 100_000 // max(w.shape[-1] for w in own.values()))
+            own = weights.select(index)
             parts = [
                 forward(np, self._run.recipe.layers, own, inputs[start : start + step])
                 for start in range(0, max(len(inputs), 1), step)
             ]
-            outputs, head = np.concatenate(parts), self._head
-            totals = self._totals(outputs, truth, row_weights)
+            measures = self._measure(np.concatenate(parts), truth)
+            totals = self._totals(measures, row_weights)
             totals[_JUDGED] = totals[self._watched]
             if self._is_robust:
-                errors = row_measure(np, "mse", head.link, outputs, truth, head.constants)
+                errors = measures["mse"]
                 totals[_JUDGED] = float(errors @ without_freaks(errors, row_weights))
             by_member.append(totals)
         return by_member
 
-    def _totals(self, outputs: Floats, truth: Floats, weights: Floats) -> dict[str, float]:
-        head, constants = self._head, self._head.constants
+    def _measure(self, outputs: Floats, truth: Floats) -> dict[Metric, Floats]:
+        """Each metric for each row, once even if it is the loss too."""
         return {
-            name: float(
-                np.sum(row_measure(np, metric, head.link, outputs, truth, constants) * weights)
-            )
+            metric: row_measure(np, metric, self._head.link, outputs, truth, self._constants)
+            for metric in dict.fromkeys(self._metrics.values())
+        }
+
+    def _totals(self, measures: dict[Metric, Floats], weights: Floats) -> dict[str, float]:
+        return {
+            name: float(np.sum(measures[metric] * weights))
             for name, metric in self._metrics.items()
         }
 
-    def _keep_for_others(self, weights: Mapping[str, Floats], losses: Floats) -> None:
+    def _keep_for_others(self, weights: Weights, losses: Floats) -> None:
         of_others = losses.sum() - losses
         improved = of_others < self._best_loss_of_others
         self._best_loss_of_others = np.minimum(of_others, self._best_loss_of_others)
-        if not self._kept_by_others:
-            self._kept_by_others = {name: weight.copy() for name, weight in weights.items()}
-        for name, weight in weights.items():
-            self._kept_by_others[name][improved] = weight[improved]
+        if self._kept_by_others is None:
+            self._kept_by_others = weights.map(lambda array: array.copy())
+        for kept, array in zip(self._kept_by_others.arrays(), weights.arrays(), strict=True):
+            kept[improved] = array[improved]
 
     def _in_user_units(self, name: str, figure: float) -> float:
         spread = self._head.spread

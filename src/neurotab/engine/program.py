@@ -1,28 +1,31 @@
 """The compiled unit: a pack of members trained on a chunk of batches, with no Python in between."""
 
-import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jax.experimental.xla_metadata import set_xla_metadata
+import numpy as np
 
-from neurotab.base.arrays import Array, Namespace
-from neurotab.engine import optimisers
+from neurotab.base.arrays import Array, Ints, Namespace
+from neurotab.engine import xla
 from neurotab.engine.feed import split_labels
-from neurotab.engine.optimisers import Settings, Tree
-from neurotab.network.forward import Weights, activate, fold, forward, sigmoid
-from neurotab.network.head import Link, row_measure
-from neurotab.network.recipe import Layer, Loss
+from neurotab.engine.optimisers import Settings, State, UpdateRule
+from neurotab.network.forward import activate, forward, sigmoid
+from neurotab.network.head import Head, Link, row_measure
+from neurotab.network.recipe import Layer, Loss, Recipe
+from neurotab.network.trainable import Frozen, Parameters, Trainable
+from neurotab.network.weights import Dense, RampBasis
 
-# Small tensors train as one vector under this name. Compiling costs by the tensor, not the element.
-JOINED = "joined"
+# The trees that pass into a program. They are registered here so that scoring needs no JAX.
+for _tree in (Dense, RampBasis, Trainable, Frozen):
+    jax.tree_util.register_dataclass(_tree)
 
-_mark: Callable[..., Any] = set_xla_metadata
+# Multiplications per step up to which one plain loop beats the matrix library.
+_TINY_STEP = 60_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,28 +35,50 @@ class Structure:
     layers: tuple[Layer, ...]  # with dropout only as on or off
     link: Link
     loss: Loss
-    optimiser: str
-    clips_norm: bool
-    clips_value: bool
-    joined: tuple[tuple[str, tuple[int, ...]], ...]  # name and shape
-    orthogonal: tuple[str, ...]  # the matrices that Muon moves
+    rule: UpdateRule
     tiny: bool
 
-
-class State(NamedTuple):
-    """What a step changes."""
-
-    weights: Tree
-    moments: Any
-    velocities: Tree
+    @classmethod
+    def of(
+        cls, recipes: Sequence[Recipe], head: Head, pack: Trainable, batch_size: int, device: Any
+    ) -> Self:
+        """The structure for a pack, given the recipe of each of its members."""
+        recipe = recipes[0]
+        return cls(
+            layers=tuple(
+                Layer(
+                    units=layer.units,
+                    activation=layer.activation,
+                    slope=layer.slope,
+                    dropout=0.5 * (layer.dropout > 0),
+                )
+                for layer in recipe.layers
+            ),
+            link=head.link,
+            loss=head.loss,
+            rule=UpdateRule.of(recipe.optimiser, pack.select(0)),
+            tiny=device.platform == "cpu"
+            and len(recipes) == 1
+            and not any(layer.dropout for layer in recipe.layers)
+            and batch_size * pack.size <= _TINY_STEP,
+        )
 
 
 class Fixed(NamedTuple):
     """What a member keeps from step to step."""
 
-    frozen: Tree
+    frozen: Frozen
     settings: Settings
-    seeds: Any
+    dropout: Any  # (layer,)
+    seed: Any
+
+    @classmethod
+    def of(cls, rule: UpdateRule, recipes: Sequence[Recipe], pack: Parameters, seeds: Ints) -> Self:
+        """That of every member of a pack, on a leading `member` axis."""
+        each = [rule.settings(recipe.optimiser, pack.trainable) for recipe in recipes]
+        settings = jax.tree.map(lambda *leaves: np.array(leaves, np.float32), *each)
+        dropout = [[layer.dropout for layer in recipe.layers] for recipe in recipes]
+        return cls(pack.frozen, settings, np.array(dropout, np.float32), seeds)
 
 
 class Data(NamedTuple):
@@ -72,30 +97,13 @@ class Batches(NamedTuple):
     number: Any  # (step,), counted from 1 over the whole run
 
 
-def split_joined(structure: Structure, weights: Tree) -> dict[str, Any]:
-    """Weights by their own names. They may have a leading `member` axis."""
-    named = dict(weights)
-    joined, start = named.pop(JOINED), 0
-    for name, shape in structure.joined:
-        size = math.prod(shape)
-        named[name] = joined[..., start : start + size].reshape(*joined.shape[:-1], *shape)
-        start += size
-    return named
-
-
-def _join(structure: Structure, named: Tree) -> Tree:
-    rest = dict(named)
-    joined = jnp.concatenate([rest.pop(name).ravel() for name, _ in structure.joined])
-    return rest | {JOINED: joined}
-
-
 def _activate_in_training(
-    key: Any, rates: Any, xp: Namespace, index: int, layer: Layer, weights: Weights, x: Array
+    key: Any, rates: Any, xp: Namespace, index: int, layer: Layer, dense: Dense, x: Array
 ) -> Array:
     if layer.activation == "relu":
         y = jnp.where(x > 0, x, 0.0)  # gradient 0 at 0, as in Keras; `maximum` gives ½
     else:
-        y = activate(xp, index, layer, weights, x)
+        y = activate(xp, index, layer, dense, x)
     if layer.activation == "step":
         # A step has no gradient, so it borrows the sigmoid's (Bengio et al., 2013).
         smooth = sigmoid(xp, x)
@@ -110,7 +118,7 @@ def _step(
     structure: Structure, data: Data, fixed: Fixed, state: State, batch: Batches
 ) -> tuple[State, jax.Array]:
     """One member's step on one batch. Also returns its outputs: (batch, output)."""
-    frozen, settings, seed = fixed
+    frozen, settings, dropout, seed = fixed
     inputs, labels = (
         table.at[batch.rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
         for table in (data.inputs, data.labels)
@@ -120,33 +128,28 @@ def _step(
     def key() -> jax.Array:
         return jax.random.fold_in(jax.random.key(seed), batch.number.astype(jnp.uint32))
 
-    def loss(named: Tree) -> tuple[jax.Array, jax.Array]:
-        activation = partial(_activate_in_training, key, settings.dropout)
-        outputs = forward(jnp, structure.layers, fold({**named, **frozen}), inputs, activation)
+    def loss(trainable: Trainable) -> tuple[jax.Array, jax.Array]:
+        activation = partial(_activate_in_training, key, dropout)
+        weights = Parameters(trainable, frozen).merge()
+        outputs = forward(jnp, structure.layers, weights, inputs, activation)
         losses = row_measure(jnp, structure.loss, structure.link, outputs, truth, data.constants)
         return jnp.sum(losses * row_weights) / jnp.maximum(jnp.sum(real), 1.0), outputs
 
-    named, outputs = jax.grad(loss, has_aux=True)(split_joined(structure, state.weights))
-    named = optimisers.clip(
-        named, settings, by_norm=structure.clips_norm, by_value=structure.clips_value
-    )
-    gradients = dict(_join(structure, named))
-    directions, velocities = {}, {}
-    for name in structure.orthogonal:
-        directions[name], velocities[name] = optimisers.muon(
-            gradients.pop(name), state.velocities[name], settings.momentum
-        )
-    transform = optimisers.direction(structure.optimiser, settings, batch.number)
-    others, moments = transform.update(gradients, state.moments)
-    weights = optimisers.descend(state.weights, directions | others, settings, batch.pace)
-    return State(weights, moments, velocities), outputs
+    rule = structure.rule
+    gradients, outputs = jax.grad(loss, has_aux=True)(rule.ungroup(state.weights))
+    return rule.update(state, gradients, settings, batch.number, batch.pace), outputs
 
 
 def _train_chunk(
-    structure: Structure, state: State, fixed: Fixed, batches: Batches, data: Data
+    structure: Structure,
+    wrap: Callable[[xla.Function], xla.Function],
+    state: State,
+    fixed: Fixed,
+    batches: Batches,
+    data: Data,
 ) -> tuple[State, jax.Array]:
     """Take a step per batch. Also returns the outputs: (step, member, batch, output)."""
-    if len(fixed.seeds) > 1:
+    if len(fixed.seed) > 1:
         step = jax.vmap(partial(_step, structure, data), (0, 0, Batches(0, 0, None)))
         return jax.lax.scan(partial(step, fixed), state, batches)
 
@@ -156,13 +159,7 @@ def _train_chunk(
     # Without a `member` axis, XLA picks faster kernels.
     state, fixed = jax.tree.map(lambda leaf: leaf[0], (state, fixed))
     batches = Batches(batches.rows[:, 0], batches.pace[:, 0], batches.number)
-    if structure.tiny:
-        state, outputs = jax.jit(train_alone)(state, fixed, batches, data)
-        # Asks XLA to emit the whole loop as one function. Otherwise, a tiny network spends
-        # most of its time between kernels. Where XLA ignores the request, only speed changes.
-        outputs = _mark(outputs, xla_cpu_small_call="true", inlineable="false")
-    else:
-        state, outputs = train_alone(state, fixed, batches, data)
+    state, outputs = wrap(train_alone)(state, fixed, batches, data)
     return jax.tree.map(lambda leaf: leaf[None], state), outputs[:, None]
 
 
@@ -170,17 +167,7 @@ class Program:
     """Compiles once per shape, however many threads ask at the same moment."""
 
     def __init__(self, structure: Structure, device: Any) -> None:
-        options: dict[str, Any] = {}
-        if device.platform == "cpu":
-            # The matrix library is fastest on products alone, and cannot run inside one function.
-            library = "" if structure.tiny else "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
-            options = {
-                "xla_cpu_prefer_vector_width": 512,
-                "xla_cpu_experimental_ynn_fusion_type": library,
-            }
-        self._jitted = jax.jit(
-            partial(_train_chunk, structure), donate_argnums=0, compiler_options=options
-        )
+        self._structure, self._device = structure, device
         self._compiled: dict[object, Any] = {}
         self._lock = threading.Lock()
 
@@ -189,7 +176,10 @@ class Program:
         shapes = tuple(leaf.shape for leaf in jax.tree.leaves(arguments))
         with self._lock:
             if shapes not in self._compiled:
-                self._compiled[shapes] = self._jitted.lower(*arguments).compile()
+                function, tiny = partial(_train_chunk, self._structure), self._structure.tiny
+                self._compiled[shapes] = xla.compile_function(
+                    function, arguments, self._device, tiny=tiny
+                )
             executable: Callable[..., tuple[State, jax.Array]] = self._compiled[shapes]
             return executable
 

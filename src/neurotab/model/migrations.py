@@ -35,9 +35,35 @@ def _rename_analyses(model: Json) -> None:
         term["variable"] = term.pop("column")
 
 
+def _name_the_weights(model: Json) -> None:
+    """Format 1 had one flat table of weights for each pack, with keys such as `kernel0`."""
+    for part in model["predictor"]["parts"]:
+        pack = part["pack"]
+        old = pack["weights"]
+        layers = [
+            {"kernel": old[f"kernel{i}"], "bias": old[f"bias{i}"], "slope": old.get(f"slope{i}")}
+            for i in range(len(pack["recipe"]["layers"]) + 1)
+        ]
+        new = {"layers": layers, "picker": old.get("picker"), "skip": old.get("skip")}
+        if "ramps" in old:
+            basis = {
+                "slopes": old["kernel_ramp"],
+                "offsets": old["bias_ramp"],
+                "floor": old["ramp_floor"],
+            }
+            new["ramps"] = {"basis": basis, "kernel": old["ramps"]}
+        if "waves" in old:
+            new["waves"] = {
+                "frequencies": old["kernel_wave"],
+                "phases": old["bias_wave"],
+                "kernel": old["waves"],
+            }
+        pack["weights"] = new
+
+
 # For each format, the changes that lead to the next, in order. Each edits the model in place.
 _STEPS: dict[int, tuple[Callable[[Json], None], ...]] = {
-    1: (_gather_columns_in_schema, _rename_analyses),
+    1: (_gather_columns_in_schema, _rename_analyses, _name_the_weights),
 }
 
 

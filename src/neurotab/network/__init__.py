@@ -1,1 +1,1 @@
-"""Recipes, starting weights, the forward pass and the losses."""
+"""Recipes, weights and their initialisation, the forward pass and the losses."""

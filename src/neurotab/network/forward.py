@@ -4,17 +4,18 @@ Weights are one member's, or carry a leading `member` axis, which the outputs th
 Products are `xp.matmul`, not `@`, so that the export can supply a leaner one.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from neurotab.base.arrays import Array, Namespace
 from neurotab.network.recipe import Layer
+from neurotab.network.weights import Dense, RampBasis, Waves, Weights
 
 _ZERO = np.zeros((), np.float32)
 
-Weights = Mapping[str, Array]
-Activate = Callable[[Namespace, int, Layer, Weights, Array], Array]
+# Takes a hidden layer's index too, from which training draws its dropout.
+Activate = Callable[[Namespace, int, Layer, Dense, Array], Array]
 
 
 def sigmoid(xp: Namespace, x: Array) -> Array:
@@ -22,7 +23,7 @@ def sigmoid(xp: Namespace, x: Array) -> Array:
     return xp.tanh(x * 0.5) * 0.5 + 0.5
 
 
-def activate(xp: Namespace, index: int, layer: Layer, weights: Weights, x: Array) -> Array:
+def activate(xp: Namespace, index: int, layer: Layer, dense: Dense, x: Array) -> Array:
     """Apply the activation of hidden layer `index`."""
     match layer.activation:
         case "relu":
@@ -33,7 +34,8 @@ def activate(xp: Namespace, index: int, layer: Layer, weights: Weights, x: Array
         case "leaky_relu":
             return xp.where(x >= 0.0, x, x * layer.slope)
         case "prelu":
-            return xp.where(x > 0.0, x, x * weights[f"slope{index}"][..., None, :])
+            slope: Array = dense.slope
+            return xp.where(x > 0.0, x, x * slope[..., None, :])
         case "elu":
             return xp.where(x > 0.0, x, xp.exp(xp.where(x > 0.0, 0.0, x)) - 1.0)
         case "tanh":
@@ -54,52 +56,50 @@ def forward(
     activation: Activate = activate,
 ) -> Array:
     """(row, input) -> ([member,] row, output)."""
-
-    def dense(x: Array, name: object) -> Array:
-        x = xp.matmul(x, weights[f"kernel{name}"])
-        x += weights[f"bias{name}"][..., None, :]
-        return x
-
-    def leading(x: Array, name: str) -> Array:
-        """The first columns of `x`, as many as the matrix `name` takes."""
-        return x[..., :, : weights[name].shape[-2]]
-
-    numbers = inputs
-    if "picker" in weights:
-        numbers = xp.matmul(leading(inputs, "picker"), weights["picker"])
-
-    def numbers_for(name: str) -> Array:
-        return dense(leading(numbers, f"kernel{name}"), name)
-
-    x = dense(inputs, 0)
-    if "ramps" in weights:
-        floor = weights["ramp_floor"][..., None, :]
-        ramps = xp.minimum(xp.maximum(numbers_for("_ramp"), floor), floor + 1.0)
-        x += xp.matmul(ramps, weights["ramps"])
-    if "waves" in weights:
-        # 2(1 - 4u²)² - 1 on [-½, ½] is nearly cos(2πu), and much cheaper.
-        turns = numbers_for("_wave")
-        turns -= xp.round(turns)
-        squared = turns * turns
-        x += xp.matmul(squared * (squared * 32.0 - 16.0) + 1.0, weights["waves"])
+    x = first_layer(xp, weights, inputs)
     for index, layer in enumerate(layers):
-        x = dense(activation(xp, index, layer, weights, x), index + 1)
-    if "skip" in weights:
-        x += xp.matmul(inputs, weights["skip"])
+        x = activation(xp, index, layer, weights.layers[index], x)
+        following = weights.layers[index + 1]
+        x = _affine(xp, x, following.kernel, following.bias)
+    if weights.skip is not None:
+        x += xp.matmul(inputs, weights.skip)
     return x
 
 
-def fold(weights: Weights) -> dict[str, Array]:
-    """From the form that trains to `forward`'s: gates and frequencies go into their matrices."""
-    folded = dict(weights)
-    if "gates" not in folded:
-        return folded
-    first = folded["kernel0"] * folded.pop("gates")[..., :, None]
-    if "frequencies" in folded:
-        folded["kernel_wave"] = folded.pop("wave_inputs") * folded.pop("frequencies")[..., None, :]
-    # The first matrix has a row for each input, then each ramp, then each wave.
-    for name, bias in (("waves", "bias_wave"), ("ramps", "bias_ramp")):
-        if bias in folded:
-            count = folded[bias].shape[-1]
-            first, folded[name] = first[..., :-count, :], first[..., -count:, :]
-    return folded | {"kernel0": first}
+def first_layer(xp: Namespace, weights: Weights, inputs: Array) -> Array:
+    """(row, input) -> ([member,] row, unit), before the activation: a sum of a term per input."""
+    numbers = inputs
+    if weights.picker is not None:
+        numbers = xp.matmul(_numbers_for(weights.picker, inputs), weights.picker)
+    first = weights.layers[0]
+    x = _affine(xp, inputs, first.kernel, first.bias)
+    if ramps := weights.ramps:
+        x += xp.matmul(_ramp_values(xp, ramps.basis, numbers), ramps.kernel)
+    if waves := weights.waves:
+        x += xp.matmul(_wave_values(xp, waves, numbers), waves.kernel)
+    return x
+
+
+def _ramp_values(xp: Namespace, basis: RampBasis, numbers: Array) -> Array:
+    floor = basis.floor[..., None, :]
+    lines = _affine(xp, _numbers_for(basis.slopes, numbers), basis.slopes, basis.offsets)
+    return xp.minimum(xp.maximum(lines, floor), floor + 1.0)
+
+
+def _wave_values(xp: Namespace, waves: Waves, numbers: Array) -> Array:
+    turns = _affine(xp, _numbers_for(waves.frequencies, numbers), waves.frequencies, waves.phases)
+    turns -= xp.round(turns)
+    # 2(1 - 4u²)² - 1 on [-½, ½] is nearly cos(2πu), and much cheaper.
+    squared = turns * turns
+    return squared * (squared * 32.0 - 16.0) + 1.0
+
+
+def _affine(xp: Namespace, x: Array, kernel: Array, bias: Array) -> Array:
+    x = xp.matmul(x, kernel)
+    x += bias[..., None, :]
+    return x
+
+
+def _numbers_for(matrix: Array, x: Array) -> Array:
+    """The first columns of `x`, one for each row of `matrix`."""
+    return x[..., :, : matrix.shape[-2]]

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from neurotab.base.arrays import Array, Floats, Namespace, Tensor
+from neurotab.base.arrays import Array, Floats, Namespace
 from neurotab.network.forward import forward
 from neurotab.network.head import Head
 from neurotab.network.recipe import Recipe
+from neurotab.network.weights import Weights
 
 # Elements in the widest intermediate array of one NumPy pass, so that it stays in a core's cache.
 _CACHED_ELEMENTS = 100_000
@@ -44,30 +45,30 @@ class Pack:
 
     recipe: Recipe
     head: Head
-    weights: dict[str, Tensor]  # each (member, ...), as `forward` takes them
+    weights: Weights  # with a leading `member` axis
     history: History = field(default_factory=History)
 
     @cached_property
     def members(self) -> int:
         """The number of networks."""
-        return len(self.weights["bias0"])
+        return len(self.weights.layers[0].bias)
 
     def member(self, index: int) -> "Pack":
         """A pack of just one of the networks."""
-        return replace(self, weights={k: w[index : index + 1] for k, w in self.weights.items()})
+        return replace(self, weights=self.weights.select(slice(index, index + 1)))
 
     def predict(self, xp: Namespace, inputs: Array) -> Array:
         """(row, input) -> (row, output): the members' average logits, or scaled number."""
         weights, members = self._operands, self.members
         if xp is not np:
-            weights = {name: xp.asarray(weight) for name, weight in weights.items()}
+            weights = weights.map(xp.asarray)
         decoded = self.head.decode(xp, forward(xp, self.recipe.layers, weights, inputs))
         return decoded if members == 1 else xp.sum(decoded, axis=0) / members
 
     @cached_property
-    def _operands(self) -> dict[str, Tensor]:
+    def _operands(self) -> Weights:
         """A lone member sheds its axis, which makes each operation on one row cheaper."""
-        return {k: w[0] for k, w in self.weights.items()} if self.members == 1 else self.weights
+        return self.weights.select(0) if self.members == 1 else self.weights
 
     def predict_many(self, inputs: Floats) -> Floats:
         """`predict` in NumPy, a cacheful of rows at a time."""
@@ -81,39 +82,39 @@ class Pack:
     @cached_property
     def rows_at_once(self) -> int:
         """How many rows to pass through the networks together."""
-        widest = max(w.shape[-1] for w in self.weights.values())
-        return max(128, _CACHED_ELEMENTS // (self.members * widest))
+        return max(128, _CACHED_ELEMENTS // (self.members * self.weights.widest))
 
     @property
     def cost(self) -> int:
         """Multiplications to score one row."""
-        return sum(weight.size for weight in self.weights.values())
+        return self.weights.size
 
     def layers(self) -> list[LayerSummary]:
         """The layers from inputs to output, with the parameter counts that Keras would show."""
-        size = {name: weight[0].size for name, weight in self.weights.items()}
-        inputs = self.weights["kernel0"].shape[-2]
+        weights = self.weights.select(0)
+        inputs = weights.layers[0].fan_in
         # Gates are multiplied into the first matrix after training, and so are not counted.
         lines = [LayerSummary(name="inputs", units=inputs, activation="", parameters=0)]
-        for name, bias, each in (("ramps", "bias_ramp", 0), ("waves", "bias_wave", 2)):
-            if units := size.get(bias, 0):
-                lines.append(
-                    LayerSummary(name=name, units=units, activation="", parameters=each * units)
-                )
-        last = len(self.recipe.layers)
-        link = {"identity": "linear", "log": "exponential", "bins": "softmax"}
-        activations = [layer.activation for layer in self.recipe.layers]
-        for index, activation in enumerate(
-            [*activations, link.get(self.head.link, self.head.link)]
-        ):
-            names = [f"kernel{index}", f"bias{index}", f"slope{index}"]
-            names += ["ramps", "waves"] * (index == 0) + ["skip"] * (index == last)
+        counts = [dense.size for dense in weights.layers]
+        if ramps := weights.ramps:
+            units = ramps.basis.count
+            lines.append(LayerSummary(name="ramps", units=units, activation="", parameters=0))
+            counts[0] += ramps.kernel.size
+        if waves := weights.waves:
+            units = waves.count  # each with a frequency and a phase
             lines.append(
-                LayerSummary(
-                    name="output" if index == last else f"hidden {index + 1}",
-                    units=size[f"bias{index}"],
-                    activation=activation,
-                    parameters=sum(size.get(name, 0) for name in names),
-                )
+                LayerSummary(name="waves", units=units, activation="", parameters=2 * units)
             )
-        return lines
+            counts[0] += waves.kernel.size
+        if weights.skip is not None:
+            counts[-1] += weights.skip.size
+        link = {"identity": "linear", "log": "exponential", "bins": "softmax"}
+        named: list[tuple[str, str]] = [
+            (f"hidden {number}", layer.activation)
+            for number, layer in enumerate(self.recipe.layers, 1)
+        ]
+        named.append(("output", link.get(self.head.link, self.head.link)))
+        return lines + [
+            LayerSummary(name=name, units=dense.units, activation=activation, parameters=count)
+            for (name, activation), dense, count in zip(named, weights.layers, counts, strict=True)
+        ]

@@ -21,7 +21,7 @@ from neurotab.base.errors import TrainingError
 from neurotab.base.threads import Progress, core_count, silent, single_threaded_blas
 from neurotab.engine.job import Device, Job, Result
 from neurotab.engine.loop import run_job
-from neurotab.network.start import count_values
+from neurotab.network.initialisation import count_values
 
 _SECONDS_BETWEEN_NOTES = 0.1
 

@@ -10,8 +10,8 @@ import numpy as np
 from neurotab.base.arrays import Bools, Floats
 from neurotab.engine.job import Job, Result, Run
 from neurotab.features.rows import Rows
+from neurotab.network.initialisation import count_values
 from neurotab.network.recipe import Recipe
-from neurotab.network.start import count_values
 from neurotab.predictor.predictor import unscale
 from neurotab.training.dataset import FOLDS, Dataset
 from neurotab.training.fit import JobBuilder

@@ -1,7 +1,8 @@
-"""A member's starting weights."""
+"""A member's initial weights: random layers, and ramps, waves and gates fitted to a sample."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,11 +10,10 @@ import numpy as np
 
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.network.head import Head
-from neurotab.network.recipe import Embedding, Initialiser, Recipe
+from neurotab.network.recipe import Embedding, Initialiser, Layer, Output, Recipe
+from neurotab.network.trainable import Frozen, Parameters, Trainable
 from neurotab.network.trees import BinnedInputs, split_gains
-
-# Weights that describe the data, and are not trained.
-FROZEN = frozenset({"kernel_ramp", "bias_ramp", "ramp_floor", "wave_inputs", "picker"})
+from neurotab.network.weights import Dense, RampBasis
 
 # Past this many numbers, only those that the trees found most useful get ramps and waves.
 _MOST_EMBEDDED = 64
@@ -32,28 +32,30 @@ class Member(NamedTuple):
     rng: np.random.Generator
 
 
-def start_members(
+def initialise(
     members: Sequence[Member], targets: Floats, *, numbers: int, head: Head
-) -> dict[str, Floats]:
-    """Weights with a leading `member` axis.
+) -> Parameters:
+    """Parameters with a leading `member` axis.
 
     `targets` is (row, output), and the first `numbers` inputs can be embedded.
     """
-    started, bins, binned = [], None, None
+    each, bins, binned = [], None, None
     for recipe, trains_on, sample, rng in members:
-        weights: dict[str, Floats] = {}
+        trainable, frozen = Trainable(layers=()), Frozen()
         if embedding := recipe.embedding:
             gains = None
             if embedding.steps or embedding.focus or numbers > _MOST_EMBEDDED:
                 if bins is None or sample is not binned:
                     bins, binned = BinnedInputs.cut(sample), sample
                 gains = split_gains(bins, trains_on, targets)
-            weights = _start_embedding(embedding, sample, numbers, bins, gains, rng)
-        weights |= _start_layers(recipe, sample.shape[1], weights, head.outputs, rng)
+            trainable, frozen = _embedding(embedding, sample, numbers, bins, gains, rng)
+        inputs = sample.shape[1]
+        *hidden, output = _layers(recipe, inputs, trainable.gates, head.outputs, rng)
         if recipe.output.initialiser == "zeros":
-            weights[f"bias{len(recipe.layers)}"] = head.guess(targets[trains_on])
-        started.append(weights)
-    return {name: np.stack([m[name] for m in started], dtype=np.float32) for name in started[0]}
+            output = replace(output, bias=head.guess(targets[trains_on]))
+        skip = np.zeros((inputs, head.outputs)) if recipe.output.skip and hidden else None
+        each.append(Parameters(replace(trainable, layers=(*hidden, output), skip=skip), frozen))
+    return each[0].map(lambda *arrays: np.stack(arrays, dtype=np.float32), *each[1:])
 
 
 def count_values(recipe: Recipe, inputs: int, numbers: int, outputs: int) -> tuple[int, int]:
@@ -70,22 +72,19 @@ def _widths(recipe: Recipe, inputs: int, outputs: int) -> list[int]:
     return [inputs, *(layer.units for layer in recipe.layers), outputs]
 
 
-def _start_layers(
-    recipe: Recipe, inputs: int, embedded: dict[str, Floats], outputs: int, rng: np.random.Generator
-) -> dict[str, Floats]:
-    weights = {}
-    initialisers = [*(layer.initialiser for layer in recipe.layers), recipe.output.initialiser]
-    for index, (fan_in, fan_out) in enumerate(pairwise(_widths(recipe, inputs, outputs))):
+def _layers(
+    recipe: Recipe, inputs: int, gates: Floats | None, outputs: int, rng: np.random.Generator
+) -> list[Dense]:
+    layers = []
+    shapes = pairwise(_widths(recipe, inputs, outputs))
+    specs: list[Layer | Output] = [*recipe.layers, recipe.output]
+    for index, (spec, (fan_in, units)) in enumerate(zip(specs, shapes, strict=True)):
         # Ramps and waves start shut, so they do not count towards the fan-in.
-        rows = len(embedded["gates"]) if index == 0 and embedded else fan_in
-        weights[f"kernel{index}"] = _draw(initialisers[index], (rows, fan_out), fan_in, rng)
-        weights[f"bias{index}"] = np.zeros(fan_out)
-    for index, layer in enumerate(recipe.layers):
-        if layer.activation == "prelu":
-            weights[f"slope{index}"] = np.zeros(layer.units)
-    if recipe.output.skip and recipe.layers:
-        weights["skip"] = np.zeros((inputs, outputs))
-    return weights
+        rows = len(gates) if index == 0 and gates is not None else fan_in
+        kernel = _draw(spec.initialiser, (rows, units), fan_in, rng)
+        has_slope = isinstance(spec, Layer) and spec.activation == "prelu"
+        layers.append(Dense(kernel, np.zeros(units), np.zeros(units) if has_slope else None))
+    return layers
 
 
 def _draw(
@@ -102,14 +101,15 @@ def _draw(
     return draws * (deviation / _TRUNCATED_DEVIATION)
 
 
-def _start_embedding(
+def _embedding(
     embedding: Embedding,
     sample: Floats,
     numbers: int,
     bins: BinnedInputs | None,
     gains: Floats | None,
     rng: np.random.Generator,
-) -> dict[str, Floats]:
+) -> tuple[Trainable, Frozen]:
+    """Everything before the first layer. The layers are left empty."""
     width = sample.shape[1]
     usefulness: Floats = np.zeros(width)
     if bins is not None and gains is not None:
@@ -118,12 +118,12 @@ def _start_embedding(
     gates: list[Floats] = [
         embedding.input_gate * (1 - embedding.focus + embedding.focus * _prominence(usefulness))
     ]
-    weights: dict[str, Floats] = {}
+    trainable, frozen = Trainable(layers=()), Frozen()
     is_wide = numbers > _MOST_EMBEDDED
     # Choosing the numbers once spares every ramp and wave a product with all of them.
     offered = embedded if is_wide else np.arange(numbers)
     if is_wide and (embedding.ramps or embedding.steps or embedding.waves):
-        weights["picker"] = _selector(embedded, np.arange(numbers))
+        frozen = replace(frozen, picker=_selector(embedded, np.arange(numbers)))
 
     # (input, low, high) of each ramp. A step is a steep ramp.
     ramps = _quantile_ramps(sample, embedded, embedding.ramps, padded=is_wide)
@@ -140,17 +140,17 @@ def _start_embedding(
         sources, low, high = map(np.array, zip(*ramps, strict=True))
         slope = 1 / np.maximum(high - low, _NARROWEST_RAMP)
         mean = np.clip((sample[:2000, sources] - low) * slope, 0, 1).mean(axis=0)
-        weights["kernel_ramp"] = _selector(sources, offered) * slope
-        weights["bias_ramp"] = -low * slope - mean
-        weights["ramp_floor"] = -mean
+        basis = RampBasis(_selector(sources, offered) * slope, -low * slope - mean, -mean)
+        frozen = replace(frozen, ramps=basis)
 
     if embedding.waves and numbers:
         sources = np.repeat(embedded, embedding.waves)
-        weights["wave_inputs"] = _selector(sources, offered)
-        weights["frequencies"] = rng.normal(0, embedding.frequency, len(sources))
-        weights["bias_wave"] = rng.uniform(-0.5, 0.5, len(sources))
+        frozen = replace(frozen, wave_inputs=_selector(sources, offered))
+        frequencies = rng.normal(0, embedding.frequency, len(sources))
+        phases = rng.uniform(-0.5, 0.5, len(sources))
+        trainable = replace(trainable, frequencies=frequencies, phases=phases)
         gates.append(np.zeros(len(sources)))
-    return weights | {"gates": np.concatenate(gates)}
+    return replace(trainable, gates=np.concatenate(gates)), frozen
 
 
 def _prominence(gains: Floats) -> Floats:
