@@ -16,7 +16,7 @@ from neurotab.serve.routes import create_app
 from neurotab.table import KINDS, Schema
 from neurotab.table.io import spill
 from neurotab.table.kinds.number import NumberColumn
-from tests.table.pair import PairColumn
+from tests.helpers.pair import PairColumn
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 ROW = {"floor": 3, "size": "9 x 8", "town": "Ely"}

@@ -7,7 +7,7 @@ import pytest
 from neurotab.analysis.drift import DriftCounter
 from neurotab.base.errors import TableError
 from neurotab.table import read_table
-from tests.analysis.helpers import measure_drift, model_of, values_of
+from tests.helpers.formulas import measure_drift, model_of, values_of
 
 
 def customers(seed, rows):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from neurotab.base.errors import OptionError
-from tests.analysis.helpers import model_of, normal_columns
+from tests.helpers.formulas import model_of, normal_columns
 
 
 def first_column(values):

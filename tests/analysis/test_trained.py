@@ -14,7 +14,7 @@ from neurotab.model.file import load_model, save_model
 from neurotab.training.options import Options
 from neurotab.training.pipeline import train_model
 from neurotab.training.workers import Workers
-from tests.analysis.helpers import measure_drift, model_of, normal_columns, values_of
+from tests.helpers.formulas import measure_drift, model_of, normal_columns, values_of
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])

@@ -9,7 +9,7 @@ from sklearn import metrics as reference
 
 from neurotab.base.errors import TableError
 from neurotab.metrics import Evaluation, auc, decide, evaluate, row_losses
-from tests.metrics.targets import VALUES, many_classes, two_classes
+from tests.metrics.helpers import VALUES, many_classes, two_classes
 
 
 @st.composite

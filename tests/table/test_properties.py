@@ -1,7 +1,7 @@
 """What holds for any generated table, and for real ones saved in other ways."""
 
 import contextlib
-import csv as python_csv
+import csv
 import io
 import json
 from unittest import mock
@@ -20,8 +20,7 @@ from neurotab.table import (
     read_table,
     write_batches,
 )
-from neurotab.table.io import csv as blocks
-from tests.table.helpers import assert_same, csv, days, learn
+from tests.helpers.tables import assert_same, days, learn, read_csv
 
 ODD = ["", " ", "NA", "1,200", "1.200", "3,5", "(4)", "12%", "03/09/2018", "14/09/2018", "007"]
 CELLS = st.one_of(
@@ -45,17 +44,17 @@ CELLS = st.one_of(
 def test_what_pythons_writer_wrote_comes_back_cell_for_cell(cells, separator, ending, block):
     rows = [(str(number), cell, cell[::-1]) for number, cell in enumerate(cells)]
     text = io.StringIO()
-    writer = python_csv.writer(text, delimiter=separator, lineterminator=ending)
+    writer = csv.writer(text, delimiter=separator, lineterminator=ending)
     writer.writerows([("n", "left", "right"), *rows])
-    with mock.patch.object(blocks, "BLOCK_BYTES", block):
-        assert csv(text.getvalue(), needed=["left"]).cells.fill_null("").rows() == rows
+    with mock.patch("neurotab.table.io.csv.BLOCK_BYTES", block):
+        assert read_csv(text.getvalue(), needed=["left"]).cells.fill_null("").rows() == rows
 
 
 @settings(max_examples=150)
 @given(st.one_of(st.binary(max_size=60), st.text('a1,;."\n\r -\0', max_size=40).map(str.encode)))
 def test_any_bytes_give_a_table_or_a_clear_error(content):
     with contextlib.suppress(NeurotabError):
-        table = csv(content)
+        table = read_csv(content)
         assert len(infer_columns(table).values) == len(table)
 
 
@@ -105,9 +104,9 @@ def test_real_tables_saved_again_give_the_same_values(real_tables, tmp_path, nam
     )
     write_batches([frame], tmp_path / "again.xlsx")
     for table in (
-        csv("Export\r\n\r\n" + german),
-        csv(frame.write_csv(separator="\t", date_format="%m/%d/%Y").upper()),
-        csv(json.dumps(frame.to_dicts(), default=str), "again.json"),
+        read_csv("Export\r\n\r\n" + german),
+        read_csv(frame.write_csv(separator="\t", date_format="%m/%d/%Y").upper()),
+        read_csv(json.dumps(frame.to_dicts(), default=str), "again.json"),
         read_table(tmp_path / "again.xlsx"),
     ):
         assert_same(infer_columns(table).values, expected.values)

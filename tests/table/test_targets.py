@@ -5,7 +5,7 @@ import pytest
 
 from neurotab.base.errors import OptionError, TableError
 from neurotab.table import infer_target, parse_groups, parse_target, parse_times, parse_weights
-from tests.table.helpers import NAN, assert_same, days, one_column
+from tests.helpers.tables import NAN, assert_same, days, one_column
 
 
 def target_of(cells, name="x", **options):

@@ -8,7 +8,7 @@ import pytest
 
 import neurotab
 from neurotab import Layer, Recipe, Training
-from tests.training.helpers import answers, score, train, with_signal
+from tests.helpers.training import answers, score, train, with_signal
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::neurotab.DataWarning"),

@@ -12,11 +12,11 @@ from neurotab.analysis.checks.copies import recurring_share
 from neurotab.network.head import without_freaks
 from neurotab.network.trees import BinnedInputs, split_gains
 from neurotab.table import read_table
-from neurotab.training import fit as ensemble
+from neurotab.training import fit
 from neurotab.training.dataset import build_dataset
 from neurotab.training.effort import plan
 from neurotab.training.options import Options
-from tests.training.helpers import answers, noise, score, train, with_signal
+from tests.helpers.training import answers, noise, score, train, with_signal
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 
@@ -103,9 +103,9 @@ def test_the_layout_for_another_machine_trains_the_same_model(monkeypatch, machi
     frame = with_signal()
     expected = answers(train(frame), frame)
     if machine == "gpu":
-        monkeypatch.setattr(ensemble, "find_device", lambda _: SimpleNamespace(platform="gpu"))
+        monkeypatch.setattr(fit, "find_device", lambda _: SimpleNamespace(platform="gpu"))
     else:
-        monkeypatch.setattr(ensemble, "core_count", lambda: 64)
+        monkeypatch.setattr(fit, "core_count", lambda: 64)
     # Other kernels round differently, and training magnifies that.
     assert np.abs(answers(train(frame), frame) - expected).mean() < 0.01
 

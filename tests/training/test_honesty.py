@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 from neurotab.table import read_table
 from neurotab.training.dataset import build_dataset
 from neurotab.training.options import Options
-from tests.training.helpers import answers, noise, score, train, with_chance_target, with_signal
+from tests.helpers.training import answers, noise, score, train, with_chance_target, with_signal
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 

@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 import neurotab
 from neurotab import Layer, Optimiser, Recipe, RecipeError, Training, TrainingError
 from tests.engine.helpers import watch
-from tests.training.helpers import answers, score, train, with_signal
+from tests.helpers.training import answers, score, train, with_signal
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 CUSTOMER = {
