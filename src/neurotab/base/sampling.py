@@ -50,6 +50,6 @@ def evidence_of_excess(count: int, rows: int, expected_share: float) -> float:
     return count * math.log(share / expected_share) + rest
 
 
-def own_random(*stream: int) -> np.random.Generator:
+def own_random(*stream: int) -> "np.random.Generator":  # quoted, so scoring need not import it
     """Repeatable draws. A plain seed of 0 would fall in step with a table generated from it."""
     return np.random.default_rng([*b"neurotab", *(stream or (0,))])

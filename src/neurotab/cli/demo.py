@@ -4,16 +4,17 @@ import shlex
 import tempfile
 from contextlib import chdir
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
-import polars as pl
 from typer import Option
 
 from neurotab.base.errors import OutputError
 from neurotab.cli.apply import evaluate, predict
 from neurotab.cli.console import new_page, print_page, print_text
 from neurotab.cli.learn import train
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _PAST, _LATER, _NEW = (f"synthetic_{name}.csv" for name in ("customers", "later", "new"))
 _MODEL = "synthetic.ntab"
@@ -69,8 +70,11 @@ def _announce(command: str) -> None:
     print_text(f"\n$ neurotab {command}\n")
 
 
-def bank_customers(rows: int, seed: int = 0) -> pl.DataFrame:
+def bank_customers(rows: int, seed: int = 0) -> "pl.DataFrame":
     """Synthetic customers, about a fifth of whom leave. Salary, tenure and cards play no part."""
+    import numpy as np
+    import polars as pl
+
     random = np.random.default_rng(seed)
     country = random.choice(["France", "Germany", "Spain"], rows, p=[0.5, 0.25, 0.25])
     age = np.clip(random.lognormal(3.63, 0.26, rows), 18, 90).astype(int)

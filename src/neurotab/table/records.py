@@ -1,6 +1,7 @@
 """Rows as dicts, which are read without the cost of building a table."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from neurotab.base.arrays import Ints
@@ -47,12 +48,14 @@ class Records:
         record = self.rows[row]
         return record[name if name in record else self._keys(row, [name])[0]]
 
-    def cells(self, names: Sequence[str]) -> list[list[Any]]:
+    def cells(self, names: Sequence[str]) -> list[Sequence[Any]]:
         """Return each row's cells in these columns."""
-        rows = []
+        # With one name, `itemgetter` would give the cell in place of a tuple.
+        get = itemgetter(*names) if len(names) > 1 else lambda record: [record[n] for n in names]
+        rows: list[Sequence[Any]] = []
         for record in self.rows:
             try:
-                rows.append([record[name] for name in names])
+                rows.append(get(record))
             except KeyError:
                 rows.append([record[key] for key in self._keys(len(rows), names)])
         return rows

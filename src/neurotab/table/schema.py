@@ -42,6 +42,7 @@ _WORDING: dict[Surprise, str] = {
     "far value": "with a value far outside the training range",
 }
 _ABSENT_SHOWN = 8
+_FEW_ROWS = 4  # up to which Python looks for odd cells sooner than NumPy does
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _ROWS_WORTH_THREADS = 20_000
@@ -163,7 +164,7 @@ class Schema:
             flat = self._by_variable(flat)
         parsed = Parsed(np.array(flat, np.float64).reshape(len(rows), width), {})
         # Most rows have no gap, no bad cell and no new category.
-        if UNSEEN in flat or not math.isfinite(sum(flat)):
+        if len(rows) > _FEW_ROWS or UNSEEN in flat or not math.isfinite(sum(flat)):
             self._settle_odd_cells(parsed, flat, records.name, rows, bad_cells)
         return parsed
 
@@ -184,14 +185,15 @@ class Schema:
         parsed: Parsed,
         flat: list[float],
         source: str,
-        rows: list[list[Any]],
+        rows: list[Sequence[Any]],
         bad_cells: BadCells,
     ) -> None:
         """Count what is odd, and read again, as a table, the columns that have unsure cells."""
         counts, width = parsed.counts, len(self.variables)
         unsure: set[int] = set()
         first_bad: dict[int, int] = {}  # by column, the row
-        for at in [at for at, value in enumerate(flat) if not UNSEEN < value < BAD]:
+        odd = ~np.isfinite(parsed.values) | (parsed.values == UNSEEN)
+        for at in np.flatnonzero(odd).tolist():
             if (place := self._leading.get(at % width)) is None:
                 continue
             column, value = self.used[place], flat[at]
@@ -222,7 +224,7 @@ class Schema:
         parsed: Parsed,
         places: list[int],
         source: str,
-        rows: list[list[Any]],
+        rows: list[Sequence[Any]],
         bad_cells: BadCells,
     ) -> None:
         some = Schema(tuple(self.used[place] for place in places))

@@ -39,7 +39,7 @@ logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 def read_workbook(source: Source, sheet: str | int | None, needed: Sequence[str]) -> Table:
     """Read the sheet that was asked for, or else the one with the needed columns."""
-    import fastexcel  # Only workbooks pay for the import.
+    import fastexcel  # Writing does not pay for the import.
 
     content = b"".join(chunk for chunk, _ in source.chunks(2**24))
     try:
@@ -225,7 +225,7 @@ def write_workbook(
     batches: Iterable[pl.DataFrame], headers: Sequence[str], stream: BinaryIO, *, as_numbers: bool
 ) -> None:
     """Write one sheet. With `as_numbers`, text columns of plain digits become numbers."""
-    import xlsxwriter  # Only workbooks pay for the import.
+    import xlsxwriter  # Reading does not pay for the import.
 
     packed = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch:

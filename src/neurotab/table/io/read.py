@@ -14,7 +14,6 @@ import polars as pl
 from neurotab.base.errors import TableError
 from neurotab.table.io import frames
 from neurotab.table.io.csv import read_delimited
-from neurotab.table.io.excel import read_workbook
 from neurotab.table.io.frames import PandasFrame, no_rows, polars_errors
 from neurotab.table.io.json import read_json
 from neurotab.table.io.parquet import PARQUET_MARK, parts_in, read_parquet
@@ -132,6 +131,8 @@ def _read_file(
         return
     start = source.start()
     if start.startswith(_WORKBOOKS):
+        from neurotab.table.io.excel import read_workbook  # Only workbooks pay for the import.
+
         yield read_workbook(source, sheet, needed)
         return
     if start.startswith(PARQUET_MARK) and (source.suffix == ".parquet" or b"\0" in start):

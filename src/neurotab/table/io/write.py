@@ -11,7 +11,6 @@ import polars as pl
 
 from neurotab.base.errors import OutputError
 from neurotab.base.files import PathLike, atomic_write
-from neurotab.table.io.excel import write_workbook
 from neurotab.table.io.frames import INPUT_SUFFIX
 from neurotab.table.io.json import json_pieces
 from neurotab.table.io.parquet import write_parquet
@@ -74,6 +73,8 @@ def write_batches(
     decimal_comma = decimal == ","
     with atomic_write(path) as stream:
         if suffix == ".xlsx":
+            from neurotab.table.io.excel import write_workbook  # Only workbooks pay for the import.
+
             write_workbook(
                 batches,
                 headers,

@@ -106,7 +106,9 @@ class CategoryColumn(Column):
 
     def read_cell(self, cell: Any) -> float:
         kind = type(cell)
-        if kind is str or kind is int or kind is bool:
+        if kind is str:
+            return self._lookup.code(cell)
+        if kind is int or kind is bool:
             return self._lookup.code(str(cell))
         return math.nan if cell is None or (kind is float and cell != cell) else UNSURE
 

@@ -194,7 +194,7 @@ class Column(ABC):
         """What a form must know to take a cell, beyond what the variables say."""
         return {}
 
-    @property
+    @cached_property
     def categories(self) -> tuple[str, ...] | None:
         """The values that a cell may have, if the column is one code."""
         first, *others = self.variables
