@@ -34,6 +34,8 @@ class Evaluation:
     cutoff: float | None = None
     source: str = ""  # which rows were scored, as a plain phrase
     positive_share: float | None = None
+    question: str = ""  # a sentence that says which question these scores answer
+    also: tuple["Evaluation", ...] = ()  # the same model, tested in other ways
 
     def to_dict(self) -> dict[str, Any]:
         """Return the evaluation as the lists and dicts that `--json` prints."""
@@ -44,7 +46,12 @@ class Evaluation:
         return {
             "rows": self.rows,
             "source": self.source,
+            "question": self.question,
             "metrics": {name: asdict(score) for name, score in self.metrics.items()},
+            "also": [
+                {"source": other.source, "metrics": other.to_dict()["metrics"], "rows": other.rows}
+                for other in self.also
+            ],
             "confusion": confusion,
             "cutoff": self.cutoff,
             "positive_share": self.positive_share,
@@ -52,6 +59,8 @@ class Evaluation:
 
     def is_valid(self, target: Target) -> bool:
         """Say whether a loaded evaluation has all that its views take for granted."""
+        if any(other.also or not other.is_valid(target) for other in self.also):
+            return False
         if self.confusion is None:
             return not target.classes
         counts, size = np.array(self.confusion.counts), len(target.classes)

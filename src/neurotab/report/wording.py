@@ -239,15 +239,30 @@ def lesser_drivers(drivers: Drivers, shown: int) -> list[str]:
     return sentences
 
 
+def further_scores(evaluation: Evaluation) -> list[str]:
+    """A sentence for each other way in which the model was tested."""
+    names = leading_metrics(evaluation)
+    return [
+        f"On {other.source}: {scores}."
+        for other in evaluation.also
+        if (scores := _two_scores(other, names))
+    ]
+
+
+def _two_scores(evaluation: Evaluation, names: Sequence[str]) -> str:
+    """The first two of these metrics that the evaluation has."""
+    return " and ".join(
+        f"{show_metric(name, evaluation.metrics[name].value)} ({SHORT_NAMES[name]})"
+        for name in [name for name in names if name in evaluation.metrics][:2]
+    )
+
+
 def caution(scored: Assessment) -> str | None:
     """If the model trained on some of these rows: that, and which honest scores hold instead."""
     if scored.overlap is None or (honest := scored.held_out) is None:
         return None
     untrue = () if scored.cutoff == honest.cutoff else _AT_A_CUTOFF
-    scores = " and ".join(
-        f"{show_metric(name, honest.metrics[name].value)} ({SHORT_NAMES[name]})"
-        for name in [name for name in leading_metrics(honest) if name not in untrue][:2]
-    )
+    scores = _two_scores(honest, [name for name in leading_metrics(honest) if name not in untrue])
     share = scored.overlap.share
     part = "all" if share >= 0.995 else f"about {share:.0%}"
     advice = f" On rows that it had not seen, it scored {scores}: expect that of new rows."

@@ -19,7 +19,7 @@ _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 def describe(trained: TrainedModel) -> Json:
     """All that a client needs to build a form."""
-    target, schema = trained.target, trained.schema
+    target, schema, scores = trained.target, trained.schema, trained.evaluation.to_dict()
     distributions = trained.distributions or [None] * len(schema.variables)
     return {
         "target": target.name,
@@ -30,7 +30,7 @@ def describe(trained: TrainedModel) -> Json:
         "cutoff": trained.cutoff if target.task == "binary" else None,
         "prior": trained.prior,
         "rows": trained.provenance.rows,
-        "metrics": trained.evaluation.to_dict()["metrics"],
+        **{key: scores[key] for key in ("metrics", "source", "question", "also")},
         "columns": [
             _column(c, distributions[own])
             for c, own in zip(schema.used, schema.slices, strict=True)

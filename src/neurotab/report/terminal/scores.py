@@ -11,6 +11,7 @@ from neurotab.report.wording import (
     cell_count,
     commonest_mistakes,
     cutoff_sentence,
+    further_scores,
     label,
     moved_cutoff_notes,
     score_lines,
@@ -25,13 +26,15 @@ _CLASSES_IN_BRIEF = 8
 def show_scores(page: Page, evaluation: Evaluation, target: Target, *, brief: bool = False) -> None:
     """Add the verdict, the scores and the confusion matrix."""
     page.heading(f"Scores on {count(evaluation.rows, 'row')}: {evaluation.source}")
-    page.say(verdict(evaluation, target), "  ")
+    page.say(f"{evaluation.question} {verdict(evaluation, target)}".strip(), "  ")
     rows = [["", "Model", "95% range", "Guessing"]]
     rows += [
         [line.meaning, line.value, line.interval, line.baseline]
         for line in score_lines(evaluation, target, every=not brief)
     ]
     page.table(rows, "<>>>")
+    for sentence in further_scores(evaluation):
+        page.say(sentence, "  ")
     if evaluation.confusion:
         page.gap()
         _show_confusion(page, evaluation.confusion, brief)
