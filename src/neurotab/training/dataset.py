@@ -74,6 +74,11 @@ class Dataset:
     findings: tuple[Finding, ...] = ()
 
     @property
+    def subjects(self) -> Ints:
+        """Whose each row of `sample` is. The model stores no value that one of them alone has."""
+        return self.sample.groups
+
+    @property
     def plain_calibration(self) -> Calibration:
         """The last step of a model whose logits need no correction."""
         never_negative = self.target.task == "regression" and self.sample.rows.truth.min() >= 0

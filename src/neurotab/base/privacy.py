@@ -1,0 +1,177 @@
+"""What a model file, a report and the service may hold of the training rows.
+
+The rule:
+
+- A model stores no value that one row alone has, or one subject, such as a customer seen monthly.
+  A number that marks a place in a column is rounded, and a column's limits are rounded outward.
+- Reports and the service list only values that five rows or more have.
+- A note quotes cells only on the terminal and in Python's warning. Elsewhere it loses them, and
+  a file goes by its name without its folders.
+
+Short hashes that recognise trained rows may stay.
+"""
+
+import math
+import re
+from collections.abc import Container
+
+import numpy as np
+
+from neurotab.base.arrays import Bools, Floats, Ints
+
+LISTED_ROWS = 5
+
+# Rounding may carry a number past this share of a column's values.
+_SLACK = 0.005
+# A number as round as this says nothing, even if it happens to be some row's.
+_ROUND_DIGITS = 3
+# What `repr` makes of a text. An apostrophe follows a letter, and an opening quote does not.
+_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+_HIDDEN = "(not shown)"
+_HIDDEN_RUN = re.compile(r"\(not shown\)(?:(?:,| and| or) \(not shown\))+")
+
+
+def holders(codes: Ints, size: int, subjects: Ints | None = None) -> Ints:
+    """Count the subjects that have each code below `size`. Without subjects, each row is one.
+
+    >>> holders(np.array([0, 0, 1, 1]), 3, subjects=np.array([7, 7, 7, 8])).tolist()
+    [1, 2, 0]
+    """
+    if subjects is not None:
+        codes = np.unique(subjects.astype(np.int64) * size + codes) % size
+    return np.bincount(codes, minlength=size)
+
+
+def may_store(codes: Ints, size: int, subjects: Ints | None = None) -> Bools:
+    """Say of each code below `size` whether more than one subject has it."""
+    if subjects is None:
+        return np.bincount(codes, minlength=size) > 1
+    anyone = np.zeros(size, subjects.dtype)
+    anyone[codes] = subjects
+    return np.bincount(codes[subjects != anyone[codes]], minlength=size) > 0
+
+
+class Blur:
+    """Rounds numbers that come from one column, so that none of them is a rare cell's.
+
+    The rounding follows the distance between neighbouring values and not their size, so it suits
+    timestamps and coordinates too. A value that five subjects share stays as it is.
+
+    >>> pay = Blur(np.r_[[0.0] * 5, 31_417.25 + 1_013.5 * np.arange(20)])
+    >>> pay.rounded(np.array([0.0, 40_538.75])).tolist()
+    [0.0, 41000.0]
+    >>> pay.limits()
+    (0.0, 51000.0)
+    """
+
+    def __init__(self, cells: Floats, subjects: Ints | None = None) -> None:
+        """`cells` may have gaps. `subjects` numbers each row's subject, where rows share them."""
+        known = ~np.isnan(cells)
+        values = cells[known].astype(np.float64, copy=False)
+        if subjects is not None and values.size:
+            distinct, codes = np.unique(values, return_inverse=True)
+            values = np.repeat(distinct, holders(codes, len(distinct), subjects[known]))
+        self._values = np.sort(values)  # each subject's values, once
+
+    def is_common(self, points: Floats) -> Bools:
+        """Say of each number whether five subjects or more have it."""
+        return self._holders(points) >= LISTED_ROWS
+
+    def rounded(self, points: Floats) -> Floats:
+        """Return a round number close to each point: at most a few values lie between them."""
+        values, last = self._values, len(self._values) - 1
+        if last < 0:
+            return points
+        reach = max(LISTED_ROWS // 2, int(_SLACK * last))
+        below = np.searchsorted(values, points, "left") - reach
+        above = np.searchsorted(values, points, "right") - 1 + reach
+        low = np.minimum(values[np.maximum(below, 0)], points)
+        high = np.maximum(values[np.minimum(above, last)], points)
+        has_room = high > low
+        power = _power(np.where(has_room, high / 2 - low / 2, np.abs(points) / 2))
+        near = np.round(_in_steps(points, power))
+        inside = np.clip(near, np.ceil(_in_steps(low, power)), np.floor(_in_steps(high, power)))
+        steps = np.where(has_room, inside, near)
+        # In a column of consecutive numbers, the round one may be a cell as well.
+        holding = self._holders(_from_steps(steps, power))
+        is_cell = (holding > 0) & (holding < LISTED_ROWS) & (np.abs(steps) >= 10**_ROUND_DIGITS)
+        moved = _from_steps(steps + is_cell * np.where(points < high, 0.5, -0.5), power)
+        return np.where(self.is_common(points), points, moved)
+
+    def limits(self) -> tuple[float, float]:
+        """Return round numbers just outside the smallest and the largest value, or NaN if none."""
+        if not self._values.size:
+            return math.nan, math.nan
+        ends = self._values[[0, -1]]
+        kept = np.where(self.is_common(ends), ends, outward(*ends.tolist()))
+        return float(kept[0]), float(kept[1])
+
+    def _holders(self, points: Floats) -> Ints:
+        values = self._values
+        return np.searchsorted(values, points, "right") - np.searchsorted(values, points, "left")
+
+
+def outward(low: float, high: float) -> tuple[float, float]:
+    """Return round numbers beyond `low` and `high`, by at most a tenth of the way between them.
+
+    >>> outward(18.0, 92.0), outward(51.50731, 51.51288), outward(0.0, 987_654.32)
+    ((17.0, 93.0), (51.5073, 51.5129), (0.0, 990000.0))
+    """
+    ends = np.array([low, high], np.float64)
+    power = _power(np.array(high / 2 - low / 2 or abs(high) / 2)) - 1
+    steps = np.round(_in_steps(ends, power))
+    sign = np.array([-1.0, 1.0])
+    steps += sign * ((sign * _from_steps(steps, power) <= sign * ends) & (ends != 0))
+    wide = _from_steps(steps, power)
+    return min(float(wide[0]), low), max(float(wide[1]), high)
+
+
+def round_to_spread(points: Floats | float, spread: Floats | float, digits: int = 3) -> Floats:
+    """Round to as many decimal places as leave `spread` with `digits` digits.
+
+    >>> round_to_spread(np.array([1_700_123_456.0, 86_417.0]), 86_417.0).tolist()
+    [1700123500.0, 86400.0]
+    """
+    power = _power(np.abs(spread) / 2) - (digits - 1)
+    return _from_steps(np.round(_in_steps(np.asarray(points, np.float64), power)), power)
+
+
+def _power(half_width: Floats) -> Floats:
+    """The exponent of the largest power of ten within a width. Half a width never overflows."""
+    half = np.where(half_width > 0, half_width, 0.5)
+    power: Floats = np.clip(np.floor(np.log10(half) + math.log10(2) + 1e-12), -300, 308)
+    return power
+
+
+# Dividing by 1000 gives the nearest float to a decimal, and multiplying by 0.001 does not.
+def _in_steps(points: Floats, power: Floats) -> Floats:
+    return np.where(power < 0, points * 10.0 ** -np.minimum(power, 0), points / 10.0**power)
+
+
+def _from_steps(steps: Floats, power: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        points = np.where(power < 0, steps / 10.0 ** -np.minimum(power, 0), steps * 10.0**power)
+    largest = np.finfo(np.float64).max
+    finite: Floats = np.clip(points, -largest, largest) + 0.0  # adding 0 turns -0 into 0
+    return finite
+
+
+def without_cells(note: str, allowed: Container[str]) -> str:
+    """Hide all that a note has in quotation marks, but for the `allowed` quotations.
+
+    So a note needs only to show each cell through `words.quote`, numbers too.
+
+    >>> without_cells("Column 'pay': Ann's rows have 'secret' and '12'.", {"'pay'"})
+    "Column 'pay': Ann's rows have (not shown)."
+    """
+    hidden = _QUOTED.sub(lambda found: found[0] if found[0] in allowed else _HIDDEN, note)
+    return _HIDDEN_RUN.sub(_HIDDEN, hidden)
+
+
+def without_folders(name: str) -> str:
+    r"""Return what a table is called, less the folders that it lies in.
+
+    >>> without_folders("/home/ann/to check/pay.csv"), without_folders(r"C:\HR\pay.xlsx")
+    ('pay.csv', 'pay.xlsx')
+    """
+    return re.split(r"[/\\]", name.rstrip("/\\"))[-1]
