@@ -2,14 +2,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST := $(VENV)/lowest
 
-.PHONY: demo test lint
+.PHONY: demo test quick test-lowest lint
 
 demo: $(VENV)/.installed
 	"$(BIN)/neurotab" demo
 
 test: $(VENV)/.installed-dev
 	"$(BIN)/python" -m pytest -n 2
+
+quick: $(VENV)/.installed-dev
+	"$(BIN)/python" -m pytest -n 2 -m quick
+
+# The quick tests again, on the oldest version of each library that pyproject.toml allows.
+test-lowest: $(LOWEST)/.installed
+	"$(LOWEST)/bin/python" -m pytest -n 2 -m quick
 
 lint: $(VENV)/.installed-dev
 	"$(BIN)/ruff" check .
@@ -31,3 +39,13 @@ $(VENV)/.installed: pyproject.toml $(VENV)/.created
 $(VENV)/.installed-dev: pyproject.toml $(VENV)/.created
 	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	@touch "$(VENV)/.installed" "$@"
+
+# The tools in `dev` have no lower bounds, so only what a user would install is held down.
+$(LOWEST)/.installed: pyproject.toml $(VENV)/.installed-dev
+	"$(BIN)/uv" venv --quiet --clear --python "$(BIN)/python" "$(LOWEST)"
+	"$(BIN)/uv" pip compile --quiet --python "$(LOWEST)" --resolution lowest-direct \
+		$(addprefix --extra=,sklearn serve onnx tune cluster) \
+		--output-file "$(LOWEST)/versions.txt" pyproject.toml
+	"$(BIN)/uv" pip install --quiet --python "$(LOWEST)" \
+		--constraints "$(LOWEST)/versions.txt" --editable ".[dev]"
+	@touch "$@"

@@ -14,11 +14,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import neurotab
-from neurotab.cli import run
+from neurotab.cli import console, run
 from neurotab.network.library import recipe_toml
 from neurotab.table.io import csv, parquet, spill
 from neurotab.training import disk
-from tests.helpers.deploying import churn_model
+from tests.helpers.deploying import churn_model, mixed
 from tests.helpers.users import CUSTOMERS, NEW, TINY, Ran
 
 settings.register_profile(
@@ -30,6 +30,42 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
+
+# What `make quick` runs, besides the tests marked one by one. CI runs the same on the oldest
+# libraries allowed, so every library and every extra needs a test among them.
+QUICK_PATHS = (
+    "src/",
+    "tests/analysis/checks/",
+    "tests/analysis/explain/",
+    "tests/analysis/test_cutoff.py",
+    "tests/analysis/test_drift.py",
+    "tests/analysis/test_ranges.py",
+    "tests/api/test_verbs.py",
+    "tests/api/test_write_predictions.py",
+    "tests/base/",
+    "tests/cli/test_stumbles.py",
+    "tests/engine/test_xla.py",
+    "tests/features/",
+    "tests/metrics/",
+    "tests/model/test_evaluate.py",
+    "tests/model/test_migrations.py",
+    "tests/model/test_old_files.py",
+    "tests/model/test_score.py",
+    "tests/network/test_recipes.py",
+    "tests/predictor/",
+    "tests/report/test_terminal.py",
+    "tests/serve/test_service.py",
+    "tests/table/",
+    "tests/training/test_splits.py",
+    "tests/training/tuning/test_parts.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(QUICK_PATHS) and "real_tables" not in item.fixturenames:
+            item.add_marker(pytest.mark.quick)
 
 
 def pytest_configure(config):
@@ -52,6 +88,12 @@ def real_tables():
     if not (Path(folder) / "manifest.json").is_file():
         pytest.fail(f"NEUROTAB_DATA is {folder}, which holds no manifest.json")
     return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def no_progress_lines(monkeypatch):
+    """Otherwise what a command prints would depend on how busy the machine is."""
+    monkeypatch.setattr(console, "_SECONDS_BETWEEN_LINES", 1e6)
 
 
 @pytest.fixture
@@ -126,6 +168,12 @@ def homes():
 def prices_file(homes, shared):
     neurotab.train(homes[:1200], target="price", effort="fast").save(shared / "prices.ntab")
     return shared / "prices.ntab"
+
+
+@pytest.fixture(scope="session", params=["binary", "multiclass", "regression"])
+def mixed_model(request):
+    """A model of each task, with every kind of column."""
+    return neurotab.train(mixed(request.param), target="y", effort="fast")
 
 
 @pytest.fixture(scope="session")

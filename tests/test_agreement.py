@@ -1,4 +1,4 @@
-"""The command line, Python, scikit-learn, HTTP and ONNX Runtime, on the same real rows."""
+"""The command line, Python, scikit-learn, HTTP and ONNX Runtime, on the same rows."""
 
 import io
 import json
@@ -12,8 +12,8 @@ import pytest
 import neurotab
 from neurotab import load_recipe
 from neurotab.sklearn import NeurotabClassifier, NeurotabRegressor
-from tests.helpers.deploying import run_onnx, serving
-from tests.helpers.users import COMMAND
+from tests.helpers.deploying import mixed, run_onnx, serving
+from tests.helpers.users import COMMAND, PATIENCE
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 
@@ -37,16 +37,32 @@ def with_gaps_and_new_categories(rows):
     return pl.DataFrame(columns)
 
 
+@pytest.mark.parametrize(
+    ("task", "design"),
+    [
+        pytest.param("binary", "default", marks=pytest.mark.quick),
+        ("multiclass", "default"),
+        ("regression", "default"),
+        ("regression", "deep-regression"),
+    ],
+)
+def test_every_way_out_gives_the_same_scores_for_a_synthetic_table(tmp_path, task, design):
+    assert_agreement(mixed(task, rows=600), "y", task == "regression", design, tmp_path)
+
+
 @pytest.mark.parametrize("design", ["default", "deep-regression"])
 @pytest.mark.parametrize("name", ["titanic.csv", "obesity.csv", "house_prices.csv"])
-def test_every_way_out_gives_the_same_scores(real_tables, tmp_path, name, design):
+def test_every_way_out_gives_the_same_scores_for_a_real_table(real_tables, tmp_path, name, design):
     manifest = json.loads((real_tables / "manifest.json").read_text(encoding="utf-8"))
     entry = next(entry for entry in manifest if entry["file"] == name)
     table = pl.read_csv(real_tables / name, null_values="NA", infer_schema_length=None)
     table = table.drop(entry["drop"]).sample(fraction=1, shuffle=True, seed=0)
-    X, y = table.drop(entry["target"]), table[entry["target"]]
+    assert_agreement(table, entry["target"], entry["task"] == "regression", design, tmp_path)
+
+
+def assert_agreement(table, target, is_regression, design, tmp_path):
+    X, y = table.drop(target), table[target]
     new = with_gaps_and_new_categories(X[:NEW_ROWS])
-    is_regression = entry["task"] == "regression"
 
     recipe = None if design == "default" else deep_regression(is_regression)
     estimator = (NeurotabRegressor if is_regression else NeurotabClassifier)(recipe=recipe)
@@ -60,8 +76,11 @@ def test_every_way_out_gives_the_same_scores(real_tables, tmp_path, name, design
         return done.stdout
 
     new.write_csv(tmp_path / "new.csv")
-    records = new.to_dicts()
-    with serving(tmp_path / "m.ntab") as server, httpx.Client(trust_env=False) as client:
+    records = json.loads(new.write_json())  # with dates as text
+    with (
+        serving(tmp_path / "m.ntab") as server,
+        httpx.Client(trust_env=False, timeout=PATIENCE) as client,
+    ):
         url = f"{server.url}/predict"
         scored = {
             "command line": pl.read_csv(command("predict", "m.ntab", "new.csv", "--scores-only")),

@@ -45,6 +45,7 @@ def test_scikit_learns_checks_pass_and_every_exemption_is_needed(kind):
     check_dataframe_column_names_consistency(kind.__name__, estimator)
 
 
+@pytest.mark.quick
 def test_frames_arrays_and_lists_with_text_and_gaps_give_the_same_model():
     X, y = frame_and_labels()
     polars, cells = customers().drop("Exited"), X.to_numpy()
@@ -90,6 +91,7 @@ def test_weights_move_the_fit_to_the_weighted_mean():
     assert fitted.predict(X[:1]) == pytest.approx(np.average(y, weights=weights), abs=0.2)
 
 
+@pytest.mark.quick
 def test_a_grid_search_over_a_pipeline_finds_the_recipe_that_can_learn_a_product():
     X = np.random.default_rng(0).normal(size=(300, 2))
     hidden = LINEAR.model_copy(update={"layers": (Layer(units=16),)})

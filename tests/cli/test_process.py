@@ -11,23 +11,27 @@ import pytest
 
 from neurotab.cli import console
 from neurotab.cli.cache import trim
-from tests.helpers.users import COMMAND, NEW, points
+from tests.helpers.users import COMMAND, NEW, PATIENCE, points
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and devices")
 
 
-def after(statement):
-    return [sys.executable, "-c", f"{statement}; import neurotab.cli as c; c.main()"]
+def after(statement="pass"):
+    """The command, without the progress lines that it would print on a busy machine."""
+    quiet = "from neurotab.cli import console, main; console._SECONDS_BETWEEN_LINES = 1e6"
+    return [sys.executable, "-c", f"{statement}; {quiet}; main()"]
 
 
-def run(*arguments, command=(COMMAND,), **options):
+def run(*arguments, command=None, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-    return subprocess.run([*command, *map(str, arguments)], timeout=120, **options)
+    return subprocess.run(
+        [*(command or after()), *map(str, arguments)], timeout=PATIENCE, **options
+    )
 
 
 @pytest.fixture(scope="module")
 def large_csv(shared):
-    pl.concat([NEW] * 3000).write_csv(shared / "large.csv")
+    pl.concat([NEW] * 300).write_csv(shared / "large.csv")
     return shared / "large.csv"
 
 
@@ -40,7 +44,13 @@ def test_a_stopped_run_leaves_the_old_file_and_nothing_else(
 ):
     (tmp_path / name).write_text("earlier")
     # A test run in the background of a shell would pass on its deafness to Ctrl-C.
-    command = after("import signal; signal.signal(signal.SIGINT, signal.SIG_DFL)")
+    listening = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL)"
+    # However fast the machine, the run must not end before the signal comes.
+    endless = (
+        "import itertools, neurotab.api.model as m; read = m.read_batches; "
+        "m.read_batches = lambda *data, **options: itertools.cycle(read(*data, **options))"
+    )
+    command = after(f"{listening}; {endless}")
     with subprocess.Popen(
         [*command, "predict", bank_file, large_csv, "-o", tmp_path / name], stderr=subprocess.PIPE
     ) as process:
@@ -85,7 +95,7 @@ def test_a_closed_pipe_is_quiet_and_a_full_one_is_not(bank_file, new_csv, comman
 def test_standard_input_is_read_and_never_overwritten(cli, bank_file, write):
     path = write(NEW)
     with path.open() as stream:
-        assert run("predict", bank_file, "-", stdin=stream).stdout == (
+        assert run("predict", bank_file, "-", command=[COMMAND], stdin=stream).stdout == (
             cli("predict", bank_file, path).out
         )
     with path.open() as stream:
@@ -126,7 +136,7 @@ def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(
     monkeypatch.setattr(console, "_SECONDS_BETWEEN_LINES", 0.01)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     monkeypatch.setenv("TERM", "xterm")
-    shown, deadline = "", time.monotonic() + 60
+    shown, deadline = "", time.monotonic() + PATIENCE
     with console.showing_progress("Starting") as progress:
         progress("Training", 0.4)
         while "40%" not in shown and time.monotonic() < deadline:

@@ -15,7 +15,7 @@ import onnxruntime
 import polars as pl
 
 import neurotab
-from tests.helpers.users import COMMAND
+from tests.helpers.users import COMMAND, PATIENCE
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -40,6 +40,20 @@ def customers(rows=400, seed=0):
             "Exited": np.where(risk > 1, "yes", "no"),
         }
     )
+
+
+def mixed(task, rows=400, seed=0):
+    """The customers' numbers, categories, dates and gaps, with a target `y` for this task."""
+    table = customers(rows, seed).drop("Exited")
+    age, country, joined = table["Age", "Country", "Joined"]
+    score = (age / 8 + joined.dt.year() % 10).to_numpy() + 2 * (country == "Germany").to_numpy()
+    score += np.random.default_rng([seed, 1]).normal(size=rows)
+    truth = {
+        "binary": np.where(score > 9, "yes", "no"),
+        "multiclass": np.array(["low", "mid", "high"])[np.digitize(score, [7, 10])],
+        "regression": 100 * np.exp(score / 8),
+    }
+    return table.with_columns(y=truth[task])
 
 
 @cache
@@ -99,4 +113,4 @@ def serving(model_path, *options, token=None):
         yield server
     finally:
         process.terminate()
-        server.log = process.communicate(timeout=30)[0]
+        server.log = process.communicate(timeout=PATIENCE)[0]

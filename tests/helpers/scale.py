@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 import neurotab
+from tests.helpers.users import PATIENCE
 
 QUICK = neurotab.Recipe(
     layers=[neurotab.Layer(units=8)], training=neurotab.Training(epochs=8, batch_size=32)
@@ -27,8 +28,8 @@ def customers(rows=4000, seed=0):
     )
 
 
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.01)

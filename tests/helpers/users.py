@@ -13,6 +13,7 @@ from neurotab import Layer, Optimiser, Recipe, Training
 from neurotab.cli.demo import bank_customers
 
 COMMAND = str(Path(sys.executable).with_name("neurotab"))
+PATIENCE = 120  # seconds; it ends a test that hangs, and no test may need to be faster
 TINY = Recipe(
     name="tiny",
     layers=[Layer(units=4, activation="tanh")],

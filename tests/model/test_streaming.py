@@ -14,6 +14,7 @@ import neurotab
 from neurotab.model import evaluate
 from neurotab.table import read_table
 from tests.helpers.scale import QUICK, customers, wait_for
+from tests.helpers.users import PATIENCE
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +83,7 @@ def test_a_killed_job_leaves_nothing_under_the_final_name(model, tmp_path, numbe
     try:
         wait_for((tmp_path / "midway").exists)
         job.send_signal(number)
-        assert job.wait(15) in (-number, 128 + number)
+        assert job.wait(PATIENCE) in (-number, 128 + number)
     finally:
         job.kill()
     assert not (tmp_path / name).exists()

@@ -11,11 +11,12 @@ from playwright.sync_api import expect, sync_playwright
 import neurotab
 from neurotab.sklearn import NeurotabClassifier
 from tests.helpers.deploying import churn_model, customers, serving
+from tests.helpers.users import PATIENCE
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 
 MARKUP = "<img src=x onerror=alert(1)>"
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=1000 * PATIENCE)
 
 
 @pytest.fixture(scope="module")
@@ -148,7 +149,7 @@ def test_the_page_asks_for_the_token_and_says_when_the_service_has_gone(browser,
         token.press("Enter")
         assert_shows_the_models_answer(page)
         server.process.terminate()
-        server.process.wait(30)
+        server.process.wait(PATIENCE)
         page.get_by_label("Age", exact=True).fill("20")
         expect(page.locator("#answer-problem")).to_contain_text("does not answer")
 

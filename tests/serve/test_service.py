@@ -27,6 +27,7 @@ from neurotab.serve import serve
 from neurotab.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES
 from neurotab.serve.routes import create_app
 from tests.helpers.deploying import churn_model, customers, doc_examples, serving
+from tests.helpers.users import PATIENCE
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 
@@ -40,7 +41,7 @@ def client(churn_file):
 
 
 def connect(server):
-    return httpx.Client(base_url=server.url, trust_env=False, timeout=60)
+    return httpx.Client(base_url=server.url, trust_env=False, timeout=PATIENCE)
 
 
 def in_process():
@@ -144,12 +145,12 @@ def test_any_values_get_a_score_or_a_named_field(client, changes):
     ("path", "limit"), [("/predict", MAX_JSON_BYTES), ("/predict/file", MAX_FILE_BYTES)]
 )
 def test_an_oversized_body_gets_a_413_unread_or_as_soon_as_it_passes_the_limit(client, path, limit):
-    declared = http.client.HTTPConnection("127.0.0.1", client.base_url.port, timeout=30)
+    declared = http.client.HTTPConnection("127.0.0.1", client.base_url.port, timeout=PATIENCE)
     declared.request("POST", path, headers={"Content-Length": str(limit + 1)})
     assert declared.getresponse().status == 413
     declared.close()
 
-    with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=30) as endless:
+    with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=PATIENCE) as endless:
         head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
         endless.sendall(f"{head}{2 * limit:x}\r\n".encode() + b" " * (limit + 1))
         assert endless.recv(100).startswith(b"HTTP/1.1 413")
@@ -221,7 +222,7 @@ def test_small_requests_are_answered_while_a_large_one_is_being_scored(monkeypat
     def hold_large(self, rows, *options):
         if len(rows) > 1:
             started.set()
-            assert released.wait(30)
+            assert released.wait(PATIENCE)
         return read(self, rows, *options)
 
     monkeypatch.setattr(Scorer, "read", hold_large)
@@ -229,7 +230,7 @@ def test_small_requests_are_answered_while_a_large_one_is_being_scored(monkeypat
     async def statuses():
         async with in_process() as client:
             large = asyncio.create_task(client.post("/predict", json=[RECORD] * 100))
-            await asyncio.to_thread(started.wait, 30)
+            await asyncio.to_thread(started.wait, PATIENCE)
             small = [await client.post(f"/predict{q}", json=RECORD) for q in ("", "?explain=2")]
             assert not large.done()
             released.set()
@@ -292,7 +293,7 @@ def test_a_token_guards_the_model_and_the_log_holds_no_values(churn_file):
         assert client.post("/predict", json=RECORD | {"Age": "Private"}).status_code == 422
         assert client.post("/predict/file?name=Private", content="Private").status_code == 422
         server.process.send_signal(signal.SIGINT)
-        server.process.wait(30)
+        server.process.wait(PATIENCE)
     assert server.log == ""
 
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ import neurotab
 from neurotab.cli import run
 from neurotab.training import cluster
 from tests.helpers.scale import QUICK, customers, wait_for
+from tests.helpers.users import PATIENCE
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -85,6 +86,12 @@ def assert_same(model, expected):
         np.testing.assert_equal(part.pack.weights.arrays(), other.pack.weights.arrays())
 
 
+@pytest.fixture(autouse=True)
+def patient_connections(monkeypatch):
+    monkeypatch.setattr(cluster, "SECONDS_TO_CONNECT", PATIENCE)
+
+
+@pytest.mark.quick
 def test_scores_come_back_in_order_and_equal_the_local_ones(dask, local, tmp_path, small_batches):
     local.save(model := tmp_path / "m.ntab")
     customers(8000, seed=1).write_csv(data := tmp_path / "in.csv")
@@ -135,7 +142,7 @@ def test_an_interrupted_job_frees_its_worker(dask):
         neurotab.train(
             customers(), target="y", recipe=endless, cluster=dask.address, progress=interrupt
         )
-    wait_for(lambda: not is_working(), seconds=30)
+    wait_for(lambda: not is_working())
 
 
 def test_killing_a_worker_midway_changes_nothing(dask, local):
@@ -165,11 +172,17 @@ def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch, local):
 def test_losing_the_scheduler_is_a_clear_error(dask, monkeypatch):
     monkeypatch.setattr(cluster, "SECONDS_TO_CONNECT", 1.0)
     dask.client.close()
-    with cluster.connect(dask.address) as workers:
-        waiting = workers.submit(time.sleep, 600)
+
+    # The short limit that makes the loss show soon may also end an attempt to connect.
+    def connected():
+        with suppress(neurotab.ClusterError):
+            return stack.enter_context(cluster.connect(dask.address))
+
+    with ExitStack() as stack:
+        waiting = wait_for(connected).submit(time.sleep, 600)
         dask.scheduler.kill()
         with pytest.raises(neurotab.ClusterError, match="was lost"):
-            waiting.result(30)
+            waiting.result(PATIENCE)
 
 
 def test_having_or_being_left_with_no_workers_is_a_clear_error(tmp_path, monkeypatch):
@@ -185,4 +198,4 @@ def test_having_or_being_left_with_no_workers_is_a_clear_error(tmp_path, monkeyp
             waiting = workers.submit(time.sleep, 600)
             wait_for(dask.busy_worker).kill()
             with pytest.raises(neurotab.ClusterError, match="has had no workers"):
-                waiting.result(60)
+                waiting.result(PATIENCE)

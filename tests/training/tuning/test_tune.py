@@ -62,6 +62,7 @@ def test_the_model_trains_on_all_rows_and_validates_no_worse_than_the_default(tu
     assert score(tuned, "auc") > 0.9
 
 
+@pytest.mark.quick
 def test_the_leaderboard_is_in_order_and_most_trials_stop_early(tuned):
     board = tuned.leaderboard
     losses = [entry.loss for entry in board.entries if entry.state == "finished"]
