@@ -318,7 +318,7 @@ def _find_dialect(source: Source, start: bytes, needed: Sequence[str]) -> _Diale
     rows, line_counts = samples[separator]
     check_width(source.name, max(map(len, rows), default=0))
     found = layout.find_layout(source.name, rows, needed)
-    header = rows[found.header_row]
+    header = found.headers
     # A separator may trail the header alone, or the data rows alone.
     named = max(at for at, cell in enumerate(header) if cell.strip()) + 1
     data = [row for row in rows[found.first_data_row :] if "".join(row).strip()]

@@ -20,6 +20,7 @@ from neurotab.base.errors import OutputError, TableError, suggest
 from neurotab.base.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from neurotab.table.io import layout
 from neurotab.table.io.layout import is_blank
+from neurotab.table.io.sieve import data_rows
 from neurotab.table.io.source import Source
 from neurotab.table.spelling import names_by_key, same_names
 from neurotab.table.table import Table, as_text, check_width, whole_table
@@ -155,19 +156,14 @@ def _read_sheet(
     check_width(source, text.width)
     sample = _first_rows(text)
     found = layout.find_layout(source, sample, needed)
-    headers, notes = sample[found.header_row], list(found.notes)
-    places = pl.int_range(found.first_data_row, text.height, eager=True)
-    blank = layout.blank_rows(text[places])
-    places = places.filter(pl.repeat(True, len(places), eager=True).scatter(blank, False))
-    if totals := layout.totals_note(text[places]):
-        places, notes = places.head(-1), [*notes, totals]
+    places, skipped = data_rows(source, text, found)
+    headers, notes = found.headers, [*found.notes, *skipped]
     text = text[places]
     kept = [
         at
         for at, header in enumerate(headers)
         if header.strip() or not layout.is_blank(text.to_series(at)).all()
     ]
-    notes += layout.skipped_note(len(blank), "row")
     notes += layout.skipped_note(len(headers) - len(kept), "column")
     columns, with_points = text.get_columns(), set[int]()
     if len(places):
