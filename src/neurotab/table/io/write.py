@@ -73,7 +73,8 @@ def write_batches(
     decimal_comma = decimal == ","
     with atomic_write(path) as stream:
         if suffix == ".xlsx":
-            from neurotab.table.io.excel import write_workbook  # Only workbooks pay for the import.
+            # Only workbooks pay for the import.
+            from neurotab.table.io.excel_output import write_workbook
 
             write_workbook(
                 batches,
