@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from neurotab.base.arrays import Floats, Ints
+from neurotab.base.privacy import Blur
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,9 +22,17 @@ class Bins:
     of_category: bool = False
 
     @classmethod
-    def fit(cls, cells: Floats, count: int, *, of_category: bool = False) -> Self:
-        """Mark at most `count` values: the commonest categories, or quantiles of a number."""
+    def fit(
+        cls, cells: Floats, count: int, *, of_category: bool = False, blur: Blur | None = None
+    ) -> Self:
+        """Mark at most `count` values: the commonest categories, or quantiles of a number.
+
+        Bins that a model keeps need the cells' `blur`, so that no mark is a rare cell.
+        """
         distinct, rows = np.unique(cells[~np.isnan(cells)], return_counts=True)
+        if blur and of_category:
+            is_named = blur.is_common(distinct) & (distinct >= 0)
+            distinct, rows = distinct[is_named], rows[is_named]
         if len(distinct) > count and of_category:
             distinct = np.sort(distinct[np.argsort(-rows, kind="stable")[:count]])
         elif len(distinct) > count:
@@ -31,6 +40,8 @@ class Bins:
             # The largest value is no mark, or a column piled up at its top would get one bin.
             places = np.minimum(np.searchsorted(rows.cumsum(), wanted), len(distinct) - 2)
             distinct = distinct[np.unique(places)]
+        if blur and not of_category:
+            distinct = np.unique(blur.rounded(distinct))
         return cls(marks=tuple(distinct.tolist()), of_category=of_category)
 
     @property

@@ -10,9 +10,11 @@ import numpy as np
 from neurotab.analysis.bins import Bins
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import TableError
+from neurotab.base.privacy import Blur, round_to_spread
 from neurotab.base.sampling import evidence_of_excess, rows_to_summarise
 from neurotab.base.words import quote
-from neurotab.table import Schema, Table, Variable
+from neurotab.features.scaling import mean_and_deviation
+from neurotab.table import UNSEEN, Schema, Table, Variable
 
 Severity = Literal["none", "moderate", "serious"]
 _GRAVEST_FIRST: tuple[Severity, ...] = ("serious", "moderate", "none")
@@ -32,6 +34,7 @@ class Distribution:
     bins: Bins
     counts: tuple[int, ...]  # (bin,)
     mean: float | None  # of a number or a date
+    is_whole: bool  # no value has a fraction, which rounded marks cannot show
     # Outside these a value is foreign: a new category, or a number far from all known ones.
     lowest: float
     highest: float
@@ -87,32 +90,40 @@ class Drift:
         return {"rows": self.rows, "severity": self.severity, "columns": columns}
 
 
-def fit_distributions(schema: Schema, values: Floats) -> tuple[Distribution, ...]:
+def fit_distributions(
+    schema: Schema, values: Floats, subjects: Ints | None = None
+) -> tuple[Distribution, ...]:
     """Summarise the training rows, or a sample of them."""
-    sample = np.asfortranarray(values[rows_to_summarise(values)])
-    return tuple(map(_summarise, schema.variables, sample.T))
+    chosen = rows_to_summarise(values)
+    sample, whose = (
+        np.asfortranarray(values[chosen]),
+        None if subjects is None else subjects[chosen],
+    )
+    pairs = zip(schema.variables, sample.T, strict=True)
+    return tuple(_summarise(variable, cells, Blur(cells, whose)) for variable, cells in pairs)
 
 
-def _summarise(variable: Variable, cells: Floats) -> Distribution:
+def _summarise(variable: Variable, cells: Floats, blur: Blur) -> Distribution:
     known = cells[~np.isnan(cells)]
     mean, lowest, highest, lone = None, 0.0, math.inf, 0
     if variable.is_code:
-        bins = Bins.fit(cells, _CATEGORY_BINS, of_category=True)
+        bins = Bins.fit(cells, _CATEGORY_BINS, of_category=True, blur=blur)
         # New categories keep arriving as often as ones seen just once did (Good, 1953).
-        lone = int(np.count_nonzero(np.bincount(known.astype(np.intp)) == 1))
+        unstored, *counts = np.bincount((known - UNSEEN).astype(np.intp), minlength=1).tolist()
+        lone = unstored + counts.count(1)
     else:
-        bins = Bins.fit(cells, _NUMBER_BINS)
+        bins = Bins.fit(cells, _NUMBER_BINS, blur=blur)
         if known.size:
-            low, high = float(known.min()), float(known.max())
-            mean, lowest, highest = (
-                float(np.sum(known / known.size)),
-                2 * low - high,
-                2 * high - low,
-            )
+            (low, high), (mean, deviation) = blur.limits(), mean_and_deviation(known)
+            lowest, highest = 2 * low - high, 2 * high - low
+            # Among zeros, one amount is the mean times the rows.
+            size = min(abs(mean), deviation) or 10 * abs(mean)
+            mean = float(round_to_spread(mean, size, digits=4))
     return Distribution(
         bins=bins,
         counts=tuple(np.bincount(bins.codes(cells), minlength=bins.size).tolist()),
         mean=mean,
+        is_whole=bool((known == np.floor(known)).all()),
         lowest=lowest,
         highest=highest,
         foreign_share=(lone + 1 + 2 * math.sqrt(lone)) / (len(cells) + 1),

@@ -14,6 +14,7 @@ import numpy as np
 from neurotab.analysis.bins import Bins
 from neurotab.base.arrays import Floats, Ints, Tensor, line_up
 from neurotab.base.errors import OptionError
+from neurotab.base.privacy import Blur, round_to_spread
 from neurotab.base.sampling import rows_to_summarise
 from neurotab.metrics.losses import sums_by
 from neurotab.predictor.predictor import HeldOut
@@ -128,11 +129,16 @@ def fit_error_model(held_out: HeldOut, schema: Schema) -> ErrorModel:
     kept = np.unique(np.concatenate([tail, even, len(order) - 1 - tail]))
     return ErrorModel(
         spread=spread,
-        errors=(errors / sizes)[order][kept],
+        errors=_rounded((errors / sizes)[order][kept]),
         at_most=shares.cumsum()[kept],
         at_least=shares[::-1].cumsum()[::-1][kept],
         rows=len(order),
     )
+
+
+def _rounded(errors: Floats) -> Floats:
+    """Each is one row's error, which with its prediction would give its target back."""
+    return round_to_spread(errors, np.maximum(np.abs(errors), 1.0))
 
 
 def _spread_of(spread: Spread, values: Floats, predicted: Floats) -> Floats:
@@ -155,7 +161,7 @@ def _fit_spread(
     bands = knots.codes(predicted)
     head = slice(_SEARCH_ROWS)
     unexplained = misses / _means(bands, misses, knots.size)[bands]
-    chosen = _telling_variables(variables, values[head], unexplained[head])
+    chosen = _telling_variables(variables, values[head], unexplained[head], groups[head])
     codes = {place: bins.codes(values[:, place]) for place, bins in chosen.items()}
 
     def fit(rows: Ints) -> tuple[Spread, Floats]:
@@ -188,7 +194,7 @@ def _means(codes: Ints, amounts: Floats, size: int) -> Floats:
 
 
 def _telling_variables(
-    variables: Sequence[Variable], values: Floats, left: Floats
+    variables: Sequence[Variable], values: Floats, left: Floats, groups: Ints
 ) -> dict[int, Bins]:
     """The variables whose bins differ in error size by more than chance, the clearest first."""
     scaled = (left - left.mean()) / (left.std() or 1.0)
@@ -202,5 +208,7 @@ def _telling_variables(
         freedom = np.count_nonzero(counts)
         excess = (chi_square - freedom) / math.sqrt(2 * freedom)
         if excess > 3 + math.log(len(variables)) / 2:
-            found.append((-excess, place, bins))
+            blur = Blur(values[:, place], groups)
+            kept = Bins.fit(values[:, place], count, of_category=variable.is_code, blur=blur)
+            found.append((-excess, place, kept))
     return {place: bins for _, place, bins in sorted(found)[:_MOST_TERMS]}

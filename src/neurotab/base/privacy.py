@@ -14,6 +14,7 @@ Short hashes that recognise trained rows may stay.
 import math
 import re
 from collections.abc import Container
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Blur:
     """Rounds numbers that come from one column, so that none of them is a rare cell's.
 
     The rounding follows the distance between neighbouring values and not their size, so it suits
-    timestamps and coordinates too. A value that five subjects share stays as it is.
+    timestamps and coordinates too. A value that may be listed stays as it is.
 
     >>> pay = Blur(np.r_[[0.0] * 5, 31_417.25 + 1_013.5 * np.arange(20)])
     >>> pay.rounded(np.array([0.0, 40_538.75])).tolist()
@@ -65,17 +66,17 @@ class Blur:
     """
 
     def __init__(self, cells: Floats, subjects: Ints | None = None) -> None:
-        """`cells` may have gaps. `subjects` numbers each row's subject, where rows share them."""
+        """`cells` may have gaps. `subjects` numbers each row's subject."""
         known = ~np.isnan(cells)
         values = cells[known].astype(np.float64, copy=False)
-        if subjects is not None and values.size:
+        self._cells = self._values = np.sort(values)  # the second has each subject's values once
+        if subjects is not None and values.size and np.bincount(subjects).max() > 1:
             distinct, codes = np.unique(values, return_inverse=True)
-            values = np.repeat(distinct, holders(codes, len(distinct), subjects[known]))
-        self._values = np.sort(values)  # each subject's values, once
+            self._values = np.repeat(distinct, holders(codes, len(distinct), subjects[known]))
 
     def is_common(self, points: Floats) -> Bools:
-        """Say of each number whether five subjects or more have it."""
-        return self._holders(points) >= LISTED_ROWS
+        """Say of each number whether five rows or more have it, of more than one subject."""
+        return (_times(points, self._cells) >= LISTED_ROWS) & (_times(points, self._values) > 1)
 
     def rounded(self, points: Floats) -> Floats:
         """Return a round number close to each point: at most a few values lie between them."""
@@ -93,8 +94,9 @@ class Blur:
         inside = np.clip(near, np.ceil(_in_steps(low, power)), np.floor(_in_steps(high, power)))
         steps = np.where(has_room, inside, near)
         # In a column of consecutive numbers, the round one may be a cell as well.
-        holding = self._holders(_from_steps(steps, power))
-        is_cell = (holding > 0) & (holding < LISTED_ROWS) & (np.abs(steps) >= 10**_ROUND_DIGITS)
+        plain = _from_steps(steps, power)
+        is_cell = (_times(plain, values) > 0) & (np.abs(steps) >= 10**_ROUND_DIGITS)
+        is_cell &= ~self.is_common(plain)
         moved = _from_steps(steps + is_cell * np.where(points < high, 0.5, -0.5), power)
         return np.where(self.is_common(points), points, moved)
 
@@ -106,9 +108,21 @@ class Blur:
         kept = np.where(self.is_common(ends), ends, outward(*ends.tolist()))
         return float(kept[0]), float(kept[1])
 
-    def _holders(self, points: Floats) -> Ints:
-        values = self._values
-        return np.searchsorted(values, points, "right") - np.searchsorted(values, points, "left")
+
+def _times(points: Floats, ordered: Floats) -> Ints:
+    return np.searchsorted(ordered, points, "right") - np.searchsorted(ordered, points, "left")
+
+
+@dataclass(frozen=True)
+class OwnedRows:
+    """Real rows, and whose each one is."""
+
+    values: Floats  # (row, variable)
+    subjects: Ints  # (row,)
+
+    def are_shared(self, rows: Bools) -> bool:
+        """Say whether the chosen rows are those of more than one subject."""
+        return bool(rows.any() and np.ptp(self.subjects[rows]))
 
 
 def outward(low: float, high: float) -> tuple[float, float]:
@@ -124,6 +138,16 @@ def outward(low: float, high: float) -> tuple[float, float]:
     steps += sign * ((sign * _from_steps(steps, power) <= sign * ends) & (ends != 0))
     wide = _from_steps(steps, power)
     return min(float(wide[0]), low), max(float(wide[1]), high)
+
+
+def inward(low: float, high: float) -> tuple[float, float]:
+    """Return round numbers inside `low` and `high`, by at most a quarter of the way between them.
+
+    >>> inward(0.3137, 1.4142)
+    (0.5, 1.25)
+    """
+    step = math.ldexp(1.0, math.frexp(high - low)[1] - 3)
+    return (math.floor(low / step) + 1) * step, (math.ceil(high / step) - 1) * step
 
 
 def round_to_spread(points: Floats | float, spread: Floats | float, digits: int = 3) -> Floats:

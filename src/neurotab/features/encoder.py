@@ -13,6 +13,7 @@ import numpy as np
 
 from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor
 from neurotab.base.errors import RecipeError, suggest
+from neurotab.base.privacy import OwnedRows
 from neurotab.features.preparation import ColumnSteps, Preparation
 from neurotab.features.rows import Rows, RowSource
 from neurotab.features.scaling import (
@@ -209,9 +210,13 @@ class _Plan:
 
 
 def fit_encoder(
-    source: RowSource, schema: Schema, target: Target, preparation: Preparation
+    source: RowSource,
+    schema: Schema,
+    target: Target,
+    preparation: Preparation,
+    owned: OwnedRows | None = None,
 ) -> CrossEncoder:
-    """Fit on training rows."""
+    """Fit on training rows. Given them as `owned`, or a sample, it keeps no one subject's value."""
     variables = schema.variables
     sample = source.block(0, math.ceil(len(source) * len(variables) / _SAMPLE_CELLS))
     own_steps = _steps_by_name(preparation, schema)
@@ -230,6 +235,10 @@ def fit_encoder(
             _plan_number(plan, position, variable, sample.values[:, position], preparation, scalar)
 
     sums = sum_levels(source, plan.targets, folds=int(sample.folds.max()) + 2)
+    if owned:
+        plan.flags = [flag for flag in plan.flags if _may_keep(flag, variables, owned)]
+        for total in sums:
+            total.forget_lone_entries(owned)
     scalars = _gather_scalars(plan)
     scalars = replace(scalars, table=fill_table(scalars.table, sums))
     raw = scalars.read(np, sample.values)
@@ -241,11 +250,20 @@ def fit_encoder(
     order = np.argsort(~embeddable, kind="stable")
     encoder = Encoder(
         scalars=replace(scalars, order=scalars.order[order]),
-        scaler=fit_scaler(raw[:, order], [plan.scalars[i].steps for i in order]),
+        scaler=fit_scaler(
+            raw[:, order], [plan.scalars[i].steps for i in order], rounded=bool(owned)
+        ),
         flags=_gather_flags(plan, variables, sample.values),
         embeddable=int(embeddable.sum()),
     )
     return CrossEncoder(encoder, sums)
+
+
+def _may_keep(flag: _Flag, variables: Sequence[Variable], owned: OwnedRows) -> bool:
+    """A number's flag holds the number itself, and all of its rows may be one subject's."""
+    if variables[flag.column].is_code or flag.equals == GAP:
+        return True
+    return owned.are_shared(owned.values[:, flag.column] == flag.equals)
 
 
 def _steps_by_name(preparation: Preparation, schema: Schema) -> dict[str, ColumnSteps]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from neurotab.base.arrays import Array, Floats, Namespace, Tensor
 from neurotab.base.errors import RecipeError
+from neurotab.base.privacy import round_to_spread
 from neurotab.features.imputation import fit_equations, impute
 from neurotab.features.preparation import Gaps, Scaling, Transform
 
@@ -72,16 +73,29 @@ class ScalarSteps:
     gaps: Gaps = "median"
 
 
-def fit_scaler(scalars: Floats, steps: Sequence[ScalarSteps]) -> Scaler:
-    """Learn from (row, scalar), which holds NaN for gaps."""
-    fitted = [_fit_one(column, step) for column, step in zip(scalars.T, steps, strict=True)]
-    log_unit, rooted, centre, spread, fill = np.reshape(fitted, (-1, 5)).T
+def fit_scaler(scalars: Floats, steps: Sequence[ScalarSteps], *, rounded: bool) -> Scaler:
+    """Learn from (row, scalar), which holds NaN for gaps.
+
+    A median or a range is some row's cell, so the figures of real rows are `rounded`.
+    """
+    fitted = [_fit_one(*pair, rounded) for pair in zip(scalars.T, steps, strict=True)]
+    figures: Floats = np.reshape(fitted, (-1, 6))
+    log_unit, rooted, centre, spread, typical, reach = figures.T
+    if rounded:
+        is_scaled = np.array([step.scaling != "none" for step in steps], dtype=bool)
+        # One value throughout has no spread to round by, but must still end up near 0.
+        size = np.where(reach > 0, reach, np.abs(typical))
+        spread = np.where(is_scaled & (reach == 0), size, spread)
+        size = np.where(is_scaled, np.minimum(size, spread), size)
+        centre, typical = (round_to_spread(x, size, digits=2) for x in (centre, typical))
+        spread = round_to_spread(spread, spread)
+    spread = np.where(spread > 0, spread, 1.0)
     scaler = Scaler(
         log_unit=log_unit,
         rooted=rooted > 0,
         centre=centre,
         spread=spread,
-        fill=fill,
+        fill=(typical - centre) / spread,
         softness=np.zeros(len(steps)),
         imputed=np.array([step.gaps == "mice" for step in steps], dtype=bool),
     )
@@ -92,12 +106,15 @@ def fit_scaler(scalars: Floats, steps: Sequence[ScalarSteps]) -> Scaler:
     return replace(scaler, softness=np.array([SOFTNESS * (s.scaling == "robust") for s in steps]))
 
 
-def _fit_one(column: Floats, step: ScalarSteps) -> tuple[float, bool, float, float, float]:
+def _fit_one(column: Floats, step: ScalarSteps, rounded: bool) -> tuple[float, ...]:
+    """The log unit, whether it is rooted, the centre, spread and filling, and the usual reach."""
     known = np.sort(column[~np.isnan(column)])
     if not known.size:
-        return 0.0, False, 0.0, 1.0, 0.0
+        return 0.0, False, 0.0, 1.0, 0.0, 1.0
     two_valued = not ((known > known[0]) & (known < known[-1])).any()
     log_unit, rooted = _choose_transform(known, step, two_valued)
+    if rounded:
+        log_unit = float(f"{log_unit:.1e}")
     known = _straighten_one(known, log_unit, rooted)
     low, median, high = sorted_quantiles(known, np.array([0.25, 0.5, 0.75]))
     half_range = known[-1] / 2 - known[0] / 2
@@ -109,10 +126,10 @@ def _fit_one(column: Floats, step: ScalarSteps) -> tuple[float, bool, float, flo
         centre, spread = known[0] + half_range, half_range
     else:
         centre, spread = median, (high - low) or half_range
-    spread = spread or 1.0
     # Between two values, the median would pick a side.
     typical = mean_and_deviation(known)[0] if two_valued else median
-    return log_unit, rooted, centre, spread, (typical - centre) / spread
+    reach = (high - low) or half_range
+    return log_unit, rooted, centre, spread, typical, reach
 
 
 def sorted_quantiles(ordered: Floats, shares: Floats) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurotab.base.arrays import Floats
+from neurotab.base.privacy import OwnedRows
 from neurotab.features.rows import RowSource, blocks
 from neurotab.table import UNSEEN
 
@@ -41,6 +42,13 @@ class LevelSums:
         overall = targets.sum() / (weights.sum() or 1.0)
         effects: Floats = (targets - overall * weights) / (weights + SMOOTHING)
         return effects
+
+    def forget_lone_entries(self, owned: OwnedRows) -> None:
+        """The average of the gaps, or of the levels that are not stored, may be one subject's."""
+        cells = owned.values[:, self.lookup.column]
+        for entry, rows in enumerate((np.isnan(cells), cells == UNSEEN)):
+            if not owned.are_shared(rows):
+                self.weights[:, entry] = self.targets[:, entry] = 0.0
 
 
 def sum_levels(source: RowSource, lookups: Sequence[TargetLookup], folds: int) -> list[LevelSums]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from neurotab.base.arrays import Bools, Floats, Tensor, line_up
+from neurotab.base.privacy import LISTED_ROWS, round_to_spread
 from neurotab.base.sampling import spaced_rows
 from neurotab.metrics.losses import sums_by, weighted_sum
 from neurotab.metrics.ranking import Ranking, running_share
@@ -14,7 +15,7 @@ from neurotab.table import Target
 CURVE_POINTS = 201
 RELIABILITY_BINS = 10
 
-_POINTS, _MOST_BANDS, _ROWS_PER_BAND, _HISTOGRAM_BINS = 400, 20, 20, 41
+_MOST_BANDS, _ROWS_PER_BAND, _HISTOGRAM_BINS = 20, 20, 41
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,7 @@ class Curves:
     gains: Curve | None = None
     lift: Curve | None = None
     reliability: Reliability | None = None  # two or many classes
-    points: Curve | None = None  # regression: predicted (x) and actual (y) of a few hundred rows
-    bands: Bands | None = None
+    bands: Bands | None = None  # regression
     residuals: Histogram | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -172,13 +172,16 @@ def _value_curves(truth: Floats, predicted: Floats, weights: Floats) -> Curves:
             *residuals[rows][spaced_rows(residuals[rows], shares[rows], 10)[[0, -1]]],
         )
         for rows in np.split(np.arange(len(truth)), np.flatnonzero(np.diff(bands)) + 1)
+        if len(rows) >= LISTED_ROWS
     ]
-    centres, actual, low, high = np.array(figures).T
+    if not figures:
+        return Curves()
+    # A percentile is one row's residual, and a band's rows may all be one subject's.
     reach = float(np.quantile(np.abs(residuals), 0.99)) or 1.0
+    centres, actual, low, high = round_to_spread(np.array(figures).T, reach)
+    reach = float(round_to_spread(reach, reach))
     edges = np.linspace(-reach, reach, _HISTOGRAM_BINS + 1)
-    shown = np.unique(spaced_rows(predicted, shares, _POINTS))
     return Curves(
-        points=Curve(predicted[shown], truth[shown]),
         bands=Bands(predicted=centres, actual=actual, low=low, high=high),
         residuals=Histogram(
             edges=edges,

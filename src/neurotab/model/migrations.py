@@ -8,6 +8,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from neurotab.base.privacy import LISTED_ROWS
+
 FORMAT_VERSION = 2
 
 Json = dict[str, Any]
@@ -61,9 +63,25 @@ def _name_the_weights(model: Json) -> None:
         pack["weights"] = new
 
 
+def _keep_less_of_the_rows(model: Json) -> None:
+    """Format 1 kept rows to draw, and listed every category. Its counts show some to be rare."""
+    if model["curves"]:
+        del model["curves"]["points"]
+    used = [column for column in model["schema"]["columns"] if column["kind"] != "unused"]
+    for column, summary in zip(used, model["distributions"] or (), strict=False):
+        marks, counts = summary["bins"]["marks"], summary["counts"]
+        summary["is_whole"] = all(mark % 1 == 0 for mark in marks)
+        if column["kind"] == "category":
+            # The levels that have no mark share one count.
+            rest = counts[-2] / max(1, len(column["levels"]) - len(marks))
+            rows = dict(zip(marks, counts, strict=False))
+            codes = range(len(column["levels"]))
+            column["unlisted"] = [code for code in codes if rows.get(code, rest) < LISTED_ROWS]
+
+
 # For each format, the changes that lead to the next, in order. Each edits the model in place.
 _STEPS: dict[int, tuple[Callable[[Json], None], ...]] = {
-    1: (_gather_columns_in_schema, _rename_analyses, _name_the_weights),
+    1: (_gather_columns_in_schema, _rename_analyses, _name_the_weights, _keep_less_of_the_rows),
 }
 
 

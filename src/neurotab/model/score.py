@@ -125,7 +125,11 @@ class Scorer:
             }
         for key, cells in counts.items():
             surprise, name = key
-            if key not in surprises.counts and surprise in ("new category", "far value"):
+            if key not in surprises.counts and surprise in (
+                "new category",
+                "rare category",
+                "far value",
+            ):
                 own = schema.slices[schema.names.index(name)]
                 odd = is_far[:, own] if surprise == "far value" else values[:, own] < 0
                 surprises.examples[key] = rows.cell(name, int(odd.argmax()) // odd.shape[1])

@@ -5,8 +5,9 @@ from typing import Literal, Self
 
 import numpy as np
 
-from neurotab.base.arrays import Array, Floats, Namespace, Tensor
+from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor
 from neurotab.base.errors import RecipeError
+from neurotab.base.privacy import Blur
 from neurotab.features.scaling import mean_and_deviation
 from neurotab.network.forward import sigmoid
 from neurotab.network.recipe import Loss, Metric
@@ -33,7 +34,13 @@ class Head:
     knots: Tensor | None = None  # (output,), scaled
 
     @classmethod
-    def fit(cls, target: Target, truth: Floats, loss: Loss | Literal["auto"]) -> Self:
+    def fit(
+        cls,
+        target: Target,
+        truth: Floats,
+        loss: Loss | Literal["auto"],
+        subjects: Ints | None = None,
+    ) -> Self:
         """Choose the link for a task and loss, and learn the target's scale."""
         if target.task != "regression":
             loss = "cross_entropy" if loss == "auto" else loss
@@ -51,9 +58,10 @@ class Head:
             typical = float(np.expm1(np.log1p(truth).mean()))
             return cls(link="identity", loss=loss, centre=typical, spread=typical / 8 or 1.0)
         if loss == "binned":
-            scaled = (truth - mean) / (deviation or 1.0)
-            shares = np.sin(np.linspace(0, np.pi / 2, _BINS)) ** 2
-            knots = np.unique(np.quantile(scaled, shares, method="nearest").astype(np.float32))
+            blur, shares = Blur(truth, subjects), np.sin(np.linspace(0, np.pi / 2, _BINS)) ** 2
+            inner = blur.rounded(np.quantile(truth, shares[1:-1], method="nearest"))
+            scaled = (np.append(inner, blur.limits()) - mean) / (deviation or 1.0)
+            knots = np.unique(scaled.astype(np.float32))
             return cls(
                 link="bins",
                 loss=loss,

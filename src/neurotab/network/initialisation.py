@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.privacy import inward, round_to_spread
 from neurotab.network.head import Head
 from neurotab.network.recipe import Embedding, Initialiser, Layer, Output, Recipe
 from neurotab.network.trainable import Frozen, Parameters, Trainable
@@ -131,7 +132,10 @@ def _embedding(
     if embedding.steps and numbers and bins is not None and gains is not None:
         gains = np.where(np.isin(bins.inputs, embedded), gains, 0.0)
         cuts = [cut for cut in np.argsort(-gains, kind="stable")[: embedding.steps] if gains[cut]]
-        ramps += [(bins.inputs[cut], bins.centres[cut], bins.centres[cut + 1]) for cut in cuts]
+        # The two centres may be single cells, which a ramp's weights would give back.
+        ramps += [
+            (bins.inputs[cut], *inward(*bins.centres[cut : cut + 2].tolist())) for cut in cuts
+        ]
         # Every member needs the same shape. A ramp that lies beyond all values does nothing.
         spare = embedding.steps - len(cuts)
         ramps += [_IDLE_RAMP] * spare
@@ -166,6 +170,10 @@ def _quantile_ramps(
     for source in sources.tolist() if count else ():
         ordered = np.sort(sample[:, source])
         edges = np.unique(ordered[np.linspace(0, len(ordered) - 1, count + 1).astype(int)])
+        # Each edge is some row's cell, so it moves by a small part of the way to the next one.
+        gaps = np.diff(edges.astype(np.float64), prepend=-np.inf, append=np.inf)
+        if len(edges) > 1:
+            edges = round_to_spread(edges, np.minimum(gaps[:-1], gaps[1:]), digits=2)
         ramps += [(source, low, high) for low, high in pairwise(edges.tolist())]
     # Members that embed different inputs would otherwise differ in shape.
     return ramps + [_IDLE_RAMP] * (padded * (count * len(sources) - len(ramps)))

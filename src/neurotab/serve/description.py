@@ -52,18 +52,24 @@ def _column(column: Column, distributions: Sequence[Distribution | None]) -> Jso
     if others:
         return about | column.form_hints
     marks = summary.bins.marks if summary else ()
-    is_whole = all(mark % 1 == 0 for mark in marks)
+    is_whole = summary is None or summary.is_whole
     if variable.is_code:
-        commonest_first = dict.fromkeys([*map(int, marks), *range(len(variable.levels))])
-        listed = sorted(list(commonest_first)[:_CATEGORIES_LISTED])
-        about["categories"] = [variable.levels[code] for code in listed]
+        allowed = set(column.listed)
+        commonest = [variable.levels[int(mark)] for mark in marks]
+        ranked = [
+            level for level in dict.fromkeys([*commonest, *column.listed]) if level in allowed
+        ]
+        shown = set(ranked[:_CATEGORIES_LISTED])
+        about["categories"] = [level for level in column.listed if level in shown]
+        about["typical"] = typical if typical in allowed else None
     elif variable.is_day:
         about["has_time"] = not is_whole
     else:
         about["is_whole"] = is_whole
-        if not is_whole and isinstance(typical, int | float):
-            # A median is somebody's own value, and its last digits are noise in a form.
-            about["typical"] = _rounded(typical, marks[-1] - marks[0], digits=2)
+        if isinstance(typical, int | float):
+            # In an older model, a median is somebody's own value.
+            size = marks[-1] - marks[0] or abs(typical)
+            about["typical"] = _rounded(typical, size, digits=2)
         about |= _usual_range(summary) if summary and marks else {}
     return about | column.form_hints
 
@@ -76,7 +82,8 @@ def _typical(summary: Distribution | None) -> float:
     if summary.bins.of_category:
         return marks[counts.argmax()]
     place = np.searchsorted(counts.cumsum(), sum(summary.counts[:-1]) / 2)
-    return marks[min(int(place), len(marks) - 1)]
+    median = marks[min(int(place), len(marks) - 1)]
+    return round(median) if summary.is_whole else median
 
 
 def _rounded(value: float, size: float, *, digits: int) -> float:

@@ -32,11 +32,12 @@ from neurotab.table.kinds.column import (
 from neurotab.table.records import Records
 from neurotab.table.table import CellError, Table
 
-Surprise = Literal["new category", "new gap", "bad cell", "far value"]
+Surprise = Literal["new category", "rare category", "new gap", "bad cell", "far value"]
 Counts = dict[tuple[Surprise, str], int]  # cells, by what was odd about them and by column
 
 _WORDING: dict[Surprise, str] = {
     "new category": "with a category that training never had",
+    "rare category": "with a category that is new, or was too rare in training to keep",
     "new gap": "left blank, where training had no gaps",
     "bad cell": "that could not be read, taken as missing",
     "far value": "with a value far outside the training range",
@@ -142,7 +143,7 @@ class Schema:
             own[:] = reading.values.reshape(own.shape)
             bad = len(reading.bad_rows)
             found: dict[Surprise, int | np.intp] = {
-                "new category": 0 if column.categories is None else np.count_nonzero(own < 0),
+                column.unseen: 0 if column.categories is None else np.count_nonzero(own < 0),
                 "new gap": 0 if column.has_gaps else np.count_nonzero(np.isnan(own[:, 0])) - bad,
                 "bad cell": bad,
             }
@@ -205,7 +206,7 @@ class Schema:
                 parsed.values[at // width, self.slices[place]] = np.nan
                 surprise = "bad cell"
             elif value == UNSEEN and column.categories is not None:
-                surprise = "new category"
+                surprise = column.unseen
             elif value != value and not column.has_gaps:
                 surprise = "new gap"
             if surprise:
@@ -238,7 +239,7 @@ class Schema:
         again = some.read(from_columns(source, cells), bad_cells)
         for place, column, own in zip(places, some.used, some.slices, strict=True):
             parsed.values[:, self.slices[place]] = again.values[:, own]
-            if bad_cells == "stop" and ("new category", column.name) in again.counts:
+            if bad_cells == "stop" and (column.unseen, column.name) in again.counts:
                 _check_single(source, column.name, cells[column.name], again.values[:, own.start])
         kept = {key: n for key, n in parsed.counts.items() if key[1] not in some.names}
         parsed.counts = kept | again.counts

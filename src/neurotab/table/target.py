@@ -45,6 +45,7 @@ class Target:
     stored_as: Literal["text", "bool", "float"] = "text"
     missing: tuple[str, ...] = ()
     style: Style = field(default_factory=Style)
+    unnamed: int | None = None  # a class that one subject alone had, whose label is not stored
 
     @property
     def positive_index(self) -> int | None:
@@ -67,6 +68,7 @@ class Target:
         return (
             len(set(self.classes)) == len(self.classes)
             and bool(self.classes) == (self.task != "regression")
+            and self.unnamed in (None, *range(len(self.classes)))
             and (self.positive_index is not None) == (self.task == "binary")
         )
 
@@ -234,7 +236,9 @@ def parse_target(table: Table, target: Target) -> Floats:
     if unknown.size and all(canonical(label).lstrip("-").isdigit() for label in target.classes):
         codes[unknown[is_gap_word(as_text(cells.gather(unknown))).to_numpy()]] = np.nan
         unknown = np.flatnonzero(codes < 0)
-    if unknown.size:
+    if target.unnamed is not None and unknown.size <= max(1, len(codes) // 2):
+        codes[unknown] = target.unnamed
+    elif unknown.size:
         row = int(unknown[0])
         raise table.cell_error(
             name,

@@ -76,7 +76,8 @@ class Dataset:
     @property
     def subjects(self) -> Ints:
         """Whose each row of `sample` is. The model stores no value that one of them alone has."""
-        return self.sample.groups
+        # Without a column that names them, a group is only rows that happen to be alike.
+        return self.sample.groups if self.group else np.arange(len(self.sample.groups))
 
     @property
     def plain_calibration(self) -> Calibration:

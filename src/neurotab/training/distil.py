@@ -67,7 +67,7 @@ def _lesson(
     share = min(1.0, share_of_epochs(count) / share_of_epochs(_FEWEST_ROWS))
     training = recipe.training.model_copy(update={"epochs": round(recipe.training.epochs * share)})
     recipe = recipe.model_copy(update={"training": training})
-    builder = JobBuilder(dataset.schema, dataset.target, rows, rows)
+    builder = JobBuilder(dataset.schema, dataset.target, rows, rows, origins)
     builder.adopt(recipe, CrossEncoder(teacher.encoders[0]))
     return builder.job([Run(recipe=recipe, held_out=(1,), seed=seed)], workers.device)
 

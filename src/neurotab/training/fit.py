@@ -7,7 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from neurotab.base.arrays import Ints
 from neurotab.base.errors import RecipeError, TrainingError
+from neurotab.base.privacy import OwnedRows
 from neurotab.base.threads import core_count
 from neurotab.engine.job import Device, Job, Result, Run, job_key
 from neurotab.engine.loop import find_device
@@ -37,17 +39,20 @@ class JobBuilder:
     target: Target
     source: RowSource
     scored: Rows  # all of `source`, or a sample
+    subjects: Ints  # whose each of those is
     encoders: dict[str, CrossEncoder] = field(default_factory=dict)  # by `repr(recipe.inputs)`
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         """For a dataset's training rows."""
-        return cls(dataset.schema, dataset.target, dataset.source, dataset.sample.rows)
+        rows = dataset.sample.rows
+        return cls(dataset.schema, dataset.target, dataset.source, rows, dataset.subjects)
 
     def encoder(self, recipe: Recipe) -> CrossEncoder:
         """The encoder of all recipes that prepare their inputs as this one does."""
         if (key := repr(recipe.inputs)) not in self.encoders:
-            fitted = fit_encoder(self.source, self.schema, self.target, recipe.inputs)
+            owned = OwnedRows(self.scored.values, self.subjects)
+            fitted = fit_encoder(self.source, self.schema, self.target, recipe.inputs, owned)
             self.encoders.setdefault(key, fitted)
         return self.encoders[key]
 
@@ -64,7 +69,7 @@ class JobBuilder:
             runs=tuple(runs),
             source=self.source,
             scored=self.scored,
-            head=Head.fit(self.target, self.scored.truth, recipe.training.loss),
+            head=Head.fit(self.target, self.scored.truth, recipe.training.loss, self.subjects),
             encoder=self.encoder(recipe),
             device=device,
             recurring=recurring,

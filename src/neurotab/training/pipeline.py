@@ -29,6 +29,7 @@ from neurotab.training.distil import distil
 from neurotab.training.effort import plan
 from neurotab.training.fit import fit_ensemble, fit_single
 from neurotab.training.options import Options
+from neurotab.training.rare import without_lone_values
 from neurotab.training.splits import Sample
 from neurotab.training.workers import Workers
 
@@ -51,7 +52,8 @@ def train_model(data: Data, options: Options, workers: Workers) -> TrainedModel:
         return distil(dataset, *fitted, options.seed, workers) if options.compact else fitted
 
     design = f"recipe {options.network.name}" if options.network else f"effort {options.effort}"
-    with open_dataset(data, options, workers.progress) as dataset:
+    with open_dataset(data, options, workers.progress) as whole:
+        dataset = without_lone_values(whole)
         return build_model(dataset, fit, options, design + ", compact" * options.compact, started)
 
 
@@ -168,9 +170,11 @@ def _with_analyses(
         findings=gravest_first(findings, schema),
         drivers=drivers,
         curves=make_curves(target, scored.rows.truth, scored.predicted, scored.rows.weights),
-        background=make_background(model.predictor, sample.values, np.array(model.prior)),
+        background=make_background(
+            schema, model.predictor, sample.values, dataset.subjects, model.prior
+        ),
         tradeoff=tradeoff,
         error_model=fit_error_model(held_out, schema) if target.task == "regression" else None,
-        distributions=fit_distributions(schema, sample.values),
+        distributions=fit_distributions(schema, sample.values, dataset.subjects),
         sketch=sketch,
     )

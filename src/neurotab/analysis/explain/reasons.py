@@ -1,6 +1,7 @@
 """Why each row got its prediction, in the user's column names and values."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 from neurotab.analysis.explain.shapley import shapley_values
 from neurotab.base.arrays import Floats, Ints, Tensor, line_up
 from neurotab.base.errors import OptionError
+from neurotab.base.privacy import Blur
 from neurotab.base.sampling import own_random, rows_to_summarise
 from neurotab.base.threads import Progress, silent
 from neurotab.predictor.predictor import Predictor
-from neurotab.table import Column, Schema, Target, Variable
+from neurotab.table import UNSEEN, Column, Schema, Target, Variable
 
 # Explaining one row costs its columns times the background's rows, so a wide table gets fewer.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 16, 4, 4000
@@ -32,24 +34,31 @@ class Background:
         """Say whether loaded rows could be the schema's."""
         if self.values.ndim != 2 or self.values.shape[1] != len(schema.variables):
             return False
-        columns = self.values.T
-        return line_up(*columns) and all(map(Variable.can_be, schema.variables, columns))
+        columns = np.where(self.values == UNSEEN, np.nan, self.values).T
+        return line_up(*self.values.T) and all(map(Variable.can_be, schema.variables, columns))
 
 
-def make_background(predictor: Predictor, values: Floats, prior: Floats) -> Background:
-    """Rows whose cells are evenly spaced quantiles of each column, paired by a Gaussian copula.
+def make_background(
+    schema: Schema, predictor: Predictor, values: Floats, subjects: Ints, prior: Sequence[float]
+) -> Background:
+    """Rows whose cells are rounded quantiles of each column, paired by a Gaussian copula.
 
     Columns that rise together in the table do so here too, yet no row comes from any real one.
     Of a few pairings, the one whose average prediction is nearest to `prior` is kept.
     """
     columns = values.shape[1]
     count = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // columns))
-    sample = values[rows_to_summarise(values, cells=200_000, fewest=200, most=2000)]
+    chosen = rows_to_summarise(values, cells=200_000, fewest=200, most=2000)
+    sample, subjects = values[chosen], subjects[chosen]
     places = ((np.arange(count) + 0.5) / count * len(sample)).astype(np.intp)
     quantiles = np.sort(sample, axis=0)[places]  # (row, column); gaps come last
     # Rough ranks, in which ties stand halfway and gaps on top.
     grades = -np.sum([(sample <= each) * 1.0 + (sample < each) for each in quantiles], axis=0)
     grades -= grades.mean(axis=0)
+    for variable, cells, own in zip(schema.variables, sample.T, quantiles.T, strict=True):
+        if not variable.is_code:
+            known = ~np.isnan(own)
+            own[known] = Blur(cells, subjects).rounded(own[known])
     # A random mixture of all rows has the table's correlations.
     rng = own_random(1)
     mixtures = rng.standard_normal((_CANDIDATES, count, len(sample))) @ grades

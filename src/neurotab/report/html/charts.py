@@ -28,7 +28,7 @@ class Axis:
 class Series:
     """Points, and how to draw them. An `area` is a closed outline; a `guide` is dashed."""
 
-    style: Literal["line", "marked", "dots", "area", "guide"]
+    style: Literal["line", "marked", "area", "guide"]
     x: Iterable[float]
     y: Iterable[float]
     name: str = ""  # for the legend

@@ -39,8 +39,8 @@ def score_charts(curves: Curves, target: Target) -> list[Chart]:
         charts.append(_roc(curves.roc, yes))
     if curves.reliability:
         charts.append(_calibration(curves.reliability, yes if target.positive else None))
-    if curves.points and curves.bands:
-        charts += [_against_actual(curves.points, curves.bands), _error_bands(curves.bands)]
+    if curves.bands:
+        charts += [_against_actual(curves.bands), _error_bands(curves.bands)]
     if curves.residuals:
         charts.append(_residuals(curves.residuals))
     return charts
@@ -94,18 +94,19 @@ def _calibration(curve: Reliability, yes: str | None) -> Chart:
     )
 
 
-def _against_actual(points: Curve, bands: Bands) -> Chart:
-    scale = axis("Predicted", points.x, points.y, bands.predicted, bands.actual)
+def _against_actual(bands: Bands) -> Chart:
+    outline = [*(bands.predicted + bands.low), *(bands.predicted + bands.high)[::-1]]
+    scale = axis("Predicted", outline, bands.predicted, bands.actual)
     ends = (scale.low, scale.high)
     return Chart(
         title="Predicted against actual",
-        caption=f"The dots are {len(points.x):,} of the rows. The nearer the diagonal, the better.",
+        caption="Each dot sums up rows with like predictions. Nearer the diagonal is better.",
         x=scale,
         y=replace(scale, title="Actual"),
         series=[
-            Series("dots", points.x, points.y),
+            Series("area", [*bands.predicted, *bands.predicted[::-1]], outline, "9 rows in 10"),
             Series("guide", ends, ends, "Perfect"),
-            Series("line", bands.predicted, bands.actual, "Average", 1),
+            Series("marked", bands.predicted, bands.actual, "Average", 1),
         ],
     )
 

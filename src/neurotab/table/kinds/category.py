@@ -54,6 +54,8 @@ class CategoryColumn(Column):
 
     kind: Literal["category"] = "category"
     levels: tuple[str, ...] = ()
+    unlisted: tuple[int, ...] = ()  # the codes of those too rare for a report or the service
+    has_unstored: bool = False  # training had others, each in the rows of just one subject
 
     @classmethod
     def guess(cls, cells: Cells) -> Guess:
@@ -94,6 +96,15 @@ class CategoryColumn(Column):
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
         return (Variable(self, "code", levels=self.levels),)
+
+    @cached_property
+    def listed(self) -> tuple[str, ...]:
+        hidden = set(self.unlisted)
+        return tuple(level for code, level in enumerate(self.levels) if code not in hidden)
+
+    @property
+    def unseen(self) -> Literal["new category", "rare category"]:
+        return "rare category" if self.has_unstored else "new category"
 
     def read(self, table: Table, name: str, bad_cells: BadCells) -> Reading:
         text = as_text(table.column(name))

@@ -200,6 +200,16 @@ class Column(ABC):
         first, *others = self.variables
         return first.levels if first.is_code and not others else None
 
+    @cached_property
+    def listed(self) -> tuple[str, ...]:
+        """The categories that a report or the service may name."""
+        return self.categories or ()
+
+    @property
+    def unseen(self) -> Literal["new category", "rare category"]:
+        """What a cell is that is none of the categories."""
+        return "new category"
+
 
 def check_bad_cells(bad_cells: object) -> None:
     """Refuse a misspelt choice, even where no cell is bad."""

@@ -21,6 +21,7 @@ from neurotab.training.effort import plan
 from neurotab.training.fit import train_folds
 from neurotab.training.options import TuneOptions
 from neurotab.training.pipeline import build_model
+from neurotab.training.rare import without_lone_values
 from neurotab.training.tuning.finals import blend_both, choose_finalists, only_fold, train_finalists
 from neurotab.training.tuning.journal import Journal, fingerprint
 from neurotab.training.tuning.leaderboard import Entry, Leaderboard
@@ -54,7 +55,8 @@ def tune_model(data: Data, options: TuneOptions, workers: Workers, started: floa
     start = options.start
     if workers.executor is None:
         find_device(workers.device)
-    with open_dataset(data, options, workers.progress) as dataset:
+    with open_dataset(data, options, workers.progress) as whole:
+        dataset = without_lone_values(whole)
         return _tune(dataset, options, workers, started, start)
 
 

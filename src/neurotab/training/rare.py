@@ -1,0 +1,140 @@
+"""Taking out of a dataset the categories and class names that one subject alone has.
+
+Such a category becomes an unseen one before any network meets it, so that training, scoring, drift
+and the hashes of trained rows all read it alike. `base/privacy.py` has the rule.
+"""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.privacy import LISTED_ROWS, may_store
+from neurotab.base.words import listed
+from neurotab.features.rows import Rows, RowSource, blocks
+from neurotab.table import UNSEEN, Schema
+from neurotab.table.kinds.category import CategoryColumn
+from neurotab.table.spelling import TRUTH, canonical
+from neurotab.training.dataset import Dataset
+
+_CELLS_AT_ONCE = 4_000_000
+# A grade or a count, which would be a class whoever had it.
+_SMALL_NUMBER = re.compile(r"-?\d{1,3}(\.\d)?")
+
+
+def without_lone_values(dataset: Dataset) -> Dataset:
+    """Return the dataset as a model may know it."""
+    return _without_lone_levels(_without_lone_labels(dataset))
+
+
+@dataclass(frozen=True)
+class _Recoded:
+    """A `RowSource` whose categories have new codes."""
+
+    source: RowSource
+    codes: dict[int, Floats]  # by variable: each old code's new one, and last that of `UNSEEN`
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def block(self, index: int, count: int) -> Rows:
+        return _recode(self.source.block(index, count), self.codes)
+
+
+def _recode(rows: Rows, codes: dict[int, Floats]) -> Rows:
+    values = rows.values.copy()
+    for place, new in codes.items():
+        known = ~np.isnan(values[:, place])
+        values[known, place] = new[values[known, place].astype(np.intp)]
+    return replace(rows, values=values)
+
+
+def _without_lone_levels(dataset: Dataset) -> Dataset:
+    schema, sample = dataset.schema, dataset.sample
+    columns, codes = {column.name: column for column in schema.columns}, {}
+    for place, (counts, is_stored) in _count_levels(dataset).items():
+        column = schema.variables[place].column
+        assert isinstance(column, CategoryColumn)
+        columns[column.name] = replace(
+            column,
+            levels=tuple(column.levels[code] for code in np.flatnonzero(is_stored)),
+            unlisted=tuple(np.flatnonzero(counts[is_stored] < LISTED_ROWS).tolist()),
+            has_unstored=not is_stored.all(),
+        )
+        if not is_stored.all():
+            codes[place] = np.append(np.where(is_stored, is_stored.cumsum() - 1, UNSEEN), UNSEEN)
+    dataset = replace(dataset, schema=Schema(tuple(columns.values())))
+    if not codes:
+        return dataset
+    rows, test, earlier = _recode(sample.rows, codes), dataset.test, dataset.earlier_source
+    return replace(
+        dataset,
+        source=rows if dataset.source is sample.rows else _Recoded(dataset.source, codes),
+        sample=replace(sample, rows=rows),
+        test=test and replace(test, rows=_recode(test.rows, codes)),
+        earlier_source=earlier and _Recoded(earlier, codes),
+    )
+
+
+def _count_levels(dataset: Dataset) -> dict[int, tuple[Ints, Bools]]:
+    """For each category's variable: the rows that have each level, and whether it may be stored."""
+    variables, values = dataset.schema.variables, dataset.sample.rows.values
+    subjects = dataset.subjects
+    has_subjects = np.bincount(subjects).max() > 1
+    found: dict[int, tuple[Ints, Bools]] = {}
+    for place, variable in enumerate(variables):
+        if isinstance(variable.column, CategoryColumn):
+            size, known = len(variable.levels), values[:, place] >= 0
+            codes = values[known, place].astype(np.intp)
+            is_stored = may_store(codes, size, subjects[known] if has_subjects else None)
+            found[place] = np.bincount(codes, minlength=size), is_stored
+    # A level that is rare in a sample may be common on disk. The subjects of those rows are not
+    # at hand, so where there are any, the sample alone decides what is stored.
+    unsure = [place for place, (counts, _) in found.items() if (counts < LISTED_ROWS).any()]
+    if unsure and len(dataset.source) > len(values):
+        totals = {place: np.zeros_like(found[place][0]) for place in unsure}
+        for rows in blocks(dataset.source, _CELLS_AT_ONCE // len(variables)):
+            for place, total in totals.items():
+                cells = rows.values[:, place]
+                total += np.bincount(cells[cells >= 0].astype(np.intp), minlength=len(total))
+        for place, total in totals.items():
+            found[place] = total, found[place][1] if has_subjects else total > 1
+    return found
+
+
+def _without_lone_labels(dataset: Dataset) -> Dataset:
+    """Such a class is still learned and predicted, under a name that is nobody's."""
+    target, rows = dataset.target, dataset.sample.rows
+    if not target.classes:
+        return dataset
+    subjects, size = dataset.subjects, len(target.classes)
+    is_stored = may_store(rows.truth.astype(np.intp), size, subjects)
+    if not is_stored.all() and len(dataset.source) > len(rows) and not dataset.group:
+        parts = blocks(dataset.source, _CELLS_AT_ONCE // len(dataset.schema.variables))
+        is_stored = np.sum([np.bincount(p.truth.astype(np.intp), None, size) for p in parts], 0) > 1
+    lone = [
+        code
+        for code, label in enumerate(target.classes)
+        if not (is_stored[code] or canonical(label) in TRUTH or _SMALL_NUMBER.fullmatch(label))
+    ]
+    if not lone:
+        return dataset
+    classes = list(target.classes)
+    numbered = (f"(rare class {number})" for number in range(1, 2 * size))
+    for code, name in zip(lone, (n for n in numbered if n not in target.classes), strict=False):
+        classes[code] = name
+    positive = target.positive_index
+    note = (
+        f"A model stores no label that one {'subject' if dataset.group else 'row'} alone has. "
+        f"So in {target.name!r}, it has {listed([classes[code] for code in lone])} in place of "
+        f"{listed([target.classes[code] for code in lone])}."
+    )
+    unnamed = replace(
+        target,
+        classes=tuple(classes),
+        positive=None if positive is None else classes[positive],
+        stored_as="text",
+        unnamed=lone[0],
+    )
+    return replace(dataset, target=unnamed, notes=(*dataset.notes, note))
