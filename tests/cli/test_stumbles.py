@@ -17,7 +17,8 @@ def eager_file(bank, shared):
 
 
 def test_a_number_far_from_trainings_is_scored_with_a_note(cli, bank, bank_file):
-    low, high = CUSTOMERS["Age"].min(), CUSTOMERS["Age"].max()
+    # The oldest customer's age is nobody else's, so the model keeps the next round number.
+    low, high = CUSTOMERS["Age"].min(), CUSTOMERS["Age"].max() + 1
     limit = high + (high - low)
     ran = cli("predict", bank_file, *settings({**ONE, "Age": 450}))
     assert len(ran.rows) == 1

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from neurotab.analysis.bins import Bins
-from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
 from neurotab.base.privacy import Blur, round_to_spread
 from neurotab.base.sampling import evidence_of_excess, rows_to_summarise
@@ -262,19 +262,3 @@ def _shift(before: Ints, after: Ints, needed: float) -> tuple[float, Severity]:
 
 def _percent(share: float) -> str:
     return f"{share:.0%}" if share == 0 or share >= 0.01 else f"{100 * share:.1g}%"
-
-
-class Bounds:
-    """Finds numbers so far from training's that they are probably slips, such as an age of 450."""
-
-    def __init__(self, schema: Schema, distributions: Sequence[Distribution]) -> None:
-        self._lowest = np.full(len(schema.variables), -math.inf)
-        self._highest = -self._lowest
-        for place, (variable, own) in enumerate(zip(schema.variables, distributions, strict=False)):
-            # Dates always move on, and a new category has its own note.
-            if variable.is_amount:
-                self._lowest[place], self._highest[place] = own.lowest, own.highest
-
-    def outside(self, values: Floats) -> Bools:
-        """Which of (row, variable) are past the limits that drift uses. A gap never is."""
-        return (values < self._lowest) | (values > self._highest)

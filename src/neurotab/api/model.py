@@ -1,7 +1,9 @@
 """`neurotab.Model`: a trained model and its verbs. A view is imported only when it is asked for."""
 
 import gc
-from collections.abc import Iterator, Mapping, Sequence
+import io
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -15,7 +17,8 @@ from neurotab.analysis.cutoff import Threshold, choose_threshold
 from neurotab.analysis.drift import Drift
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Contributions
-from neurotab.base.errors import OptionError, require_extra, warn
+from neurotab.analysis.extrapolation import OutOfRange
+from neurotab.base.errors import OptionError, OutputError, require_extra, warn
 from neurotab.base.files import PathLike, check_output
 from neurotab.base.threads import CallsInOrder, Progress, silent
 from neurotab.model.evaluate import (
@@ -58,6 +61,7 @@ class _PredictOptions(TypedDict, total=False):
     interval: float | None
     scores_only: bool
     bad_cells: BadCells
+    out_of_range: OutOfRange
     cluster: ClusterLike
     encoding: str
     sheet: str | None
@@ -147,6 +151,7 @@ class Model:
         interval: float | None = None,
         scores_only: bool = False,
         bad_cells: BadCells = "stop",
+        out_of_range: OutOfRange = "stop",
         cluster: ClusterLike = None,
         encoding: str = "utf-8",
         sheet: str | None = None,
@@ -164,6 +169,8 @@ class Model:
                 falls for this share of rows.
             scores_only: Leave out the input's columns.
             bad_cells: At a cell that cannot be read, `stop`, or take it as `missing`.
+            out_of_range: Where most cells of a column that matters lie outside training's range,
+                in 20 rows or more, `stop`, or `score` them anyway.
             cluster: Score on Dask: a scheduler's address, or a `distributed.Client`.
             encoding: Of a text file.
             sheet: Of a workbook.
@@ -173,8 +180,8 @@ class Model:
             a dict, a list a list, pandas gives pandas with its index, and the rest a Polars frame.
 
         Warns:
-            DataWarning: Some cells hold a new category or a number far from training's, or are
-                blank where training's never were.
+            DataWarning: Some cells hold a new category or a number outside training's range, or
+                are blank where training's never were.
         """
         asked = Request(
             explain=explain,
@@ -183,6 +190,7 @@ class Model:
             value=value,
             scores_only=scores_only,
             bad_cells=bad_cells,
+            out_of_range=out_of_range,
         )
         scorer, surprises = self._scorer, Surprises()
         result: object
@@ -222,6 +230,7 @@ class Model:
         interval: float | None = None,
         scores_only: bool = False,
         bad_cells: BadCells = "stop",
+        out_of_range: OutOfRange = "stop",
         cluster: ClusterLike = None,
         encoding: str = "utf-8",
         sheet: str | None = None,
@@ -239,6 +248,7 @@ class Model:
             value=value,
             scores_only=scores_only,
             bad_cells=bad_cells,
+            out_of_range=out_of_range,
         )
         if output != "-":
             check_output(output, data)
@@ -260,7 +270,13 @@ class Model:
                     written.append(len(each.rows))
                     yield scorer.as_frame(each, asked)
 
-            write_batches(frames(), output, like=first)
+            def is_in_doubt() -> bool:
+                return surprises.ranges is not None and surprises.ranges.would_stop
+
+            # What has been printed cannot be taken back, as a file's rows can.
+            can_stop = output == "-" and out_of_range == "stop"
+            written_frames = _held_back(frames(), is_in_doubt) if can_stop else frames()
+            write_batches(written_frames, output, like=first)
         warn(surprises.notes)
         return sum(written)
 
@@ -460,6 +476,30 @@ def load(path: PathLike) -> Model:
 
 def _in_order(cluster: Cluster | None) -> CallsInOrder:
     return cluster.in_order if cluster else repeatably
+
+
+def _held_back(
+    frames: Iterator[pl.DataFrame], is_in_doubt: Callable[[], bool]
+) -> Iterator[pl.DataFrame]:
+    """Yield the frames in order. While there is doubt, they wait in a nameless scratch file."""
+    for frame in frames:
+        if not is_in_doubt():
+            yield frame
+            continue
+        with tempfile.TemporaryFile() as scratch:
+            sizes = []
+            for held in chain([frame], frames):
+                try:
+                    sizes.append(scratch.write(held.write_ipc(None).getbuffer()))
+                except OSError as error:
+                    raise OutputError(
+                        f"Cannot keep rows in {tempfile.gettempdir()} until all are checked: "
+                        f"{error.strerror}. Give -o a file, or set TMPDIR to a folder with room."
+                    ) from error
+                if not is_in_doubt():
+                    break
+            scratch.seek(0)
+            yield from (pl.read_ipc(io.BytesIO(scratch.read(size))) for size in sizes)
 
 
 def _watched(

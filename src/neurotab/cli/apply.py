@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Exit, Option
 
@@ -73,6 +73,10 @@ def predict(
         bool, Option("--scores-only", help="Leave out the input's columns.")
     ] = False,
     bad_cells: BadCells = "stop",
+    out_of_range: Annotated[
+        Literal["stop", "score"],
+        Option(help="What to do if most of a column lies outside training's range."),
+    ] = "stop",
     cluster: Cluster = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -113,6 +117,7 @@ def predict(
             interval=interval,
             scores_only=scores_only,
             bad_cells=bad_cells,
+            out_of_range=out_of_range,
             cluster=cluster,
             encoding=encoding,
             sheet=sheet,

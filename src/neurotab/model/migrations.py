@@ -5,10 +5,11 @@ saved dataclass, since those go on changing and an old format does not.
 """
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
-from neurotab.base.privacy import LISTED_ROWS
+from neurotab.base.privacy import LISTED_ROWS, outward
 
 FORMAT_VERSION = 2
 
@@ -79,9 +80,31 @@ def _keep_less_of_the_rows(model: Json) -> None:
             column["unlisted"] = [code for code in codes if rows.get(code, rest) < LISTED_ROWS]
 
 
+def _recover_extents(model: Json) -> None:
+    """Format 1 kept limits one width outside each range, and nothing on what grows with time.
+
+    So only a cell past those limits is noted, and none stops scoring.
+    """
+    used = [column for column in model["schema"]["columns"] if column["kind"] != "unused"]
+    each = []
+    for place, (column, own) in enumerate(zip(used, model["distributions"] or (), strict=False)):
+        width = (own["highest"] - own["lowest"]) / 3
+        if column["kind"] == "number" and math.isfinite(width):
+            low, high = outward(own["lowest"] + width, own["highest"] - width)
+            quiet = {"margins": [high - low] * 2, "stray_share": 1.0}
+            each.append({"variable": place, "low": low, "high": high, **quiet})
+    model["extents"] = {"each": each}
+
+
 # For each format, the changes that lead to the next, in order. Each edits the model in place.
 _STEPS: dict[int, tuple[Callable[[Json], None], ...]] = {
-    1: (_gather_columns_in_schema, _rename_analyses, _name_the_weights, _keep_less_of_the_rows),
+    1: (
+        _gather_columns_in_schema,
+        _rename_analyses,
+        _name_the_weights,
+        _keep_less_of_the_rows,
+        _recover_extents,
+    ),
 }
 
 

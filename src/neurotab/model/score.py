@@ -13,8 +13,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import polars as pl
 
-from neurotab.analysis.drift import Bounds
-from neurotab.base.arrays import Floats
+from neurotab.analysis.extrapolation import OutOfRange, RangeCounter, check_out_of_range
+from neurotab.base.arrays import Bools, Floats
 from neurotab.base.errors import OptionError
 from neurotab.base.threads import CallsInOrder, Progress, run_repeatably, silent
 from neurotab.metrics import decide
@@ -48,6 +48,7 @@ class Request:
     value: str | None = None
     scores_only: bool = False
     bad_cells: BadCells = "stop"
+    out_of_range: OutOfRange = "stop"
 
 
 @dataclass(slots=True)
@@ -57,15 +58,15 @@ class Surprises:
     counts: Counts = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
     examples: dict[tuple[Surprise, str], object] = field(default_factory=dict)  # the first cells
+    ranges: RangeCounter | None = None
 
     @property
     def notes(self) -> list[str]:
         """One sentence for each."""
-        return (
-            [*self.skipped, *count_notes(self.counts, self.examples)]
-            if self.counts
-            else self.skipped
-        )
+        if not (self.counts or self.ranges):
+            return self.skipped
+        outside = self.ranges.notes if self.ranges else []
+        return [*self.skipped, *count_notes(self.counts, self.examples), *outside]
 
 
 @dataclass(slots=True)
@@ -84,13 +85,14 @@ class Scorer:
 
     def __init__(self, trained: TrainedModel) -> None:
         self.trained = trained
-        self._bounds = Bounds(trained.schema, trained.distributions or ())
+        self._low, self._high = trained.extents.limits(trained.schema)
         self._labels, self._positive = trained.target.labels, trained.target.positive_index
         self._names = ("prediction", *(f"probability_{name}" for name in trained.target.classes))
 
     def check(self, asked: Request) -> None:
         """Refuse an option that is impossible, or that does not suit this model."""
         check_bad_cells(asked.bad_cells)
+        check_out_of_range(asked.out_of_range)
         if asked.explain != 0:
             _check_count("--explain", asked.explain, "reasons, such as 3")
             require_kept(self.trained.background, "explaining rows")
@@ -117,8 +119,15 @@ class Scorer:
         parsed = schema.read(rows, bad_cells)
         values, counts = parsed.values, parsed.counts
         surprises.skipped += rows.notes
-        is_far = self._bounds.outside(values)
-        if np.count_nonzero(is_far):
+        is_far = is_outside = (values < self._low) | (values > self._high)
+        has_any = np.count_nonzero(is_outside)
+        # A table's next batch may have some, whereas records come all at once.
+        if has_any or not isinstance(rows, Records):
+            if surprises.ranges is None:
+                surprises.ranges = RangeCounter(schema, self.trained.extents, rows.name)
+            surprises.ranges.add(values, is_outside)
+        if has_any:
+            is_far = self._far(values, is_outside)
             far_cells = schema.any_by_column(is_far).sum(axis=0).tolist()
             counts |= {
                 ("far value", c): n for c, n in zip(schema.names, far_cells, strict=True) if n
@@ -136,6 +145,14 @@ class Scorer:
             surprises.counts[key] = surprises.counts.get(key, 0) + cells
         return values
 
+    def _far(self, values: Floats, is_outside: Bools) -> Bools:
+        is_far = np.zeros_like(is_outside)
+        places = set(np.flatnonzero(is_outside.any(axis=0)).tolist())
+        for own in self.trained.extents.each:
+            if own.variable in places:
+                is_far[:, own.variable] = own.is_far(values[:, own.variable])
+        return is_far
+
     def score(
         self,
         batches: Iterable[_Rows],
@@ -147,6 +164,7 @@ class Scorer:
         """Yield each batch with its scores; or with `top`, one batch of the highest rows.
 
         `in_order` does the arithmetic elsewhere. `progress` is called while reasons are worked out.
+        Rows that are out of range are judged as a whole, so their error comes after the last batch.
         """
         self.check(asked)
         scored = self._predicted(batches, asked, surprises, in_order)
@@ -209,6 +227,8 @@ class Scorer:
                 amounts = self._amounts(rows, values, asked.value, asked.bad_cells)
                 added["value_at_risk"] = predicted[:, self._positive] * amounts
             yield Scored(rows, values, predicted, added)
+        if surprises.ranges and asked.out_of_range == "stop":
+            surprises.ranges.check()
 
     def _amounts(
         self, rows: Table | Records, values: Floats, name: str, bad_cells: BadCells

@@ -9,6 +9,7 @@ from neurotab.analysis.cutoff import Tradeoff
 from neurotab.analysis.drift import Distribution
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Background, Contributions, explain_rows
+from neurotab.analysis.extrapolation import Extents
 from neurotab.analysis.ranges import ErrorModel, PredictionIntervals
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
@@ -55,6 +56,7 @@ class TrainedModel:
     tradeoff: Tradeoff | None = None  # two classes only
     error_model: ErrorModel | None = None  # regression only
     distributions: tuple[Distribution, ...] | None = None  # one for each variable
+    extents: Extents = field(default_factory=Extents)
     sketch: Sketch | None = None
 
     def contributions(self, values: Floats, progress: Progress = silent) -> Contributions:
@@ -74,7 +76,8 @@ class TrainedModel:
     def intervals(self, values: Floats, predicted: Floats, level: float) -> PredictionIntervals:
         """Return each row's prediction interval. `predicted` is the predictor's for `values`."""
         floor = self.predictor.calibration.floor
-        return self.require_error_model().intervals(values, predicted, level, floor)
+        intervals = self.require_error_model().intervals(values, predicted, level, floor)
+        return self.extents.widen(intervals, values, floor)
 
     def is_valid(self) -> bool:
         """Say whether all holds of a loaded model that training makes true.
@@ -90,6 +93,7 @@ class TrainedModel:
             and len(self.prior) == (len(target.labels) or 1)
             and 0 <= self.cutoff < 2
             and self.predictor.is_valid(schema, target)
+            and self.extents.is_valid(schema)
             and all(part.is_valid(target) for part in (self.evaluation, self.drivers) if part)
             and all(part.is_valid(schema) for part in (self.background, self.error_model) if part)
             and all(part.is_valid() for part in (self.curves, self.tradeoff, self.sketch) if part)

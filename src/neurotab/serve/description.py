@@ -183,6 +183,12 @@ def _scoring_parameters(about: Json) -> list[Json]:
         _parameter(
             "bad_cells", "What an unreadable value does.", enum=["stop", "missing"], default="stop"
         ),
+        _parameter(
+            "out_of_range",
+            "What happens if most of a column lies outside training's range.",
+            enum=["stop", "score"],
+            default="stop",
+        ),
     ]
 
 

@@ -15,7 +15,9 @@ Readers = dict[str, Callable[[str], Any]]  # for each option of a query string
 
 NOTES_HEADER = "Neurotab-Notes"
 _NOTES_BYTES = 3000  # proxies refuse headers of over 4 kB
-_COMMAND_LINE_OPTION = re.compile(r"(?<!\S)--(bad-cells|encoding|sheet|explain|interval)\b")
+_COMMAND_LINE_OPTION = re.compile(
+    r"(?<!\S)--(bad-cells|out-of-range|encoding|sheet|explain|interval)\b"
+)
 
 
 class Refusal(Exception):

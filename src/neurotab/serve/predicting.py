@@ -15,6 +15,7 @@ from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 
+from neurotab.analysis.extrapolation import check_out_of_range
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import NeurotabError, OptionError
 from neurotab.base.threads import Progress, silent
@@ -55,6 +56,7 @@ _SCORING_OPTIONS: Readers = {
     "interval": float,
     "scores_only": flag,
     "bad_cells": str,
+    "out_of_range": str,
 }
 _FILE_OPTIONS = _SCORING_OPTIONS | {"name": str, "encoding": str, "sheet": str}
 _KEPT_FORMATS = (".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
@@ -140,6 +142,7 @@ class Predicting:
         is_small = sent is not None and len(_as_list(sent)) <= _FEW_ROWS
         if is_small and asked.explain == 0 and asked.interval is None:
             with _refusing(with_row=type(sent) is list):
+                check_out_of_range(asked.out_of_range)  # though so few rows never stop
                 scored, surprises = await self._batcher.score(_as_list(sent), asked.bad_cells)
                 return self._answer(sent, scored, asked, surprises)
 

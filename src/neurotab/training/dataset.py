@@ -66,6 +66,7 @@ class Dataset:
     periods: Periods | None = None
     earlier_source: RowSource | None = None  # all the earlier rows, if `source` is on disk
     is_shuffled: bool = False  # the training rows stand in random order
+    places: Ints | None = None  # if so, where those of `sample` stood in the table
     labelled_rows: int
     group: str | None = None
     has_copies: bool = False  # more rows repeat than chance explains
@@ -132,6 +133,7 @@ def build_dataset(table: Table, options: Options) -> Dataset:
         sample=sample,
         periods=periods,
         is_shuffled=test is not None,
+        places=trained if test and len(trained) == len(sample.rows) else None,
         labelled_rows=len(grouping.groups),
         group=grouping.column,
         has_copies=copies is not None,

@@ -14,6 +14,7 @@ from neurotab.analysis.cutoff import make_tradeoff
 from neurotab.analysis.drift import fit_distributions
 from neurotab.analysis.explain.drivers import drivers_in_training
 from neurotab.analysis.explain.reasons import make_background
+from neurotab.analysis.extrapolation import fit_extents
 from neurotab.analysis.ranges import fit_error_model
 from neurotab.base.arrays import Floats
 from neurotab.engine.loop import find_device
@@ -176,5 +177,8 @@ def _with_analyses(
         tradeoff=tradeoff,
         error_model=fit_error_model(held_out, schema) if target.task == "regression" else None,
         distributions=fit_distributions(schema, sample.values, dataset.subjects),
+        extents=fit_extents(
+            schema, target, sample, dataset.subjects, drivers, model.predictor, dataset.places
+        ),
         sketch=sketch,
     )

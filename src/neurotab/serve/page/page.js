@@ -70,6 +70,7 @@ function fileQuery(file) {
   const query = { name: file.name, encoding: byId("encoding").value };
   if (byId("with-reasons").checked) query.explain = 3;
   if (byId("bad-cells").checked) query.bad_cells = "missing";
+  if (byId("out-of-range").checked) query.out_of_range = "score";
   if (byId("sheet").value) query.sheet = byId("sheet").value;
   return query;
 }
