@@ -1,12 +1,13 @@
 """Spreading work over the machine's cores, and telling an interface how far it has come."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from neurotab.base.process import core_count
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
@@ -21,13 +22,6 @@ _blas_limit = ExitStack()
 
 # Called with the stage, such as "Training", and the share of it that is done. Any thread may call.
 Progress = Callable[[str, float], None]
-
-
-def core_count() -> int:
-    """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 @cache

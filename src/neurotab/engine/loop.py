@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import psutil
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import OptionError, RecipeError
+from neurotab.base.process import memory_bytes, require_threads
 from neurotab.base.sampling import own_random
 from neurotab.engine.feed import Feed
 from neurotab.engine.job import Device, Job, Result
@@ -33,12 +33,14 @@ _START_ROWS, _START_CELLS = 12_000, 4_000_000
 def find_device(device: Device) -> Any:
     """The JAX device that `--device` names."""
     try:
-        return jax.devices(None if device == "auto" else device)[0]
+        found = jax.devices(None if device == "auto" else device)[0]
     except RuntimeError:
         raise OptionError(
             "JAX sees no GPU. Install neurotab's 'cuda' extra (in a clone: pip install "
             '".[cuda]") and check the driver, or use --device auto.'
         ) from None
+    require_threads("JAX", lambda: jax.jit(lambda x: x + 1)(np.ones(2)).block_until_ready())
+    return found
 
 
 def run_job(job: Job, on_progress: Callable[[float], None] | None = None) -> list[Result]:
@@ -215,10 +217,10 @@ def _check_memory(job: Job, feed: Feed, members: int) -> None:
     parameters, units = count_values(recipe, encoder.width, encoder.embeddable, job.head.outputs)
     # Weights, gradients, two moments, kept checkpoints and their copies; activations both ways.
     needed = 4 * members * (10 * parameters + 3 * units * max(feed.batch_size, 512))
-    memory = psutil.virtual_memory().total
+    memory = memory_bytes()
     if needed > 0.8 * memory:
         raise RecipeError(
             f"The network {recipe.name!r} has {parameters:,} parameters, and with batches of "
-            f"{feed.batch_size:,} rows needs about {needed / 1e9:,.0f} GB of memory. This machine "
-            f"has {memory / 1e9:,.0f} GB. Use fewer units or a smaller batch_size."
+            f"{feed.batch_size:,} rows needs about {needed / 1e9:,.1f} GB of memory. This machine "
+            f"allows {memory / 1e9:,.1f} GB. Use fewer units or a smaller batch_size."
         )

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor
-from neurotab.base.threads import core_count, map_on_cores
+from neurotab.base.process import core_count
+from neurotab.base.threads import map_on_cores
 from neurotab.features.encoder import Encoder
 from neurotab.features.rows import Rows
 from neurotab.network.head import Head, softmax

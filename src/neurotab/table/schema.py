@@ -1,7 +1,6 @@
 """What training decided about a table's columns, and reading new rows by it."""
 
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from pydantic import Discriminator, GetPydanticSchema
 
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import suggest
+from neurotab.base.process import core_count
 from neurotab.base.words import count, quote
 from neurotab.table.io.frames import from_columns
 from neurotab.table.kinds import KINDS
@@ -30,7 +30,7 @@ from neurotab.table.kinds.column import (
     unreadable,
 )
 from neurotab.table.records import Records
-from neurotab.table.table import CellError, Table
+from neurotab.table.table import CellError, Table, require_polars
 
 Surprise = Literal["new category", "rare category", "new gap", "bad cell", "far value"]
 Counts = dict[tuple[Surprise, str], int]  # cells, by what was odd about them and by column
@@ -228,6 +228,7 @@ class Schema:
         rows: list[Sequence[Any]],
         bad_cells: BadCells,
     ) -> None:
+        require_polars()
         some = Schema(tuple(self.used[place] for place in places))
         # Text in the other columns of numbers and dates may show the notation.
         cells = {
@@ -298,7 +299,7 @@ def each_column(
     work: Callable[[_Item], _Result], items: Sequence[_Item], *, rows: int
 ) -> list[_Result]:
     """Do `work` for each column, on all cores if the columns are long."""
-    threads = min(pl.thread_pool_size(), os.cpu_count() or 1, _CELLS_AT_ONCE // max(rows, 1))
+    threads = min(pl.thread_pool_size(), core_count(), _CELLS_AT_ONCE // max(rows, 1))
     if rows < _ROWS_WORTH_THREADS or threads < 2:
         return [work(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:

@@ -12,6 +12,7 @@ import polars as pl
 from neurotab.base.arrays import Bools, Ints
 from neurotab.base.errors import TableError, suggest
 from neurotab.base.limits import MAX_COLUMNS
+from neurotab.base.process import require_threads
 from neurotab.base.words import quote
 from neurotab.table.notation import Notation
 from neurotab.table.spelling import names_by_key, same_names
@@ -32,6 +33,12 @@ class CellError(TableError):
         return cls(f"{where}: {quote(cell)} {problem}", column, row)
 
 
+def require_polars() -> None:
+    """Stop where Polars would hang, as it does in a forked child."""
+    # Reading and a lazy query, between them, need each of its pools of threads.
+    require_threads("Polars", lambda: pl.scan_csv(b"a\n2\n1\n").sort("a").collect())
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Table:
     """Rows of a file or frame, before any column has a meaning."""
@@ -42,6 +49,7 @@ class Table:
     notation: Notation
     notes: tuple[str, ...] = ()
     progress: float = 1.0
+    has_byte_order_mark: bool = False
     source_rows: range | Ints  # each row's place in the source, from 0
 
     def __len__(self) -> int:

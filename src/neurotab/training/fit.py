@@ -10,7 +10,7 @@ import numpy as np
 from neurotab.base.arrays import Ints
 from neurotab.base.errors import RecipeError, TrainingError
 from neurotab.base.privacy import OwnedRows
-from neurotab.base.threads import core_count
+from neurotab.base.process import core_count
 from neurotab.engine.job import Device, Job, Result, Run, job_key
 from neurotab.engine.loop import find_device
 from neurotab.features.encoder import CrossEncoder, fit_encoder

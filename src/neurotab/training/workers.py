@@ -18,7 +18,8 @@ from functools import partial
 from typing import TypeVar
 
 from neurotab.base.errors import TrainingError
-from neurotab.base.threads import Progress, core_count, silent, single_threaded_blas
+from neurotab.base.process import core_count
+from neurotab.base.threads import Progress, silent, single_threaded_blas
 from neurotab.engine.job import Device, Job, Result
 from neurotab.engine.loop import run_job
 from neurotab.network.initialisation import count_values
