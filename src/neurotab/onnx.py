@@ -27,7 +27,7 @@ _TOLERANCE = 1e-4
 def export(trained: TrainedModel, path: PathLike) -> None:
     """Write the graph to `path`, but only if ONNX Runtime gets the model's scores from it."""
     require_extra("onnx", "Exporting to ONNX")
-    check_output(path)
+    check_output(path, sort="an ONNX file")
     if 4 * trained.predictor.cost > _LARGEST_FILE:
         raise OutputError(
             "The model is larger than the 2 GB that an ONNX file can hold. "
@@ -35,7 +35,7 @@ def export(trained: TrainedModel, path: PathLike) -> None:
         )
     graph = _build(trained)
     _check(trained, graph)
-    with atomic_write(path) as stream:
+    with atomic_write(path, "an ONNX file") as stream:
         stream.write(graph)
 
 

@@ -145,17 +145,17 @@ def test_each_mistake_gets_one_message_and_leaves_files_whole(
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     train = ("train", table, "--target=Exited")
     for arguments, words in [
-        (("train", "absent.csv", "--target=y", "-o", old), ["absent.csv"]),
-        (("train", table, "--target=Exitd", "-o", old), ["Did you mean 'Exited'"]),
+        (("train", "absent.csv", "--target=y", "-o", model), ["absent.csv"]),
+        (("train", table, "--target=Exitd", "-o", model), ["Did you mean 'Exited'"]),
         ((*train, "-o", table), ["would overwrite"]),
         ((*train, "-o", link), ["would overwrite"]),
         ((*train, "--test", old, "-o", old), ["would overwrite"]),
         ((*train, "--recipe", old, "-o", old), ["would overwrite"]),
         ((*train, "-o", tmp_path), ["is a folder"]),
         ((*train, "-o", "-"), ["standard output"]),
-        ((*train, "-o", old, "--kind", "Age"), ["--kind", "'Age'"]),
-        ((*train, "-o", old, "--kind", "Age=numbr"), ["Did you mean 'number'"]),
-        ((*train, "-o", old, "--test-size", "20"), ["--test-size"]),
+        ((*train, "-o", model, "--kind", "Age"), ["--kind", "'Age'"]),
+        ((*train, "-o", model, "--kind", "Age=numbr"), ["Did you mean 'number'"]),
+        ((*train, "-o", model, "--test-size", "20"), ["--test-size"]),
         (("predict", model, table, "-o", table), ["would overwrite"]),
         (("predict", model, table, "-o", model), ["would overwrite"]),
         (("predict", model, tmp_path, "-o", tmp_path / "part.parquet"), ["part of the table"]),

@@ -65,17 +65,17 @@ def test_a_stopped_run_leaves_the_old_file_and_nothing_else(
 
 def test_a_full_disk_gives_one_message_and_leaves_the_old_file(bank_file, new_csv, tiny, tmp_path):
     full = after("import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (2000, 2000))")
-    old = tmp_path / "old.csv"
-    old.write_text("earlier")
-    for command in (
-        ("predict", bank_file, new_csv),
-        ("train", new_csv, "--target=Exited", "--recipe", tiny),
+    old = tmp_path / "old"
+    for earlier, *command in (
+        (b"earlier", "predict", bank_file, new_csv),
+        (bank_file.read_bytes(), "train", new_csv, "--target=Exited", "--recipe", tiny),
     ):
+        old.write_bytes(earlier)
         environment = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
         ran = run(*command, "-o", old, command=full, env=environment)
         assert ran.returncode == 2 and ran.stderr.startswith(f"Error: Cannot write {old}")
         assert ran.stderr.count("\n") == 1
-        assert list(tmp_path.iterdir()) == [old] and old.read_text() == "earlier"
+        assert list(tmp_path.iterdir()) == [old] and old.read_bytes() == earlier
 
 
 @pytest.mark.parametrize("command", ["predict", "evaluate"])

@@ -251,7 +251,7 @@ class Model:
             out_of_range=out_of_range,
         )
         if output != "-":
-            check_output(output, data)
+            check_output(output, data, sort="a table")
             check_format(output)
         scorer, surprises, written = self._scorer, Surprises(), []
         scorer.check(asked)
@@ -446,13 +446,13 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file. If that fails, a file already at `path` stays whole."""
-        check_output(path)
+        check_output(path, sort="a model")
         save_model(self.trained, path)
 
     def export(self, path: PathLike) -> None:
         """Write the model as ONNX. This needs the `onnx` extra."""
         require_extra("onnx", "Exporting a model")
-        check_output(path)
+        check_output(path, sort="an ONNX file")
         from neurotab.onnx import export
 
         export(self.trained, path)

@@ -132,8 +132,8 @@ class TunedModel(Model):
 
     def save_recipe(self, path: PathLike) -> None:
         """Write the leaderboard's best design as TOML, which `train` takes as its `recipe`."""
-        check_output(path)
-        with atomic_write(path) as stream:
+        check_output(path, sort="a recipe")
+        with atomic_write(path, "a recipe") as stream:
             stream.write(recipe_toml(self.leaderboard.winner).encode())
 
     def remove_journal(self) -> None:

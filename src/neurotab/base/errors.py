@@ -52,6 +52,12 @@ class MissingExtraError(NeurotabError, ImportError):
     """A feature needs an optional package that is not installed."""
 
 
+def is_fault(error: BaseException) -> bool:
+    """Tell a failure from an order to stop. A panic in a Rust library is not an `Exception`."""
+    # Each such library has a class of its own under this name.
+    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of `choices` to `word`, or else lists them."""
     by_folded = {choice.casefold(): choice for choice in choices}

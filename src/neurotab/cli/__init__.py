@@ -3,6 +3,7 @@
 Start-up time matters here, so each command imports what it needs only when it runs.
 """
 
+import errno
 import gc
 import os
 import signal
@@ -12,7 +13,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
+from neurotab.base.errors import NeurotabError, is_fault
+from neurotab.base.files import buffered
+
 _COMMANDS_THAT_COMPILE = ("train", "tune", "demo")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FAULT = 70  # EX_SOFTWARE
 _CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
@@ -26,12 +31,18 @@ def main() -> NoReturn:
         if number and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     sys.unraisablehook = _stop_again
+    sys.stdout = buffered(sys.stdout)
     arguments = sys.argv[1:]
     if arguments and arguments[0] in _COMMANDS_THAT_COMPILE:
         from neurotab.cli.cache import keep_compiled_code
 
         keep_compiled_code()
-    status = run(arguments)
+    try:
+        status = run(arguments)
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        status = _FAULT
+    # Results were flushed, and checked, as they were printed.
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, AttributeError):
             stream.flush()
@@ -64,7 +75,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _run(arguments: Sequence[str]) -> int:
-    from neurotab.base.errors import NeurotabError
     from neurotab.cli.app import app
     from neurotab.cli.console import tell
 
@@ -76,9 +86,12 @@ def _run(arguments: Sequence[str]) -> int:
     except MemoryError:
         tell(["Error: this needs more memory than is free. Use fewer rows or columns."])
         return 2
-    except Exception as error:
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            tell([f"Error: Cannot write {error.filename or 'the output'}: {error.strerror}."])
+            return 2
         # Python would exit 1, which a scheduled job would take for `drift`'s verdict.
-        if os.environ.get("NEUROTAB_TRACEBACK"):
+        if not is_fault(error) or os.environ.get("NEUROTAB_TRACEBACK"):
             raise
         tell(
             [

@@ -10,6 +10,7 @@ from typer import Exit, Option
 
 import neurotab
 from neurotab.base.errors import OptionError
+from neurotab.base.files import check_apart
 from neurotab.base.words import count
 from neurotab.cli.arguments import (
     AsJson,
@@ -99,8 +100,10 @@ def predict(
             else "Give a table to score (- reads standard input), or one row as --set COL=VALUE."
         )
     check_order(model, data)
-    if output != "-":
-        check_destination(output, model, data)
+    if output == "-":
+        check_apart("/dev/stdout", model, data)
+    else:
+        check_destination(output, model, data, sort="a table")
     loaded = neurotab.load(model)
     trained = loaded.trained
     # A bar would tangle with rows on the same terminal.

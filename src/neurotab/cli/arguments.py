@@ -1,13 +1,12 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Collection
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
 from neurotab.base.errors import OptionError, OutputError
-from neurotab.base.files import check_output
+from neurotab.base.files import Sort, check_output
 
 TABLE_HELP = "A CSV, Excel, Parquet or JSON file, or - for standard input."
 
@@ -85,16 +84,8 @@ def split_pair(option: str, text: str, known: Collection[str] = ()) -> tuple[str
     return text[:at].strip(), text[at + 1 :]
 
 
-def check_destination(output: str, *inputs: str | None) -> None:
-    """Refuse, before any slow work, an output that cannot be written or would replace an input."""
+def check_destination(output: str, *inputs: str | None, sort: Sort) -> None:
+    """Refuse, before any slow work, an output that cannot be written or would replace too much."""
     if output == "-":
         raise OutputError("This cannot go to standard output. Give -o the name of a file.")
-    # Standard input may be a file too.
-    sources = ["/dev/stdin" if path == "-" else path for path in inputs if path]
-    check_output(output, *sources)
-    for folder in filter(Path.is_dir, map(Path, sources)):
-        is_inside = Path(output).resolve().is_relative_to(folder.resolve())
-        if is_inside and output.lower().endswith(".parquet"):
-            raise OutputError(
-                f"{output} would be a part of the table {folder}. Write it elsewhere."
-            )
+    check_output(output, *inputs, sort=sort)

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from neurotab.base.errors import DataWarning, OutputError
+from neurotab.base.errors import DataWarning
+from neurotab.base.files import standard_output
 from neurotab.base.threads import Progress
 from neurotab.base.words import harmless
 from neurotab.report.terminal.page import WIDTH, Page
@@ -43,18 +44,15 @@ def print_json(facts: dict[str, Any]) -> None:
 def print_text(text: str) -> None:
     """Print a result, spelling out any letter that the output's encoding lacks."""
     encoding = sys.stdout.encoding or "utf-8"
-    try:
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise OutputError(f"Cannot write to standard output: {error.strerror or error}.") from error
+    with standard_output():
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def tell(notes: Iterable[str]) -> None:
     """Print notes. A run does not fail for want of somewhere to put them."""
     with suppress(OSError):
-        for note in notes:
+        # With standard error closed, `print` would put the notes among the results.
+        for note in notes if sys.stderr else ():
             print(harmless(note), file=sys.stderr, flush=True)
 
 

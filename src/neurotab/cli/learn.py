@@ -119,7 +119,7 @@ class Train:
 
     def _checked_options(self) -> dict[str, Any]:
         """Check the files to write, and return the other flags as the Python verb takes them."""
-        check_destination(self.output, *self._input_files)
+        check_destination(self.output, *self._input_files, sort="a model")
         if self.report is not None:
             from neurotab.report.save import check_report
 
@@ -155,7 +155,7 @@ class Tune(Train):
         """Search, and save and show the model and its best design."""
         options, output = self._checked_options(), self.output
         recipe_file = f"{output.removesuffix('.ntab')}.recipe.toml"
-        check_destination(recipe_file, *self._input_files)
+        check_destination(recipe_file, *self._input_files, sort="a recipe")
         with showing_progress("Starting") as progress, collecting_notes():
             journal = f"{output}.search"
             model = neurotab.tune(self.data, **options, journal=journal, progress=progress)

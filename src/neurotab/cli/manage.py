@@ -95,7 +95,7 @@ def threshold(
     from neurotab.report.terminal.decisions import show_threshold
 
     if output is not None:
-        check_destination(output)
+        check_destination(output, sort="a model")
     loaded = neurotab.load(model)
     chosen = loaded.threshold(
         miss_cost=miss_cost,
@@ -143,7 +143,7 @@ def export(
     Example:
       neurotab export churn.ntab -o churn.onnx
     """
-    check_destination(output, model)
+    check_destination(output, model, sort="an ONNX file")
     with showing_progress("Exporting"):
         neurotab.load(model).export(output)
     tell([f"Wrote {output}."])

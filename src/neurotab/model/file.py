@@ -52,7 +52,7 @@ def save_model(model: TrainedModel, path: PathLike) -> None:
             f"Cannot save {path}: its columns and categories take over "
             f"{MAX_MODEL_HEADER_BYTES // 10**6} MB to list. Use --ignore on the largest."
         )
-    with atomic_write(path) as stream:
+    with atomic_write(path, "a model") as stream:
         stream.write(safetensors.numpy.save(tensors, {_KEY: text}))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from neurotab.analysis.explain.drivers import Drivers
-from neurotab.base.errors import OptionError, OutputError
+from neurotab.base.errors import OptionError, OutputError, is_fault
 from neurotab.base.files import PathLike, atomic_write, check_output
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
@@ -17,12 +17,10 @@ def check_report(path: PathLike | None, *inputs: object) -> None:
         return
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"report takes a path, not a value of type {type(path).__name__}.")
-    # Standard input may be a file too.
-    files = [source for source in inputs if isinstance(source, str | os.PathLike)]
-    check_output(path, *("/dev/stdin" if file == "-" else file for file in files))
-    # A browser needs this ending, and it keeps a slip from replacing some other model or table.
+    check_output(path, *inputs)
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise OutputError(f"A report is a web page. In place of {path}, give a name ending .html.")
+    check_output(path, sort="a report")
 
 
 def write_report(
@@ -38,7 +36,7 @@ def write_report(
     from neurotab.report.html import report_page
 
     page = report_page(trained, scored, drivers, notes)
-    with atomic_write(path) as stream:
+    with atomic_write(path, "a report") as stream:
         stream.write(page.encode())
 
 
@@ -46,6 +44,8 @@ def report_or_note(path: PathLike | None, trained: TrainedModel) -> list[str]:
     """Write the report of a model that is not saved yet, where any error would lose the model."""
     try:
         write_report(path, trained)
-    except Exception as error:
+    except BaseException as error:
+        if not is_fault(error):
+            raise
         return [f"The model is trained, but its report was not written. {error}"]
     return []

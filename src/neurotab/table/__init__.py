@@ -16,7 +16,13 @@ from neurotab.table.io.spill import (
     narrowest,
     open_table,
 )
-from neurotab.table.io.write import check_format, csv_bytes, join_scores, write_batches
+from neurotab.table.io.write import (
+    check_format,
+    csv_bytes,
+    join_scores,
+    write_batches,
+    write_stream,
+)
 from neurotab.table.kinds import KINDS
 from neurotab.table.kinds.column import (
     UNSEEN,
@@ -75,4 +81,5 @@ __all__ = [
     "read_batches",
     "read_table",
     "write_batches",
+    "write_stream",
 ]

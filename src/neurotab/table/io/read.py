@@ -1,5 +1,6 @@
 """The one way in: any file or frame becomes a `Table`, whole or in batches."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ import polars as pl
 
 from neurotab.base.errors import TableError
 from neurotab.table.io import frames
+from neurotab.table.io.changes import unchanged
 from neurotab.table.io.csv import read_delimited
 from neurotab.table.io.frames import PandasFrame, no_rows, polars_errors
 from neurotab.table.io.json import read_json
@@ -20,7 +22,7 @@ from neurotab.table.io.parquet import PARQUET_MARK, parts_in, read_parquet
 from neurotab.table.io.source import Source, Upload
 from neurotab.table.kinds.date import FIRST_DAY, LAST_DAY
 from neurotab.table.notation import Notation
-from neurotab.table.table import CellError, Table
+from neurotab.table.table import CellError, Table, require_polars
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _NOT_TABLES = {
@@ -87,7 +89,9 @@ def read_batches(
     needed: Sequence[str] = (),
 ) -> Iterator[Table]:
     """Yield the rows of `data` in order, in at least one batch. Each note is in one batch only."""
-    for batch in _read_any(data, encoding, sheet, needed):
+    require_polars()
+    batches = _read_any(data, encoding, sheet, needed)
+    for batch in unchanged(data, batches) if isinstance(data, str | os.PathLike) else batches:
         check_calendar(batch)
         yield batch
 
@@ -144,7 +148,9 @@ def _read_file(
     elif source.suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*(\[\s*)?\{\s*"', start):
         yield read_json(source, encoding, needed)
     else:
-        yield from read_delimited(source, encoding, needed)
+        is_marked = start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        for batch in read_delimited(source, encoding, needed):
+            yield replace(batch, has_byte_order_mark=is_marked)
 
 
 def check_calendar(table: Table) -> None:

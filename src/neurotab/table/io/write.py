@@ -1,16 +1,18 @@
 """Writing scored rows, batch by batch, so that text stays text and a failure loses nothing."""
 
+import codecs
 import gzip
 import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
 from neurotab.base.errors import OutputError
-from neurotab.base.files import PathLike, atomic_write
+from neurotab.base.files import PathLike, atomic_write, file_size, standard_output
 from neurotab.table.io.frames import INPUT_SUFFIX
 from neurotab.table.io.json import json_pieces
 from neurotab.table.io.parquet import write_parquet
@@ -57,44 +59,59 @@ def write_batches(
 ) -> None:
     """Write frames as one table, or as CSV on standard output if `path` is None or `-`.
 
-    `like` is the input. Its headers come back as written, and a CSV file keeps its semicolons.
+    `like` is the input. Its headers come back as written, and a CSV file keeps its semicolons
+    and its byte-order mark.
     """
-    suffix = check_format(path)
-    batches = iter(frames)
-    first = next(batches, pl.DataFrame())
-    headers = _headers(first, like)
-    batches = chain([first], batches)
+    check_format(path)
+    first, batches = _peek(frames)
     if path is None or path == "-":
-        _print(_csv_pieces(batches, headers, ",", decimal_comma=False))
-        return
+        _print(_csv_pieces(batches, _headers(first, like), ",", decimal_comma=False), like)
+    else:
+        with atomic_write(path, "a table") as stream:
+            write_stream(batches, stream, path, like=like)
+
+
+def write_stream(
+    frames: Iterable[pl.DataFrame], stream: BinaryIO, name: PathLike, *, like: Table | None = None
+) -> None:
+    """Write frames into an open file, in the format that `name` asks for."""
+    suffix = check_format(name)
+    first, batches = _peek(frames)
+    headers = _headers(first, like)
     semicolons = like is not None and like.notation.separator == ";"
     separator = "\t" if suffix == ".tsv" else ";" if semicolons else ","
     decimal = None if like is None else like.notation.of_file(DECIMAL_MARK)
     decimal_comma = decimal == ","
-    with atomic_write(path) as stream:
-        if suffix == ".xlsx":
-            # Only workbooks pay for the import.
-            from neurotab.table.io.excel_output import write_workbook
+    if suffix == ".xlsx":
+        # Only workbooks pay for the import.
+        from neurotab.table.io.excel_output import write_workbook
 
-            write_workbook(
-                batches,
-                headers,
-                stream,
-                as_numbers=not decimal_comma and (not semicolons or decimal == "."),
-            )
-        elif suffix == ".parquet":
-            write_parquet(first.schema, batches, stream)
+        write_workbook(
+            batches,
+            headers,
+            stream,
+            as_numbers=not decimal_comma and (not semicolons or decimal == "."),
+        )
+    elif suffix == ".parquet":
+        write_parquet(first.schema, batches, stream)
+    else:
+        if "json" in suffix:
+            pieces = json_pieces(batches, as_list=suffix == ".json")
         else:
-            pieces = (
-                json_pieces(batches, as_list=suffix == ".json")
-                if "json" in suffix
-                else _csv_pieces(batches, headers, separator, decimal_comma and separator != ",")
-            )
-            if str(path).lower().endswith(".gz"):
-                with gzip.GzipFile("", "wb", 4, stream, mtime=0) as packed:
-                    packed.writelines(pieces)
-            else:
-                stream.writelines(pieces)
+            pieces = _csv_pieces(batches, headers, separator, decimal_comma and separator != ",")
+            if like is not None and like.has_byte_order_mark and not file_size(stream):
+                pieces = chain([codecs.BOM_UTF8], pieces)
+        if str(name).lower().endswith(".gz"):
+            with gzip.GzipFile("", "wb", 4, stream, mtime=0) as packed:
+                packed.writelines(pieces)
+        else:
+            stream.writelines(pieces)
+
+
+def _peek(frames: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
+    batches = iter(frames)
+    first = next(batches, pl.DataFrame())
+    return first, chain([first], batches)
 
 
 def csv_bytes(frame: pl.DataFrame) -> bytes:
@@ -110,19 +127,15 @@ def _headers(frame: pl.DataFrame, like: Table | None) -> list[str]:
     ]
 
 
-def _print(pieces: Iterable[bytes]) -> None:
-    try:
-        sys.stdout.flush()
-        for piece in pieces:
-            if hasattr(sys.stdout, "buffer") and not sys.stdout.isatty():
-                sys.stdout.buffer.write(piece)
-            else:
-                sys.stdout.write(piece.decode().translate(_VISIBLE))
-        sys.stdout.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise OutputError(f"Cannot write to standard output: {error.strerror or error}.") from error
+def _print(pieces: Iterable[bytes], like: Table | None) -> None:
+    with standard_output() as stream:
+        if stream is None:
+            sys.stdout.writelines(piece.decode().translate(_VISIBLE) for piece in pieces)
+            return
+        # The mark is for a spreadsheet, which opens a file. A pipe leads to some other program.
+        if like is not None and like.has_byte_order_mark and file_size(stream) == 0:
+            stream.write(codecs.BOM_UTF8)
+        stream.writelines(pieces)
 
 
 def _escaped(cells: pl.Series) -> pl.Series:
