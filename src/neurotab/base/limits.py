@@ -11,3 +11,10 @@ MAX_LINE_BYTES = 64_000_000
 MAX_WORKBOOK_BYTES = 2_000_000_000  # unpacked
 MAX_SHEET_CELLS = 100_000_000  # from A1 to the last cell in use
 MAX_ARCHIVE_RATIO = 500  # unpacked bytes for each packed byte, beyond MAX_LINE_BYTES
+
+# The service. `docs/serving.md` lists these.
+MAX_BYTES_IN_FLIGHT = 200_000_000  # of all large bodies that are arriving, waiting or being scored
+MAX_HEAD_BYTES = 64_000  # a request's address and headers
+MAX_HEAD_SECONDS = 10
+MAX_STALL_SECONDS = 20  # in which no byte of a body, or of an answer, moves
+MIN_BYTES_A_SECOND = 10_000  # of a body, on average, beyond MAX_STALL_SECONDS

@@ -23,6 +23,7 @@ def serve(trained: TrainedModel, *, host: str = "127.0.0.1", port: int = 8000) -
     require_extra("serve", "Serving a model")
     import uvicorn
 
+    from neurotab.serve.connections import Connection
     from neurotab.serve.routes import create_app
 
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
@@ -36,8 +37,9 @@ def serve(trained: TrainedModel, *, host: str = "127.0.0.1", port: int = 8000) -
             log_level="warning",
             server_header=False,
             proxy_headers=False,
+            http=Connection,
             ws="none",
-            timeout_graceful_shutdown=10,
+            timeout_graceful_shutdown=60,
         )
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"

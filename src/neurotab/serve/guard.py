@@ -4,10 +4,11 @@ import hmac
 import logging
 import re
 import traceback
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from neurotab.base.errors import is_fault
 from neurotab.serve.messages import Refusal
 
 _LOOPBACK_HOST = re.compile(rb"(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?", re.IGNORECASE)
@@ -34,22 +35,33 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
 
+        has_started = False
+
         async def send_with_policy(message: Message) -> None:
+            nonlocal has_started
             if message["type"] == "http.response.start":
+                has_started = True
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
         refusal = self._refusal(scope)
         try:
             await (refusal.response() if refusal else self._app)(scope, receive, send_with_policy)
-        except Exception as error:
-            # The app has sent its 500. An error's message may quote a cell, so it is left out.
+        except BaseException as error:
+            if not is_fault(error):
+                raise
+            # An error's message may quote a cell, so it is left out.
             frames = "".join(traceback.format_tb(error.__traceback__))
             _log.error("A request failed with %s:\n%s", type(error).__name__, frames)
+            if not has_started:  # The app sends its own 500, but not after a panic.
+                failure = Refusal(500, "The service failed. See its log.")
+                await failure.response()(scope, receive, send_with_policy)
         return None
 
     def _refusal(self, scope: Scope) -> Refusal | None:
         headers = dict(scope["headers"])
+        if self._is_foreign(scope["method"], headers):
+            return Refusal(403, "Another site's page cannot use the service.", "header", "origin")
         if self._token is not None:
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             is_valid = hmac.compare_digest(given, self._token) and scheme.lower() == b"bearer"
@@ -61,6 +73,18 @@ class Guard:
         if not _LOOPBACK_HOST.fullmatch(headers.get(b"host", b"")):
             message = "Without a token, the service answers only to localhost and 127.0.0.1."
             return Refusal(403, message, "header", "host")
-        if scope["method"] == "POST" and headers.get(b"sec-fetch-site") == b"cross-site":
-            return Refusal(403, "Another site's page cannot use the service.", "header", "origin")
         return None
+
+    def _is_foreign(self, method: str, headers: Mapping[bytes, bytes]) -> bool:
+        """Whether a browser sent the request for a page that is not the service's own."""
+        site = headers.get(b"sec-fetch-site")
+        if (origin := headers.get(b"origin")) is None:
+            return method == "POST" and site == b"cross-site"
+        own = [headers.get(b"host", b"")]
+        if self._token is not None:
+            # A reverse proxy may have rewritten the host. A page can set neither of these.
+            if site == b"same-origin":
+                return False
+            own += headers.get(b"x-forwarded-host", b"").split(b",")
+        named = origin.partition(b"://")[2].lower()
+        return not named or named not in (host.strip().lower() for host in own)

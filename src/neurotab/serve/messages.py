@@ -1,18 +1,26 @@
 """Reading a request's options and body, and writing answers and refusals as JSON."""
 
+import asyncio
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pydantic_core import to_json
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 
 from neurotab.base.errors import NeurotabError, suggest
+from neurotab.base.limits import MAX_BYTES_IN_FLIGHT, MAX_STALL_SECONDS, MIN_BYTES_A_SECOND
 
 Readers = dict[str, Callable[[str], Any]]  # for each option of a query string
 
+SMALL_BYTES = 64_000
+_REFUSAL_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    503: {"Retry-After": "5"},
+}
 NOTES_HEADER = "Neurotab-Notes"
 _NOTES_BYTES = 3000  # proxies refuse headers of over 4 kB
 _COMMAND_LINE_OPTION = re.compile(
@@ -36,8 +44,7 @@ class Refusal(Exception):
     def response(self) -> Response:
         """The answer to send."""
         problem = {"loc": self.place, "msg": str(self), "type": "value_error"}
-        headers = {"WWW-Authenticate": "Bearer"} if self.status == 401 else None
-        return json_response({"detail": [problem]}, self.status, headers)
+        return json_response({"detail": [problem]}, self.status, _REFUSAL_HEADERS.get(self.status))
 
 
 def json_response(
@@ -85,19 +92,54 @@ def read_options(request: Request, known: Readers) -> dict[str, Any]:
     return options
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    """Read at most `limit` bytes. A body that declares more is refused unread."""
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise _too_large(limit)
-    chunks, size = [], 0
-    try:
-        async for chunk in request.stream():
-            if (size := size + len(chunk)) > limit:
-                raise _too_large(limit)
-            chunks.append(chunk)
-    except ClientDisconnect:
-        raise Refusal(400, "The body was cut short.", "body") from None
-    return b"".join(chunks)
+class Bodies:
+    """Reads requests' bodies, and caps the memory that the large ones take together."""
+
+    def __init__(self) -> None:
+        self._held: dict[int, int] = {}  # bytes, by request
+
+    async def read(self, request: Request, limit: int) -> bytes:
+        """Read at most `limit` bytes, which count until `release`.
+
+        A body that declares too many is refused unread.
+        """
+        self._hold(request, int(request.headers.get("content-length", 0)), limit)
+        clock = asyncio.get_running_loop().time
+        chunks, size, started = [], 0, clock()
+        try:
+            async with asyncio.timeout(MAX_STALL_SECONDS) as timeout:
+                while (message := await request.receive())["type"] == "http.request":
+                    chunks.append(message.get("body", b""))
+                    self._hold(request, size := size + len(chunks[-1]), limit)
+                    if not message.get("more_body"):
+                        return b"".join(chunks)
+                    # A trickle must not hold its place for ever either.
+                    earned = min(clock(), started + size / MIN_BYTES_A_SECOND)
+                    timeout.reschedule(earned + MAX_STALL_SECONDS)
+        except TimeoutError:
+            raise Refusal(
+                408, "The body stopped, or came too slowly. Send it again.", "body"
+            ) from None
+        finally:
+            chunks.clear()  # or a refusal's traceback would keep them until the next collection
+        raise Refusal(400, "The body was cut short.", "body")
+
+    def release(self, request: Request) -> None:
+        """Give a request's room to the next."""
+        self._held.pop(id(request), None)
+
+    def _hold(self, request: Request, size: int, limit: int) -> None:
+        if size > limit:
+            raise _too_large(limit)
+        if size > SMALL_BYTES and size > (held := self._held.get(id(request), 0)):
+            if sum(self._held.values()) - held + size > MAX_BYTES_IN_FLIGHT:
+                raise Refusal(
+                    503,
+                    f"The service holds at most {MAX_BYTES_IN_FLIGHT // 10**6} MB of requests at "
+                    "once, and is full. Send this one again in a moment.",
+                    "body",
+                )
+            self._held[id(request)] = size
 
 
 def _too_large(limit: int) -> Refusal:

@@ -1,35 +1,39 @@
 """The routes that score, and which thread each request gets."""
 
 import asyncio
+import mimetypes
+import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from anyio import CapacityLimiter, from_thread, to_thread
 from pydantic_core import from_json
-from starlette.background import BackgroundTask
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from neurotab.analysis.extrapolation import check_out_of_range
 from neurotab.base.arrays import Floats
-from neurotab.base.errors import NeurotabError, OptionError
+from neurotab.base.errors import NeurotabError, OptionError, is_fault
 from neurotab.base.threads import Progress, silent
 from neurotab.model.score import Request as Asked
 from neurotab.model.score import Scored, Scorer, Surprises, repeatably
 from neurotab.model.trained import TrainedModel
 from neurotab.serve.isolation import check_in_subprocess
 from neurotab.serve.messages import (
+    SMALL_BYTES,
+    Bodies,
     Readers,
     Refusal,
     flag,
     json_response,
     notes_header,
-    read_body,
     read_options,
 )
 from neurotab.table import (
@@ -39,7 +43,7 @@ from neurotab.table import (
     Table,
     Upload,
     read_batches,
-    write_batches,
+    write_stream,
 )
 
 _Answer = asyncio.Future[tuple[Scored[Records], Surprises]]
@@ -49,7 +53,7 @@ MAX_FILE_BYTES = 50_000_000
 
 # Rows times columns. Their reasons take about half a minute, during which large requests wait.
 MAX_EXPLAINED_CELLS = 100_000
-_SMALL_BYTES = 64_000
+_DOWNLOAD_PIECE_BYTES = 2**18
 _FEW_ROWS = 16
 _SCORING_OPTIONS: Readers = {
     "explain": int,
@@ -109,7 +113,9 @@ def _failing(answers: Iterable[_Answer]) -> Iterator[None]:
     """Hand an error to the requests that it concerns."""
     try:
         yield
-    except Exception as error:
+    except BaseException as error:
+        if not is_fault(error):
+            raise
         if isinstance(error, NeurotabError):
             error.__traceback__ = None  # or its frames would keep every waiting request in memory
         for answer in answers:
@@ -133,12 +139,19 @@ class Predicting:
         self._scorer = Scorer(trained)
         self._batcher, self._most_explained = Batcher(self._scorer), most_rows_explained(trained)
         self._light, self._heavy = CapacityLimiter(2), CapacityLimiter(1)
+        self._bodies = Bodies()
 
     async def records(self, request: Request) -> Response:
         """Score one JSON record, or a list of them. The answer has the same shape."""
         asked = Asked(**read_options(request, _SCORING_OPTIONS))
-        body = await read_body(request, MAX_JSON_BYTES)
-        sent = _parse(body) if len(body) <= _SMALL_BYTES else None
+        try:
+            body = await self._bodies.read(request, MAX_JSON_BYTES)
+            return await self._answer_records(request, body, asked)
+        finally:
+            self._bodies.release(request)
+
+    async def _answer_records(self, request: Request, body: bytes, asked: Asked) -> Response:
+        sent = _parse(body) if len(body) <= SMALL_BYTES else None
         is_small = sent is not None and len(_as_list(sent)) <= _FEW_ROWS
         if is_small and asked.explain == 0 and asked.interval is None:
             with _refusing(with_row=type(sent) is list):
@@ -161,10 +174,14 @@ class Predicting:
     async def file(self, request: Request) -> Response:
         """Score a file that is sent as the body. It comes back with the scores added."""
         options = read_options(request, _FILE_OPTIONS)
-        upload = Upload(options.pop("name", "The file"), await read_body(request, MAX_FILE_BYTES))
-        return await to_thread.run_sync(
-            self._answer_file, upload, options, _while_connected(request), limiter=self._heavy
-        )
+        try:
+            body = await self._bodies.read(request, MAX_FILE_BYTES)
+            upload = Upload(options.pop("name", "The file"), body)
+            return await to_thread.run_sync(
+                self._answer_file, upload, options, _while_connected(request), limiter=self._heavy
+            )
+        finally:
+            self._bodies.release(request)
 
     def _answer(
         self, sent: Any, scored: Scored[Records], asked: Asked, surprises: Surprises
@@ -196,25 +213,45 @@ class Predicting:
         asked = Asked(**options)
         suffix = Path(upload.name.lower().removesuffix(".gz")).suffix
         suffix = {".xls": ".xlsx", ".ndjson": ".jsonl"}.get(suffix, suffix)
-        # On disk, because a packed file's rows may not fit in memory. Only this user can read it.
-        folder = tempfile.TemporaryDirectory(prefix="neurotab-")
-        path = Path(folder.name, "scored" + (suffix if suffix in _KEPT_FORMATS else ".csv"))
+        name = "scored" + (suffix if suffix in _KEPT_FORMATS else ".csv")
         surprises = Surprises()
         with _refusing(with_row=True), ExitStack() as on_failure:
-            on_failure.callback(folder.cleanup)
             check_in_subprocess(upload)
             scorer, needed = self._scorer, self._scorer.trained.schema.names
+            if asked.explain > 0:
+                # Too many rows are refused before any time is spent on their reasons.
+                for _ in checked(read_batches(upload, needed=needed, **reading)):
+                    pass
             batches = checked(read_batches(upload, needed=needed, **reading))
             first = next(batches)
             scored = scorer.score(chain([first], batches), asked, surprises, repeatably, progress)
-            write_batches((scorer.as_frame(each, asked) for each in scored), path, like=first)
+            frames = (scorer.as_frame(each, asked) for each in scored)
+            # On disk, because a packed file's rows may not fit in memory. It has no name, so the
+            # system removes it however the service ends.
+            file = on_failure.enter_context(tempfile.TemporaryFile())
+            write_stream(frames, file, name, like=first)
+            download = _Download(file, name, notes_header(surprises.notes))
             on_failure.pop_all()
-        return FileResponse(
-            path,
-            filename=path.name,
-            headers=notes_header(surprises.notes),
-            background=BackgroundTask(folder.cleanup),
-        )
+        return download
+
+
+class _Download(StreamingResponse):
+    """Sends an open file, and closes it whether or not the client takes it all."""
+
+    def __init__(self, file: BinaryIO, name: str, headers: Mapping[str, str]) -> None:
+        about = {
+            "Content-Length": str(file.seek(0, os.SEEK_END)),
+            "Content-Disposition": f'attachment; filename="{name}"',
+        }
+        file.seek(0)
+        pieces = iter(partial(file.read, _DOWNLOAD_PIECE_BYTES), b"")
+        media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
+        super().__init__(pieces, headers={**headers, **about}, media_type=media_type)
+        self._file = file
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._file:
+            await super().__call__(scope, receive, send)
 
 
 def _while_connected(request: Request) -> Progress:
