@@ -1,8 +1,8 @@
 """A table's cells as they were found, and the errors that point into it."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -51,6 +51,9 @@ class Table:
     progress: float = 1.0
     has_byte_order_mark: bool = False
     source_rows: range | Ints  # each row's place in the source, from 0
+    counts_from_1904: bool = False  # as some workbooks do, in a bare number that stands for a day
+    # Why some columns cannot be used. They stop only a run that asks for their cells.
+    unreadable: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.cells.height
@@ -100,7 +103,12 @@ class Table:
 
     def column(self, name: str) -> pl.Series:
         """Return the cells under an exact name, renamed so that Polars sees no pattern in it."""
+        self._check_readable(name)
         return self.cells.to_series(self._places[name]).alias("cell")
+
+    def _check_readable(self, name: str) -> None:
+        if name in self.unreadable:
+            raise CellError(self.unreadable[name], name)
 
     def cell(self, name: str, row: int) -> object:
         """Return one row's cell in the column that `name` means."""

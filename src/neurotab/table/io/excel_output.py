@@ -33,12 +33,25 @@ _Write = Callable[[int, int, Any], object]
 
 
 def write_workbook(
-    batches: Iterable[pl.DataFrame], headers: Sequence[str], stream: BinaryIO, *, as_numbers: bool
+    batches: Iterable[pl.DataFrame],
+    headers: Sequence[str],
+    stream: BinaryIO,
+    *,
+    as_numbers: bool,
+    from_1904: bool,
 ) -> None:
-    """Write one sheet. With `as_numbers`, text columns of plain digits become numbers."""
+    """Write one sheet. With `as_numbers`, text columns of plain digits become numbers.
+
+    `from_1904` is the input's, so that its bare day numbers still mean the same days.
+    """
     packed = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch:
-        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+        options = {
+            "constant_memory": True,
+            "tmpdir": scratch,
+            "use_zip64": True,
+            "date_1904": from_1904,
+        }
         try:
             with xlsxwriter.Workbook(packed, options) as book:
                 _write_sheet(book, batches, headers, as_numbers)

@@ -164,6 +164,7 @@ class StoredTable(Table):
 
     def column(self, name: str) -> pl.Series:
         """Return the cells under an exact name."""
+        self._check_readable(name)
         cells = self._in_use.get(name)
         if cells is None:
             cells, rows = pl.concat(self.stored.read(name), rechunk=True), self.source_rows
@@ -224,6 +225,8 @@ def _store(batches: Iterator[Table], scratch: Scratch) -> StoredTable:
         notation=Notation(first.cells, stored.read, separator=first.notation.separator),
         notes=tuple(notes),
         source_rows=range(rows),
+        counts_from_1904=first.counts_from_1904,
+        unreadable=first.unreadable,
         scratch=scratch,
         stored=stored,
     )

@@ -91,6 +91,7 @@ def write_stream(
             headers,
             stream,
             as_numbers=not decimal_comma and (not semicolons or decimal == "."),
+            from_1904=like is not None and like.counts_from_1904,
         )
     elif suffix == ".parquet":
         write_parquet(first.schema, batches, stream)

@@ -118,7 +118,7 @@ class DateColumn(Column):
         as_numbers = NumberColumn.guess(cells)
         numbers = as_numbers.reading if as_numbers else None
         if numbers is not None and not (gaps := np.isnan(numbers.values)).all():
-            days = _numbered_days(numbers.values)
+            days = _numbered_days(numbers.values, cells.table.counts_from_1904)
             if (np.isnan(days) == gaps).all() and np.nanmin(days) > -5000:
                 reading = DateReading(values=days, bad_rows=numbers.bad_rows, note=numbers.note)
                 return Guess(cls, reading, "numbers that stand for dates")
@@ -220,7 +220,9 @@ def _read_written_dates(
         _check_not_half_converted(table, name, text)
     days = _written_days(spellings, order or "day")
     serials = numbers_in_either_notation(spellings)
-    days = np.where(np.isnan(days), _numbered_days(serials.to_numpy()), days)
+    days = np.where(
+        np.isnan(days), _numbered_days(serials.to_numpy(), table.counts_from_1904), days
+    )
     bad = np.isnan(days) & ~is_gap_word(spellings).to_numpy()
     places = rest.cast(pl.Enum(spellings)).to_physical().to_numpy()
     values[rows] = days[places]
@@ -297,13 +299,14 @@ def _stored_days(cells: pl.Series) -> Floats:
     return days
 
 
-def _numbered_days(numbers: Floats) -> Floats:
+def _numbered_days(numbers: Floats, from_1904: bool) -> Floats:
     """Read a spreadsheet's day numbers (1927 to 2119), and 20180903. Others become NaN.
 
-    >>> _numbered_days(np.array([43346.0, 20180903.0, 12.0])).tolist()
+    >>> _numbered_days(np.array([43346.0, 20180903.0, 12.0]), from_1904=False).tolist()
     [17777.0, 17777.0, nan]
     """
-    micros = np.round((np.clip(numbers, 0, 1e5) - _EXCEL_EPOCH) * 86_400_000) * 1000
+    epoch = _EXCEL_EPOCH - 1462 * from_1904
+    micros = np.round((np.clip(numbers, 0, 1e5) - epoch) * 86_400_000) * 1000
     days = np.where((numbers >= 10_000) & (numbers < 80_000), micros / _MICROSECONDS_A_DAY, np.nan)
     packed = (numbers >= 19_000_000) & (numbers < 21_000_000) & (numbers == np.floor(numbers))
     if packed.any():
