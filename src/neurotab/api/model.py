@@ -29,6 +29,7 @@ from neurotab.model.evaluate import (
     needed_to_evaluate,
 )
 from neurotab.model.file import load_model, save_model
+from neurotab.model.public import public
 from neurotab.model.score import Request, Scorer, Surprises, repeatably
 from neurotab.model.trained import TrainedModel, require_kept
 from neurotab.network.pack import History
@@ -99,7 +100,7 @@ class Model:
         return model_fragment(self.trained)
 
     def __reduce__(self) -> tuple[type["Model"], tuple[TrainedModel]]:
-        return type(self), (self.trained,)
+        return type(self), (public(self.trained),)
 
     @cached_property
     def _scorer(self) -> Scorer:

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar
 from neurotab.api.model import Model
 from neurotab.base.errors import OptionError, require_extra, suggest, warn
 from neurotab.base.files import PathLike, atomic_write, check_output
+from neurotab.model.public import public
 from neurotab.model.trained import TrainedModel
 from neurotab.network.library import recipe_toml
 from neurotab.report.save import check_report, report_or_note
@@ -128,7 +129,7 @@ class TunedModel(Model):
         return f"{page.text()}\n\n{super().__repr__()}"
 
     def __reduce__(self) -> Any:
-        return type(self), (self.trained, self.leaderboard)
+        return type(self), (public(self.trained), self.leaderboard)
 
     def save_recipe(self, path: PathLike) -> None:
         """Write the leaderboard's best design as TOML, which `train` takes as its `recipe`."""

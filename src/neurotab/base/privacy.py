@@ -8,7 +8,8 @@ The rule:
 - A note quotes cells only on the terminal and in Python's warning. Elsewhere it loses them, and
   a file goes by its name without its folders.
 
-Short hashes that recognise trained rows may stay.
+Short hashes that recognise trained rows may stay. `training/rare.py` takes the categories out
+before training, and `model/public.py` goes over every sentence before it is saved or drawn.
 """
 
 import math
@@ -27,7 +28,17 @@ _SLACK = 0.005
 # A number as round as this says nothing, even if it happens to be some row's.
 _ROUND_DIGITS = 3
 # What `repr` makes of a text. An apostrophe follows a letter, and an opening quote does not.
-_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+# Double quotes are a cell's only if it has an apostrophe, and are otherwise the sentence's own.
+_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"[^"'\\]*(?:\\.[^"'\\]*)*'(?:[^"\\]|\\.)*")"""
+_NUMBER = r"(?<![\w.,])\d(?:[\d.,]*\d)?(?!\w)"
+_FOLDERS = (
+    r"(?<![^\s(])(?:(?:[A-Za-z]:|~|\.{0,2})[/\\]+(?!\s)(?:[^/\\,'\n]+[/\\]+)*"
+    r"|(?:[^\s/\\']+[/\\]+)+(?=[^\s/\\]+\.[A-Za-z]))"
+)
+_TELLING = re.compile(
+    f"(?P<sheet>[Ss]heet )?(?P<quoted>{_QUOTED})|(?P<folders>{_FOLDERS})|(?P<number>{_NUMBER})"
+)
+_LONG_NUMBER_DIGITS = 6
 _HIDDEN = "(not shown)"
 _HIDDEN_RUN = re.compile(r"\(not shown\)(?:(?:,| and| or) \(not shown\))+")
 
@@ -180,16 +191,36 @@ def _from_steps(steps: Floats, power: Floats) -> Floats:
     return finite
 
 
-def without_cells(note: str, allowed: Container[str]) -> str:
-    """Hide all that a note has in quotation marks, but for the `allowed` quotations.
+def without_cells(note: str, allowed: Container[str], largest_count: int) -> str:
+    """Hide a note's folders, its long numbers, and its quotations other than `allowed` texts.
 
-    So a note needs only to show each cell through `words.quote`, numbers too.
+    So a note is safe as long as it shows each cell through `words.quote`.
 
-    >>> without_cells("Column 'pay': Ann's rows have 'secret' and '12'.", {"'pay'"})
-    "Column 'pay': Ann's rows have (not shown)."
+    >>> without_cells("In hr/pay.csv, 'pay' has 'secret' and '12' in Ann's rows.", {"pay"}, 500)
+    "In pay.csv, 'pay' has (not shown) in Ann's rows."
+    >>> without_cells("Of 250,000, one is 1,234.56: --missing 'a b=987654'.", {"a b"}, 500_000)
+    "Of 250,000, one is (not shown): --missing 'a b=(not shown)'."
     """
-    hidden = _QUOTED.sub(lambda found: found[0] if found[0] in allowed else _HIDDEN, note)
-    return _HIDDEN_RUN.sub(_HIDDEN, hidden)
+
+    def public(found: re.Match[str]) -> str:
+        if number := found["number"]:
+            whole = number.replace(",", "")
+            is_short = len(whole.replace(".", "").lstrip("0")) < _LONG_NUMBER_DIGITS
+            is_count = whole.isdigit() and float(whole) <= largest_count
+            return number if is_short or is_count else _HIDDEN
+        if not (quoted := found["quoted"]):
+            return ""
+        text = quoted[1:-1]
+        if found["sheet"] or text in allowed:
+            return found[0]
+        # An option for the user to copy, such as --kind 'unit price=number'.
+        name, _, value = text.rpartition("=")
+        is_plain = value in allowed or value == _HIDDEN or re.fullmatch(r"-?[\d.]+", value)
+        if name and name in allowed and is_plain:
+            return f"'{name}={_TELLING.sub(public, value)}'"
+        return _HIDDEN
+
+    return _HIDDEN_RUN.sub(_HIDDEN, _TELLING.sub(public, note))
 
 
 def without_folders(name: str) -> str:

@@ -13,6 +13,7 @@ from neurotab.analysis.explain.drivers import Drivers, measure_drivers
 from neurotab.analysis.segments import Segments, read_segment_column, score_segments
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
+from neurotab.base.privacy import without_folders
 from neurotab.base.sampling import own_random
 from neurotab.base.words import count, listed
 from neurotab.metrics import Curves, Evaluation, evaluate
@@ -128,18 +129,19 @@ def _gather(
             f"{batch.name} has no row with a value for {target.name!r}, so there is nothing to "
             "check the model against. To score rows whose outcome is unknown, use predict."
         )
+    name = without_folders(batch.name)
     if blank:
         surprises.skipped.append(f"Left out {count(blank, 'row')} whose {target.name!r} is blank.")
     if weight and not batch.has(weight):
         surprises.skipped.append(
-            f"Every row counts the same, as {batch.name} lacks training's weights, {weight!r}."
+            f"Every row counts the same, as {name} lacks training's weights, {weight!r}."
         )
-    rows, sampled = _joined(parts), f"a random sample of the {labelled:,} rows of {batch.name}"
+    rows, sampled = _joined(parts), f"a random sample of the {labelled:,} rows of {name}"
     return _Gathered(
         rows,
         weights=rows.weights if weight and batch.has(weight) else None,
         groups=parse_groups(rows.table, group) if group and batch.has(group) else None,
-        source=batch.name if limit == 1 else sampled,
+        source=name if limit == 1 else sampled,
         overlap=seen.result(),
     )
 

@@ -16,6 +16,7 @@ from neurotab.base.errors import ModelFileError
 from neurotab.base.files import PathLike, atomic_write
 from neurotab.base.limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
 from neurotab.model.migrations import FORMAT_VERSION, upgrade
+from neurotab.model.public import public
 from neurotab.model.trained import TrainedModel
 
 # One key, because safetensors keeps metadata in no fixed order.
@@ -39,7 +40,7 @@ def _checksum(description: str, tensors: Mapping[str, NDArray[Any]]) -> str:
 def save_model(model: TrainedModel, path: PathLike) -> None:
     """Write the model. If that fails, a file already at `path` stays as it was."""
     tensors: dict[str, NDArray[Any]] = {}
-    description = _adapter().dump_json((model,), context=tensors).decode()[1:-1]
+    description = _adapter().dump_json((public(model),), context=tensors).decode()[1:-1]
     header = {
         "format": FORMAT_VERSION,
         "sha256": _checksum(description, tensors),

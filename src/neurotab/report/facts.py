@@ -47,7 +47,7 @@ def assessment_facts(model: TrainedModel, result: Assessment) -> Facts:
 def description_facts(model: TrainedModel) -> Facts:
     """The summary's facts, with the categories, the networks and their histories."""
     provenance = model.provenance
-    levels = {c.name: {"levels": list(c.categories)} for c in model.schema.used if c.categories}
+    levels = {c.name: {"levels": list(c.listed)} for c in model.schema.used if c.categories}
     return {
         **summary_facts(model),
         "columns": [

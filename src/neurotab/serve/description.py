@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from neurotab.analysis.drift import Distribution
+from neurotab.model.public import Censor
 from neurotab.model.trained import TrainedModel
 from neurotab.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES, most_rows_explained
 from neurotab.table import KINDS, Column
@@ -19,7 +20,8 @@ _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 def describe(trained: TrainedModel) -> Json:
     """All that a client needs to build a form."""
-    target, schema, scores = trained.target, trained.schema, trained.evaluation.to_dict()
+    target, schema = trained.target, trained.schema
+    scores = Censor(trained).evaluation(trained.evaluation).to_dict()
     distributions = trained.distributions or [None] * len(schema.variables)
     return {
         "target": target.name,

@@ -7,6 +7,7 @@ import numpy as np
 
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError, TableError
+from neurotab.base.privacy import without_folders
 from neurotab.table import (
     Schema,
     Table,
@@ -79,16 +80,17 @@ def claimed_columns(table: Table, target: Target, options: Options) -> dict[str,
 
 def labelled_rows(table: Table, truth: Floats, weight: str | None, notes: list[str]) -> Labelled:
     """The rows that have a target and some weight."""
+    name = without_folders(table.name)
     if blank := int(np.isnan(truth).sum()):
         notes.append(
-            f"Left out {blank:,} of the {len(truth):,} rows of {table.name}, whose target is blank."
+            f"Left out {blank:,} of the {len(truth):,} rows of {name}, whose target is blank."
         )
         table, truth = table.take(~np.isnan(truth)), truth[~np.isnan(truth)]
     if weight is None or not len(truth):
         return Labelled(table, truth, np.ones(len(truth)))
     labelled = Labelled(table, truth, parse_weights(table, weight))
     if weightless := int((labelled.given_weights == 0).sum()):
-        notes.append(f"Left out {weightless:,} of the rows of {table.name}, whose weight is 0.")
+        notes.append(f"Left out {weightless:,} of the rows of {name}, whose weight is 0.")
         labelled = labelled.take(labelled.given_weights > 0)
     return labelled
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from neurotab.base.arrays import Bools, Ints
 from neurotab.base.errors import OptionError, TableError
+from neurotab.base.privacy import without_folders
 from neurotab.features.rows import Rows
 from neurotab.table import (
     Data,
@@ -115,4 +116,5 @@ def read_test_rows(
             "Give --test a table whose outcomes are known."
         )
     groups = parse_groups(labelled.table, group) if group and table.has(group) else None
-    return UnreadTestRows(labelled, groups, f"the test rows of {table.name}", tuple(notes))
+    source = f"the test rows of {without_folders(table.name)}"
+    return UnreadTestRows(labelled, groups, source, tuple(notes))

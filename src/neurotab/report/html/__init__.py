@@ -10,6 +10,7 @@ from markupsafe import Markup
 from neurotab.analysis.explain.drivers import ASSOCIATION_NOTE, Drivers
 from neurotab.base.words import abridged, count, harmless, short
 from neurotab.model.evaluate import Assessment
+from neurotab.model.public import Censor, public
 from neurotab.model.trained import TrainedModel
 from neurotab.report import wording
 from neurotab.report.html import figures, grids, network
@@ -56,6 +57,9 @@ def _of_model(
     drivers: Drivers | None,
     notes: Sequence[str],
 ) -> dict[str, Any]:
+    censor = Censor(model, scored.rows if scored else 0)
+    model, scored = public(model), scored and censor.evaluation(scored)
+    drivers, notes = censor.drivers(drivers), [censor(note) for note in notes]
     scores, drivers = _of_scores(scored or Assessment.of(model)), drivers or model.drivers
     parts = sorted(model.predictor.parts, key=lambda part: -part.share)
     grave = [finding.message for finding in model.findings if finding.is_grave]

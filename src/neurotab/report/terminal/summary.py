@@ -123,8 +123,8 @@ def _about(column: Column | UnusedColumn) -> str:
         return column.reason
     facts = [column.reason] if column.reason else []
     if column.categories is not None:
-        levels = abridged([short(level, 20) for level in column.categories], 36)
-        facts.append(f"{count(len(column.categories), 'value')}: {levels}")
+        levels = abridged([short(level, 20) for level in column.listed], 36)
+        facts.append(count(len(column.categories), "value") + f": {levels}" * bool(levels))
     if column.has_gaps:
         facts.append("has gaps")
     if column.missing:
