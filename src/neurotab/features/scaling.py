@@ -102,6 +102,8 @@ def fit_scaler(scalars: Floats, steps: Sequence[ScalarSteps], *, rounded: bool) 
     if scaler.imputed.any():
         first_guess = scaler.scale(np, scalars)
         mean, precision = fit_equations(first_guess, np.isnan(scalars) & scaler.imputed)
+        if rounded:
+            mean, precision = (round_to_spread(x, x, digits=4) for x in (mean, precision))
         scaler = replace(scaler, mean=mean, precision=precision)
     return replace(scaler, softness=np.array([SOFTNESS * (s.scaling == "robust") for s in steps]))
 

@@ -144,6 +144,7 @@ def _embedding(
         sources, low, high = map(np.array, zip(*ramps, strict=True))
         slope = 1 / np.maximum(high - low, _NARROWEST_RAMP)
         mean = np.clip((sample[:2000, sources] - low) * slope, 0, 1).mean(axis=0)
+        mean = mean.round(3)  # Where one row is on a ramp, the exact mean would say where.
         basis = RampBasis(_selector(sources, offered) * slope, -low * slope - mean, -mean)
         frozen = replace(frozen, ramps=basis)
 

@@ -100,7 +100,7 @@ def _usual_range(summary: Distribution) -> Json:
     reach = (last - first) or third
     low = max(summary.lowest + third, first - reach)
     high = min(summary.highest - third, last + reach)
-    return {"low": _rounded(low, reach, digits=3), "high": _rounded(high, reach, digits=3)}
+    return {"low": _rounded(low, reach, digits=2), "high": _rounded(high, reach, digits=2)}
 
 
 def records_operation(about: Json) -> Json:

@@ -16,7 +16,7 @@ const rounded = (value, digits) => Number(value.toPrecision(digits));
 function categoryControl(column) {
   const options = column.categories.map((text) => element("option", { value: text }, text));
   const read = (input) => input.value || null;
-  if (options.length <= LONGEST_LIST) {
+  if (options.length && options.length <= LONGEST_LIST) {
     const blank = element("option", { value: "" }, "(blank)");
     return { input: element("select", {}, ...options, blank), read };
   }
