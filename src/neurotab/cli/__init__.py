@@ -32,6 +32,8 @@ def main() -> NoReturn:
             signal.signal(number, _stop)
     sys.unraisablehook = _stop_again
     sys.stdout = buffered(sys.stdout)
+    if not os.environ.get("NEUROTAB_TRACEBACK"):
+        os.environ["RUST_BACKTRACE"] = "0"  # or a panic in Polars may print pages of frames
     arguments = sys.argv[1:]
     if arguments and arguments[0] in _COMMANDS_THAT_COMPILE:
         from neurotab.cli.cache import keep_compiled_code

@@ -47,6 +47,9 @@ def create_app(trained: TrainedModel, *, token: str | None = None) -> ASGIApp:
 
     # The handlers take the raw request: the table layer already checks every cell, and pydantic
     # models would cost time and refuse spellings that the command line accepts.
+    # The plain route answers, as FastAPI's own layers would slow a small request. Its twin below
+    # describes it in the schema.
+    app.add_route("/predict", predicting.records, ["POST"], include_in_schema=False)
     app.post("/predict", name="predict", openapi_extra=description.records_operation(about))(
         predicting.records
     )
