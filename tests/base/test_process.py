@@ -113,15 +113,18 @@ def in_children(script, *arguments):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_a_forked_child_scores_or_says_why_it_cannot(write):
+def test_a_forked_child_scores_or_says_why_it_cannot(write, churn_file):
     script = """
 import polars as pl
 in_child(lambda: score(sys.argv[2]))
 pl.read_csv(sys.argv[2]).select(pl.col("size") + 1)
 in_child(lambda: score(sys.argv[2]))
 in_child(lambda: score({"size": 30, "plan": "pro"}))
+sys.argv[1] = sys.argv[3]  # a model with a marker of missing values, which Polars reads
+in_child(lambda: score({"Age": 30, "Country": "Spain", "Income": 5, "Joined": "2021-01-01"}))
 """
-    before, after, record = in_children(script, write("size,plan\n30,pro\n"))
+    before, after, record, marked = in_children(script, write("size,plan\n30,pro\n"), churn_file)
+    assert marked == after
     assert before == record == "worked"
     assert "forked from one that had already used Polars" in after and "spawn" in after
 

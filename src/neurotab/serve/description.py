@@ -204,9 +204,11 @@ def _responses(content: Json) -> Json:
     refusal = {"application/json": {"schema": {"type": "object", "properties": {"detail": detail}}}}
     return {
         "200": {"description": "The scores.", "content": content},
+        "408": {"description": "The body stalled.", "content": refusal},
         "413": {
             "description": "Too large a body, or too many rows for reasons.",
             "content": refusal,
         },
         "422": {"description": "A bad record or option, which `loc` names.", "content": refusal},
+        "503": {"description": "Other uploads fill the service. Try again.", "content": refusal},
     }

@@ -36,7 +36,7 @@ from neurotab.table.kinds.column import (
 from neurotab.table.kinds.number import NumberColumn, mostly_numbers, numbers_in_either_notation
 from neurotab.table.notation import Convention
 from neurotab.table.spelling import WORDS, is_gap_word, name_key
-from neurotab.table.table import Table, as_text
+from neurotab.table.table import Table, as_text, require_polars
 
 Order = Literal["day", "month"]  # which of them comes first in 03/09/2018
 
@@ -191,6 +191,7 @@ def read_dates(cells: Cells, trained: DateColumn | None = None) -> DateReading:
 def _marked_days(missing: Sequence[str], order: Order | None) -> frozenset[float]:
     if not missing:
         return frozenset()
+    require_polars()  # Records need it for little else.
     days = _written_days(pl.Series(missing, dtype=pl.String), order or "day")
     return frozenset(days[~np.isnan(days)].tolist())
 

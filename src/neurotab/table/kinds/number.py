@@ -37,7 +37,7 @@ from neurotab.table.kinds.column import (
 )
 from neurotab.table.notation import Convention
 from neurotab.table.spelling import TRUTH, WORDS, canonical, is_gap_word
-from neurotab.table.table import Table, as_text
+from neurotab.table.table import Table, as_text, require_polars
 
 Mark = Literal[".", ","]
 
@@ -251,6 +251,7 @@ def stop_at_bad_number(cells: Cells, reading: NumberReading, bad_cells: BadCells
 def _marked_numbers(missing: Sequence[str]) -> frozenset[float]:
     if not missing:
         return frozenset()
+    require_polars()  # Records need it for little else.
     values = numbers_in_either_notation(pl.Series(missing, dtype=pl.String))
     return frozenset(values.drop_nulls().drop_nans())
 
