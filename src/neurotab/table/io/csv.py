@@ -20,6 +20,8 @@ from neurotab.base.errors import TableError
 from neurotab.base.limits import MAX_CELL_BYTES, MAX_LINE_BYTES
 from neurotab.base.words import count
 from neurotab.table.io import layout
+from neurotab.table.io.layout import Layout
+from neurotab.table.io.sieve import Batch, Sieve
 from neurotab.table.io.source import Source
 from neurotab.table.notation import Notation
 from neurotab.table.table import Table, check_width, unique_names
@@ -28,6 +30,7 @@ BLOCK_BYTES = 8_000_000
 _SAMPLE_BYTES = 200_000
 _LINES_IN_A_CELL = 1000
 _WIDE_LINE_BYTES, _MOST_EXTRA_CHUNKS = 2000, 3
+_MOST_PADDED_CELLS = 1_000_000
 _SEPARATORS = ",;\t|"
 
 
@@ -38,10 +41,9 @@ class Block:
     text: bytes  # whole rows
     progress: float
     is_last: bool
-    notes: tuple[str, ...] = ()
 
 
-def read_blocks(source: Source, encoding: str) -> Iterator[Block]:
+def _read_blocks(source: Source, encoding: str) -> Iterator[Block]:
     """Yield the file in UTF-8, in at least one block."""
     chunks = source.utf8_chunks(BLOCK_BYTES, encoding)
     text, progress = next(chunks, (b"", 1.0))
@@ -65,7 +67,7 @@ def read_blocks(source: Source, encoding: str) -> Iterator[Block]:
     yield Block(text, 1.0, is_last=True)
 
 
-def count_character(text: bytes, character: str) -> int:
+def _count(text: bytes, character: str) -> int:
     """Count a character, several times as fast as `bytes.count` does."""
     codes, step = np.frombuffer(text, dtype=np.uint8), 2**18
     pieces = (codes[at : at + step] for at in range(0, len(codes), step))
@@ -75,7 +77,7 @@ def count_character(text: bytes, character: str) -> int:
 def _end_of_rows(text: bytes) -> int:
     """Return the place after the last line end that is outside quotes."""
     last = end = text.rfind(b"\n") + 1
-    quotes = count_character(text, '"') - text.count(b'"', end) if b'"' in text else 0
+    quotes = _count(text, '"') - text.count(b'"', end) if b'"' in text else 0
     for _ in range(_LINES_IN_A_CELL):
         if quotes % 2 == 0:
             return end
@@ -91,85 +93,68 @@ class _Dialect:
 
     separator: str
     headers: tuple[str, ...]  # one for each cell of a data row
-    header_cells: int
+    layout: Layout
     lines_before_data: int
-    notes: tuple[str, ...]
+
+    @property
+    def schema(self) -> dict[str, type[pl.String]]:
+        return {f"column_{at + 1}": pl.String for at in range(len(self.headers))}
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """The data rows of one block."""
-
-    cells: pl.DataFrame
-    progress: float
-    notes: tuple[str, ...]
-
-
-def parse_blocks(source: Source, dialect: _Dialect, blocks: Iterator[Block]) -> Iterator[_Rows]:
-    """Turn blocks into text cells, leaving out what surrounds the table."""
-    line, skipped = dialect.lines_before_data + 1, 0
-    for block, cells in _parse_ahead(_bodies(blocks, dialect), dialect):
-        text, notes = block.text, block.notes
-        lines = count_character(text, "\n") if cells is None or b'"' in text else cells.height
-        if cells is None:
-            cells = _parse_strictly(source, text, line, dialect)
-        if cells.height < lines or _has_long_line(text):
-            _check_lengths(source, cells, dialect)
-        # In a file of one column, an empty line is a row with a gap.
-        if cells.width > 1 and len(blank := layout.blank_rows(cells)):
-            cells = cells.filter(pl.repeat(True, cells.height, eager=True).scatter(blank, False))
-            skipped += len(blank)
-        if block.is_last:
-            if totals := layout.totals_note(cells):
-                cells, notes = cells.head(-1), (totals, *notes)
-            notes += layout.skipped_note(skipped, "row")
-        yield _Rows(cells, block.progress, notes)
+def _parse_blocks(source: Source, dialect: _Dialect, blocks: Iterator[Block]) -> Iterator[Batch]:
+    """Turn blocks into text cells."""
+    line = dialect.lines_before_data + 1
+    for block, (lines, cells) in _parse_ahead(_below_header(blocks, dialect), dialect):
+        batch = (
+            _parse_strictly(source, block.text, line, dialect) if cells is None else Batch(cells)
+        )
+        if batch.cells.height < lines or _has_long_line(block.text):
+            _check_lengths(source, batch.cells, dialect)
+        yield replace(batch, progress=block.progress, is_last=block.is_last)
         line += lines
 
 
-def _bodies(blocks: Iterator[Block], dialect: _Dialect) -> Iterator[Block]:
-    """Cut the header, and all above it, from the first blocks, and any footer from the last."""
+def _below_header(blocks: Iterator[Block], dialect: _Dialect) -> Iterator[Block]:
     lines_left = dialect.lines_before_data
     for block in blocks:
         start = 0
         while lines_left and start < len(block.text):
             start = block.text.find(b"\n", start) + 1 or len(block.text)
             lines_left -= 1
-        text, notes = block.text[start:], list[str]()
-        if block.is_last and len(dialect.headers) > 1:
-            text, notes = _without_footer(text, dialect.separator)
-        yield replace(block, text=text, notes=tuple(notes))
+        text = block.text[start:]
+        if block.is_last and len(dialect.headers) > 1 and text.endswith((b"\n\n", b"\n\r\n")):
+            text = text.rstrip(b"\r\n") + b"\n"
+        last_cells = text.count(dialect.separator.encode(), text.rfind(b"\n", 0, -1) + 1) + 1
+        has_footnote = block.is_last and last_cells < len(dialect.headers)
+        # A footnote takes the slower parser, and so comes in a small block of its own.
+        if has_footnote and (end := _end_of_rows(text[:-_SAMPLE_BYTES])):
+            yield replace(block, text=text[:end], is_last=False)
+            text = text[end:]
+        yield replace(block, text=text)
 
 
 def _parse_ahead(
     blocks: Iterator[Block], dialect: _Dialect
-) -> Iterator[tuple[Block, pl.DataFrame | None]]:
+) -> Iterator[tuple[Block, tuple[int, pl.DataFrame | None]]]:
     """Parse the next block while the caller works on this one, so that no core is idle."""
+
+    def parse(text: bytes) -> tuple[int, pl.DataFrame | None]:
+        lines = _count(text, "\n")
+        # Polars gives an empty line a null in every column, so a run of them could fill memory.
+        is_hollow = lines * len(dialect.headers) > len(text)
+        return lines, None if is_hollow else _parse_quickly(text, dialect)
+
+    block = next(blocks)
+    if block.is_last:
+        yield block, parse(block.text)
+        return
     with ThreadPoolExecutor(2) as pool:
-        started = ((block, pool.submit(_parse_quickly, block.text, dialect)) for block in blocks)
-        block, job = next(started)
-        for following in started:
+        job = pool.submit(parse, block.text)
+        for following in blocks:
+            next_job = pool.submit(parse, following.text)
             yield block, job.result()
-            block, job = following
+            block, job = following, next_job
         yield block, job.result()
-
-
-def _without_footer(text: bytes, separator: str) -> tuple[bytes, list[str]]:
-    """Cut off empty lines at the end, and remarks that an empty line parts from the table."""
-    remark = rb'[^\n"' + re.escape(separator).encode() + rb"]"
-    footer = (
-        rb"\n(?:(```)|[ \r]*\n\s*+([A-Za-z*#(]" + remark + rb"*+(?:\n" + remark + rb"*+)*+))?\s*+\Z"
-    )
-    found = re.compile(footer).search(text, max(len(text) - 2000, 0))
-    if found is None or text.count(b'"', found.start()):
-        return text, []
-    words = (found[1] or found[2] or b"").decode(errors="backslashreplace").strip()
-    notes = [f"Skipped a remark below the table: {words[:60]!r}."] if words else []
-    return text[: found.start() + 1], notes
-
-
-def _schema(dialect: _Dialect) -> dict[str, type[pl.String]]:
-    return {f"column_{at + 1}": pl.String for at in range(len(dialect.headers))}
 
 
 def _parse_quickly(text: bytes, dialect: _Dialect) -> pl.DataFrame | None:
@@ -178,18 +163,24 @@ def _parse_quickly(text: bytes, dialect: _Dialect) -> pl.DataFrame | None:
     has_quotes = b'"' in text
     if not text or (has_quotes and not _quotes_are_regular(text, separator)):
         return None
+    # Polars unpacks whatever starts like zlib, gzip or Zstandard, as the cell x^2 does.
+    guard = b"\n" if text.startswith((b"x", b"\x1f", b"(")) else b""
     try:
-        cells = pl.read_csv(text, has_header=False, separator=separator, schema=_schema(dialect))
+        cells = pl.read_csv(
+            guard + text,
+            has_header=False,
+            separator=separator,
+            schema=dialect.schema,
+            skip_lines=len(guard),
+        )
     except pl.exceptions.PolarsError:
         return None
-    if any(cells.to_series(at).count() for at in range(dialect.header_cells, cells.width)):
+    if any(cells.to_series(at).count() for at in range(len(dialect.layout.headers), cells.width)):
         return None
     # Polars pads a short row with nulls, so a gap in the last column calls for a count.
     if cells.to_series(cells.width - 1).has_nulls() or not text.endswith(b"\n"):
         inside = pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
-        between = count_character(text, separator) - (
-            cells.select(inside).item() if has_quotes else 0
-        )
+        between = _count(text, separator) - (cells.select(inside).item() if has_quotes else 0)
         if between != cells.height * (cells.width - 1):
             return None
     return cells.select(pl.all().replace("", None)) if has_quotes and b'""' in text else cells
@@ -208,36 +199,43 @@ def _quotes_are_regular(text: bytes, separator: str) -> bool:
     return len(quotes) % 2 == 0 and bool(is_edge[before].all() and is_edge[after].all())
 
 
-def _parse_strictly(
-    source: Source, text: bytes, first_line: int, dialect: _Dialect
-) -> pl.DataFrame:
+def _parse_strictly(source: Source, text: bytes, first_line: int, dialect: _Dialect) -> Batch:
     """Parse with Python's reader, which is slower but knows the line of any fault."""
     decoded = source.decode(text, first_line)
-    separator, width = dialect.separator, len(dialect.headers)
+    separator, width, named = dialect.separator, len(dialect.headers), len(dialect.layout.headers)
     spaced = re.search(f'{re.escape(separator)} +"(?!")', decoded) is not None
     reader = csv.reader(
         io.StringIO(decoded, newline=""), delimiter=separator, skipinitialspace=spaced, strict=True
     )
-    rows, line = [], first_line
+    empty = [""] * width
+    rows, line, blanks, faults = list[list[str]](), first_line, 0, dict[int, str]()
     try:
         for row in reader:
-            if len(row) != width or "".join(row[dialect.header_cells :]).strip():
-                if "".join(row).strip():
-                    raise TableError(
-                        f"{source.name}, line {line}: the row has {count(len(row), 'cell')}, but "
-                        f"the table has {count(min(width, dialect.header_cells), 'column')}. Give "
-                        f"it one cell for each, with quotes around any that holds {separator!r}."
-                    )
-                row = [""] * width
-            rows.append(row)
+            if len(row) == width and not "".join(row[named:]).strip():
+                rows.append(row)
+            elif row and "".join(row).strip():
+                fault = (
+                    f"{source.name}, line {line}: the row has {count(len(row), 'cell')}, but "
+                    f"the table has {count(min(width, named), 'column')}. Give it one cell for "
+                    f"each, with quotes around any that holds {separator!r}."
+                )
+                # A short row may yet prove to be a title or a footnote.
+                if len(row) >= width or len(faults) * width > _MOST_PADDED_CELLS:
+                    raise TableError(fault if len(row) >= width else faults[min(faults)])
+                faults[len(rows)] = fault
+                rows.append((row + empty)[:width])
+            elif rows and rows[-1] is empty and width > 1:
+                blanks += 1
+            else:
+                rows.append(empty)
             line = first_line + reader.line_num
     except csv.Error as error:
         raise TableError(
             f"{source.name}, line {line}: a quote is not closed, or has text after it. "
             'Put quotes around the whole cell, and double any inside it: "5"" nail".'
         ) from error
-    cells = pl.DataFrame(rows, schema=_schema(dialect), orient="row")
-    return cells.select(pl.all().replace("", None))
+    cells = pl.DataFrame(rows, schema=dialect.schema, orient="row")
+    return Batch(cells.select(pl.all().replace("", None)), blanks=blanks, faults=faults)
 
 
 def _has_long_line(text: bytes) -> bool:
@@ -258,17 +256,22 @@ def read_delimited(source: Source, encoding: str, needed: Sequence[str]) -> Iter
     """Yield a text file's rows in batches, with every cell as text."""
     # Python's own limit, which is process-wide, is below ours.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    blocks = read_blocks(source, encoding)
+    blocks = _read_blocks(source, encoding)
     start = next(blocks)
     dialect = _find_dialect(source, start.text, needed)
-    parts = parse_blocks(source, dialect, chain([start], blocks))
+    unread = [chain([start], blocks)]
+
+    def read() -> Iterator[Batch]:
+        return _parse_blocks(
+            source, dialect, unread.pop() if unread else _read_blocks(source, encoding)
+        )
+
+    sieve = Sieve(source.name, dialect.layout, read)
+    parts = (batch for batch, _ in sieve.sift())
     first = next(parts)
 
     def read_again() -> Iterator[pl.DataFrame]:
-        later = (
-            () if start.is_last else parse_blocks(source, dialect, read_blocks(source, encoding))
-        )
-        return (part.cells for part in islice(later, 1, None))
+        return (batch.cells for batch, _ in islice(() if first.is_last else sieve.sift(), 1, None))
 
     empty = {at for at, header in enumerate(dialect.headers) if not header.strip()}
     for cells in chain([first.cells], read_again() if empty else ()):
@@ -286,7 +289,7 @@ def read_delimited(source: Source, encoding: str, needed: Sequence[str]) -> Iter
         lambda name: (named(cells).get_column(name) for cells in read_again()),
         separator=dialect.separator,
     )
-    notes, rows = dialect.notes + layout.skipped_note(len(empty), "column"), 0
+    notes, rows = dialect.layout.notes + layout.skipped_note(len(empty), "column"), 0
     for part in chain([first], parts):
         yield Table(
             name=source.name,
@@ -313,7 +316,10 @@ def _find_dialect(source: Source, start: bytes, needed: Sequence[str]) -> _Diale
     declared = re.fullmatch(r'"?sep=([ -~\t])"?[,;\t]*\r?', lines[0], re.IGNORECASE)
     if declared:
         lines[0] = ""
-    samples = {each: _sample(lines, each) for each in (declared[1] if declared else _SEPARATORS)}
+    # Separators that are absent all read alike, as one column, so one of them stands for all.
+    absent = [each for each in _SEPARATORS if each not in text][1:]
+    choices = declared[1] if declared else [each for each in _SEPARATORS if each not in absent]
+    samples = {each: _sample(lines, each) for each in choices}
     separator = max(samples, key=lambda each: _fitness(samples[each][0], needed))
     rows, line_counts = samples[separator]
     check_width(source.name, max(map(len, rows), default=0))
@@ -328,9 +334,7 @@ def _find_dialect(source: Source, start: bytes, needed: Sequence[str]) -> _Diale
     ):
         width = len(header)
     headers = (*header, *[""] * width)[:width]
-    return _Dialect(
-        separator, headers, len(header), line_counts[found.first_data_row - 1], found.notes
-    )
+    return _Dialect(separator, headers, found, line_counts[found.first_data_row - 1])
 
 
 def _sample(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:

@@ -34,7 +34,6 @@ _NO_ANSWER = re.compile(r"unknown|refused|declined|withheld|pending|tb[acd]|not?
 _RULE = re.compile(r"[-=_:]+")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _MOST_FURTHER_ROWS = 4
-_TOTAL = re.compile(r"(?:grand )?totals?:?|sum(?:me)?:?|gesamt:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ def find_layout(source: str, sample: Rows, needed: Sequence[str]) -> Layout:
         raise TableError(f"{source} is empty. It needs a row of column names, and rows of data.")
     body = filled[len(filled) // 2 :]
     places = {at for row in body for at in row}
-    typed = {at for at in places if _holds_values([row[at] for row in body[-20:] if at in row])}
+    typed = {at for at in places if holds_values([row[at] for row in body[-20:] if at in row])}
     # A saved index has no name, so its header may be one cell short.
     named = places - {0}
     wide = [
@@ -140,12 +139,12 @@ def _completes(header: Filled, row: Filled, data: list[Filled], typed: set[int])
     return (
         is_named
         and all(
-            (_is_word(cell) or _YEAR.fullmatch(cell))
+            (is_word(cell) or _YEAR.fullmatch(cell))
             and not _NO_ANSWER.fullmatch(cell)
             and not any(other.get(at) == cell for other in data)
             for at, cell in row.items()
         )
-        and (any(_is_word(row[at]) for at in typed & row.keys()) or not row.keys() >= header.keys())
+        and (any(is_word(row[at]) for at in typed & row.keys()) or not row.keys() >= header.keys())
     )
 
 
@@ -160,12 +159,15 @@ def _groups(row: Filled, header: list[Filled], places: set[int]) -> bool:
     return any(at in paths and (not any(paths[at]) or uses[paths[at]] > 1) for at in row)
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
+    """Say whether a cell is neither a number, a date nor a gap."""
     return cell.lower() not in GAP_WORDS and not _VALUE.fullmatch(cell)
 
 
-def _holds_values(cells: list[str]) -> bool:
-    return sum(bool(_VALUE.fullmatch(cell)) for cell in cells) > sum(map(_is_word, cells))
+def holds_values(cells: list[str]) -> bool:
+    """Say whether numbers and dates outnumber words."""
+    others = [cell for cell in cells if not _VALUE.fullmatch(cell)]
+    return len(cells) - len(others) > sum(cell.lower() not in GAP_WORDS for cell in others)
 
 
 def _named_header(rows: list[Filled], wide: list[int], needed: Sequence[str]) -> int | None:
@@ -175,7 +177,7 @@ def _named_header(rows: list[Filled], wide: list[int], needed: Sequence[str]) ->
         return None
     # A data row can hold a word that is also a column's name; it cannot be followed by the header.
     first = next(at for at in wide if found[at] == found[best])
-    is_fuller = len(rows[best]) > len(rows[first]) and all(map(_is_word, rows[best].values()))
+    is_fuller = len(rows[best]) > len(rows[first]) and all(map(is_word, rows[best].values()))
     return best if is_fuller else first
 
 
@@ -184,7 +186,7 @@ def _likely_header(rows: list[Filled], wide: list[int], typed: set[int]) -> int:
     header = wide[0]
     for at in wide[1:15]:
         row = rows[at]
-        if not all(map(_is_word, row.values())):
+        if not all(map(is_word, row.values())):
             continue
         is_fuller = len(set(row.values())) > max(len(set(above.values())) for above in rows[:at])
         after_a_break = not rows[at - 1] and len(row) >= len(rows[header])
@@ -200,7 +202,7 @@ def _is_data(row: Filled, below: list[Filled], typed: set[int]) -> bool:
     if not values:
         repeats = sum(any(other.get(at) == cell for other in below) for at, cell in row.items())
         return repeats * 2 > len(row) and row not in below
-    if any(map(_is_word, values)):
+    if any(map(is_word, values)):
         return False
     # Columns can be named 0, 1, 2 or 2019, 2020, 2021.
     counted = [int(cell) for cell in values if cell.isascii() and cell.isdigit() and len(cell) < 6]
@@ -218,7 +220,7 @@ def describes_columns(
         return False
     if len(row) > 1 and all(_RULE.fullmatch(cell) for cell in row.values()):
         return len(typed & row.keys()) > 1 or min(map(len, row.values())) > 2
-    words = {at: cell for at, cell in row.items() if _is_word(cell)}
+    words = {at: cell for at, cell in row.items() if is_word(cell)}
     if not typed & words.keys():
         return False
     if all(map(_UNIT.fullmatch, words.values())) and words.keys() <= typed:
@@ -228,7 +230,7 @@ def describes_columns(
         column, cell = [other[at] for other in data if at in other], words.get(at)
         if cell is None:
             proof += at not in typed and len(column) == len(data)
-        elif _echoes(cell, header):
+        elif echoes(cell, header):
             proof += 2
         elif cell in column or _NO_ANSWER.fullmatch(cell):
             return False
@@ -250,7 +252,8 @@ def letters(cell: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", cell).casefold())) or cell
 
 
-def _echoes(cell: str, header: str) -> bool:
+def echoes(cell: str, header: str) -> bool:
+    """Say whether a cell is a column's name again, or has its first letters."""
     cell, header = letters(cell), letters(header)
     return cell == header or (len(header) > 3 and header[:5] in cell)
 
@@ -270,27 +273,6 @@ def blank_rows(text: pl.DataFrame) -> pl.Series:
             break
         rows = rows.filter(is_blank(cells.gather(rows)))
     return rows
-
-
-def totals_note(text: pl.DataFrame) -> str | None:
-    """Return a note if the last row adds up the others. A firm called Total is not such a row."""
-    if text.height < 3:
-        return None
-    last = [(cell or "").strip() for cell in text.row(-1)]
-    label = next((at for at, cell in enumerate(last) if cell), 0)
-    if not _TOTAL.fullmatch(last[label]) or any(map(_is_word, last[label + 1 :])):
-        return None
-    for at, cell in enumerate(last):
-        above = text.to_series(at).alias("cell").head(-1).str.strip_chars()
-        numbers = above.cast(pl.Float64, strict=False)
-        total = pl.Series([cell]).cast(pl.Float64, strict=False)[0]
-        if (
-            (at == label and not numbers.has_nulls())
-            or (not cell and not is_blank(above).any())
-            or (total and np.isclose(total, float(numbers.sum()), rtol=1e-3))
-        ):
-            return f"Skipped the last row, {last[label]!r}, which adds up the others."
-    return None
 
 
 def skipped_note(number: int, what: str) -> tuple[str, ...]:

@@ -1,13 +1,17 @@
 """Where a file's bytes come from: a path, standard input or an upload, packed or not."""
 
+import bz2
 import codecs
 import gzip
 import io
+import lzma
 import os
+import re
 import sys
+import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -15,7 +19,14 @@ from typing import BinaryIO, cast
 from neurotab.base.errors import OptionError, TableError
 from neurotab.base.limits import MAX_ARCHIVE_RATIO, MAX_LINE_BYTES
 
-_GZIP = b"\x1f\x8b"
+_PACKINGS: dict[bytes, Callable[[BinaryIO], object]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+}
+# Zstandard, 7-Zip, RAR and LZ4
+_OTHER_PACKINGS = (b"(\xb5/\xfd", b"7z\xbc\xaf", b"Rar!\x1a", b'\x04"M\x18')
+_DENSE_BYTES, _DENSE_RATIO = 1_000_000, 100
 
 
 @dataclass(frozen=True)
@@ -48,8 +59,8 @@ class Source:
 
     @property
     def suffix(self) -> str:
-        """The extension in lower case, looking through `.gz`."""
-        return Path(self.name.lower().removesuffix(".gz")).suffix
+        """The extension in lower case, looking through that of a packing."""
+        return Path(re.sub(r"\.(?:gz|bz2|xz|zip)$", "", self.name.lower())).suffix
 
     def start(self) -> bytes:
         """Return the first bytes, unpacked."""
@@ -57,23 +68,30 @@ class Source:
 
     def chunks(self, size: int) -> Iterator[tuple[bytes, float]]:
         """Yield the unpacked bytes in pieces, each with the share of the file read so far."""
+        is_checked, packed = False, 0
+        for chunk, read, total in self._chunks(size):
+            # Unpacking alone is quick, so a bomb is refused before any more of it is parsed.
+            if not is_checked and len(chunk) > max(_DENSE_BYTES, _DENSE_RATIO * (read - packed)):
+                is_checked = all(self._chunks(_DENSE_BYTES))
+            packed = read
+            yield chunk, min(read / total, 1.0)
+
+    def _chunks(self, size: int) -> Iterator[tuple[bytes, int, int]]:
+        """Yield each piece, with how many of the file's bytes are read and how many it has."""
         content = self.content
         with (
             _reading(self.name),
             io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as raw,
         ):
             total = max(raw.seek(0, os.SEEK_END), 1)
-            raw.seek(0)
-            is_packed = raw.read(2) == _GZIP
-            raw.seek(0)
-            stream = cast(BinaryIO, gzip.GzipFile(fileobj=raw) if is_packed else raw)
-            while chunk := stream.read(size if is_packed else _to_line_end(stream, size)):
+            stream = _unpacked(self.name, raw)
+            while chunk := stream.read(_to_line_end(stream, size) if stream is raw else size):
                 if stream.tell() > MAX_LINE_BYTES + MAX_ARCHIVE_RATIO * raw.tell():
                     raise TableError(
                         f"{self.name} unpacks to over {MAX_ARCHIVE_RATIO} times its size, which "
                         "is the limit. If it really is a table, unpack it first."
                     )
-                yield chunk, min(raw.tell() / total, 1.0)
+                yield chunk, raw.tell(), total
 
     def utf8_chunks(self, size: int, encoding: str) -> Iterator[tuple[bytes, float]]:
         """Yield pieces in UTF-8. Bytes that claim to be UTF-8 already are left for the parser."""
@@ -108,6 +126,36 @@ class Source:
             ) from error
 
 
+def _unpacked(name: str, raw: BinaryIO) -> BinaryIO:
+    """Open what a packed file holds. A workbook is a zip file too, but never of one file."""
+    raw.seek(0)
+    start = raw.read(10)
+    raw.seek(0)
+    for mark, unpack in _PACKINGS.items():
+        if re.match(mark, start):
+            return cast(BinaryIO, unpack(raw))
+    if start.startswith(_OTHER_PACKINGS):
+        raise TableError(
+            f"{name} is packed in a way that neurotab does not read. Unpack it, or pack it as "
+            ".gz, .bz2, .xz or .zip."
+        )
+    if start.startswith(b"PK\x03\x04"):
+        # A damaged archive is left for the reader of workbooks, which says so.
+        with suppress(zipfile.BadZipFile, NotImplementedError, ValueError):
+            archive = zipfile.ZipFile(raw)
+            files = [
+                each
+                for each in archive.infolist()
+                if not each.is_dir() and not each.filename.startswith("__MACOSX/")
+            ]
+            # Only these two methods are unpacked a piece at a time. Bit 0 marks a password.
+            plain = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+            if len(files) == 1 and files[0].compress_type in plain and not files[0].flag_bits & 1:
+                return cast(BinaryIO, archive.open(files[0]))
+        raw.seek(0)
+    return raw
+
+
 def _to_line_end(stream: BinaryIO, size: int) -> int:
     """Stretch `size` to the end of a line, which spares the reader from copying every piece."""
     start = stream.tell()
@@ -123,7 +171,7 @@ def _reading(name: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise TableError(f"There is no file {name}. Check its name and folder.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+    except (gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, EOFError, zlib.error) as error:
         raise TableError(f"{name} is damaged or cut short ({error}). Copy it again.") from error
     except OSError as error:
         raise TableError(f"Cannot read {name}: {error.strerror or error}.") from error

@@ -1,0 +1,359 @@
+"""Finding the rows that add up other rows, from their numbers.
+
+A row can equal a sum by chance, so each match is weighed in bits: n bits are a chance of one in
+2**n. Totals are proven when they follow one another through the table with enough bits in all.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from neurotab.base.arrays import Bools, Floats, Ints
+
+# The bits that a row's looks add to a match. Looks alone prove nothing.
+_HAS_BLANK, _HAS_LABEL = 6, 14
+_MERGED = -1
+
+_MATCH, _PROOF, _PROOF_ALONE = 7, 18, 30
+_LEAST_COVERED = 0.75
+_STARTS = 4  # Totals of a higher level, or a group's title, may stand before its first row.
+_MOST_LEVELS, _MOST_BREAKS, _MOST_TRIES = 5, 20, 2000
+_NEIGHBOURS = 6
+_MOST_COLUMNS, _SPREAD_ROWS = 12, 100
+
+# A number, with a sign, a currency or a unit around it.
+_AMOUNT = re.compile(r"\D{0,6}?([0-9][0-9.,'\u2019\s]*)(?:[eE][-+]?[0-9]+)?\D{0,8}")
+_DECIMAL = re.compile(r"(?:^0([.,])[0-9]+|([.,])(?:[0-9]{1,2}|[0-9]{4,})|[0-9]{4}([.,])[0-9]+)$")
+# Such a word never skips a row. It only adds to the weight of a sum that matches.
+_LABEL = (
+    r"[Tt]ota+l|TOTA+L|[Ss]um(?:$|[ :amu])|SUM|[Ss]omme|[Gg]esamt|[Tt]oplam|[Rr]azem|[Cc]elkem"
+    r"|[Yy]hteens|sszesen|[Ии]того|[Вв]сего|[合小总總][计計]|[합소총]계|مجموع"  # noqa: RUF001
+)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """The numbers of some rows. An entry may stand for a run of rows, and hold their sums."""
+
+    values: Floats  # (column, entry), NaN where there is no number
+    looks: Ints  # (entry,) in bits
+    sizes: Ints  # (entry,) how many rows
+    places: Ints  # (entry,) the first row's place in the file
+    opens: Bools  # (entry,) whether a repeated header stands above
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def take(self, entries: Ints | Bools | slice) -> Self:
+        """Return some entries."""
+        return type(self)(*(getattr(self, each.name)[..., entries] for each in fields(self)))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Put parts end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        names = [each.name for each in fields(cls)]
+        return cls(*(np.concatenate([getattr(part, n) for part in parts], axis=-1) for n in names))
+
+    def condensed(self) -> "Numbers":
+        """Merge the runs of rows that neither outweigh their neighbours nor have a label."""
+        values, n = np.nan_to_num(self.values), _NEIGHBOURS
+        if len(self) <= 2 * n:
+            return self
+        running = np.abs(values).cumsum(axis=1)
+        runs = running[:, n:] - running[:, :-n]  # of the n rows after each
+        beside = np.minimum(runs[:, : -n - 1], runs[:, n + 1 :])
+        peaks = ((np.abs(values[:, n + 1 : -n]) > beside * 0.99) & (beside > 0)).sum(axis=0)
+        kept = np.ones(len(self), dtype=bool)
+        kept[n + 1 : -n] = peaks + (self.looks[n + 1 : -n] > 0) >= min(2, len(values))
+        kept |= (self.looks >= _HAS_LABEL) | self.opens
+        starts = np.flatnonzero(kept | np.roll(kept, 1))
+        alone = kept[starts]
+        return Numbers(
+            np.where(alone, self.values[:, starts], np.add.reduceat(values, starts, axis=1)),
+            np.where(alone, self.looks[starts], _MERGED),
+            np.diff(starts, append=len(self)),
+            self.places[starts],
+            self.opens[starts],
+        )
+
+
+def is_amount(cell: str) -> bool:
+    """Say whether a cell is a number that might be added up.
+
+    >>> [is_amount(cell) for cell in ("$1,200", "(3.5)", "SEK 40", "7 km", "C1042", "2024-01-31")]
+    [True, True, True, True, False, False]
+    """
+    found = _AMOUNT.fullmatch(cell)
+    return found is not None and not (found.start(1) == 1 and cell[0].isalpha())
+
+
+class Amounts:
+    """The columns of a file that might be added up, and how to read them."""
+
+    def __init__(self, head: pl.DataFrame, samples: dict[int, list[str]]) -> None:
+        """`samples` has some cells of each column that holds amounts, by its place."""
+        places = list(samples)
+        if len(places) > _MOST_COLUMNS:
+            # Sums tend to stand on the right, and a column of many different values proves most.
+            varied = sorted(places, key=lambda at: len(set(samples[at])))
+            places = sorted({*places[-_MOST_COLUMNS // 2 :], *varied[-_MOST_COLUMNS // 2 :]})
+        self._marks = {at: _decimal_mark(head.to_series(at), samples[at]) for at in places}
+        text = [at for at, dtype in enumerate(head.dtypes) if dtype == pl.String]
+        self._labels = [at for at in text if at not in samples or at == 0][:3]
+        self._usual = np.zeros((len(places), 1))  # the size that few values pass, by column
+
+    def numbers(self, cells: pl.DataFrame, places: Ints, opens: Bools) -> Numbers:
+        """Read some rows. `places` and `opens` are as in `Numbers`."""
+        return Numbers(self._values(cells), self._looks(cells), np.ones_like(places), places, opens)
+
+    def _values(self, cells: pl.DataFrame) -> Floats:
+        values = np.array([_read(cells.to_series(at), mark) for at, mark in self._marks.items()])
+        sizes = np.abs(values)
+        values[(sizes > 1e100) | ((sizes < 1e-100) & (sizes > 0))] = np.nan
+        return values
+
+    def _looks(self, cells: pl.DataFrame) -> Ints:
+        """Weigh how much each row looks like a total: by a blank or a label that most lack."""
+        has_blank, has_label = np.zeros((2, cells.height), dtype=bool)
+        for at in {*self._labels, *self._marks, 0}:
+            column = cells.to_series(at)
+            if 0 < 2 * column.null_count() <= cells.height:
+                has_blank |= column.is_null().to_numpy()
+        columns = (cells.to_series(at).alias("cell") for at in self._labels)
+        for is_label in (column.str.contains(_LABEL) for column in columns):
+            if 0 < 3 * is_label.sum() <= 2 * cells.height:
+                has_label |= is_label.fill_null(False).to_numpy()
+        return _HAS_BLANK * has_blank + _HAS_LABEL * has_label
+
+    def has_giant(self, cells: pl.DataFrame, ends: list[int]) -> bool:
+        """Say whether a row is as large as the total of many, without reading every number.
+
+        `ends` are the rows at the top or the bottom of the file, where less is needed.
+        """
+        peaks = [_peak(cells.to_series(at)) for at in list(self._marks)[-3:]]
+        spread = np.linspace(0, cells.height - 1, _SPREAD_ROWS + 2, dtype=np.int64)[1:-1]
+        some = cells[np.concatenate([spread, peaks + ends])]
+        sizes = np.nan_to_num(np.abs(self._values(some)))
+        if cells.height > 2 * _SPREAD_ROWS:
+            # The second largest, since the largest may be a total itself.
+            self._usual = np.maximum(self._usual, np.sort(sizes[:, :_SPREAD_ROWS])[:, -2:-1])
+        ratios = sizes[:, _SPREAD_ROWS:] / np.where(self._usual > 0, self._usual, np.inf)
+        signs = (ratios > 30).sum(axis=0)
+        if signs.any():
+            signs += self._looks(some)[_SPREAD_ROWS:] > 0
+        return bool((signs > 1).any() or (ratios[:, len(peaks) :] > 8).any())
+
+
+def _decimal_mark(column: pl.Series, sample: list[str]) -> str:
+    """Return the mark that the cells prove, or nothing if they may all be whole."""
+    if column.dtype != pl.String:
+        return "."
+    marked = [cell for cell in sample if not cell.isdigit()]
+    for cell in marked:
+        if (amount := _AMOUNT.fullmatch(cell)) and (mark := _DECIMAL.search(amount[1].strip())):
+            return mark[1] or mark[2] or mark[3]
+    has_points = any("." in cell for cell in marked)
+    return "." if has_points and column.alias("cell").str.contains(r"\.\d\d?$").any() else ""
+
+
+def _peak(column: pl.Series) -> int:
+    """Return the row of the largest number. In text, the longest is much quicker to find."""
+    sizes = column.alias("cell").str.len_bytes() if column.dtype == pl.String else column
+    return sizes.arg_max() or 0
+
+
+def _read(column: pl.Series, mark: str) -> Floats:
+    """Read numbers, whatever is written around them. Without a decimal mark, 1.200 is 1200.
+
+    >>> _read(pl.Series(["1.200,5 €", "(3)", "7-", "Total"]), ",").tolist()
+    [1200.5, -3.0, -7.0, nan]
+    """
+    quick = column.cast(pl.Float64 if mark == "." else pl.Int64, strict=False)
+    values = quick.to_numpy().astype(np.float64)
+    if quick.null_count() == column.null_count() or column.dtype != pl.String:
+        return values
+    rows, text = np.flatnonzero(np.isnan(values)), pl.col("cell")
+    digits = text.str.extract(r"^\D*?([.,]?[0-9][0-9.,'\u2019\s]*(?:[eE][-+]?[0-9]+)?)\D*$")
+    groups = {".": ",", ",": r"\.", "": r"[.,]([0-9]{3})\b|,([0-9]{2}),([0-9]{3})"}[mark]
+    plain = digits.str.replace_all(r"[.,]$|['\u2019\s]", "").str.replace_all(groups, "$1$2$3")
+    size = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    signed = pl.when(text.str.contains(r"^\D*[-\u2212(]\D{0,5}[0-9]|-\s*$")).then(-size)
+    values[rows] = column.gather(rows).to_frame("cell").select(signed.otherwise(size)).to_series()
+    return values
+
+
+@dataclass(frozen=True)
+class _Match:
+    """The entry at `row` adds up those from `start` to just before it."""
+
+    start: int
+    row: int
+    bits: float
+    columns: frozenset[int]
+
+
+def find_totals(numbers: Numbers, *, is_whole: bool = True) -> list[int]:
+    """Return the places of the proven totals, at every level, above or below their rows.
+
+    Of a table that is not whole, return those that the rest of it might prove.
+    """
+    found: list[int] = []
+    for _ in range(_MOST_LEVELS):
+        upward = numbers.take(slice(None, None, -1))
+        _, places = max(
+            _Search(numbers, numbers.opens).proven(is_whole),
+            _Search(upward, np.concatenate([[False], upward.opens[:-1]])).proven(is_whole),
+        )
+        if not places:
+            break
+        found += places
+        numbers = numbers.take(~np.isin(numbers.places, places))
+    return sorted(found)
+
+
+class _Search:
+    """A search for totals that stand after their rows."""
+
+    def __init__(self, numbers: Numbers, opens: Bools) -> None:
+        self.numbers, self.opens = numbers, opens
+        self.values = np.where(np.isnan(numbers.values), 0.0, numbers.values)
+        self.before = self.values.cumsum(axis=1) - self.values
+        size, looks = np.abs(self.values), numbers.looks
+        # How near a sum a cell must be to be weighed. Small whole numbers never prove much.
+        plain = np.where((size < 10) & (size == size.round()), -1.0, 0.002 * size)
+        self.reach = np.where((looks > 0) & (size > 0), 0.02 * size, plain)
+
+    def proven(self, is_whole: bool) -> tuple[float, list[int]]:
+        """Return the bits and the places of one level of totals."""
+        anyhow = self._chain(0)
+        if not anyhow:
+            return 0, []
+        sizes = self.numbers.sizes
+        # A chance match would break the chain, so rows that look like totals go first.
+        for looks in (_HAS_LABEL, _HAS_BLANK, 0):
+            chain = self._chain(looks) if looks else anyhow
+            bits = sum(match.bits - 2 for match in chain) + 2
+            if len(chain) == 1 and not looks and chain[0].row - chain[0].start == 2:
+                bits -= 8 * (sizes[chain[0].start : chain[0].row].sum() == 2)
+            covered = sum(sizes[match.start : match.row + 1].sum() for match in chain)
+            if bits >= _PROOF and (not is_whole or covered >= _LEAST_COVERED * sizes.sum()):
+                rows = [*(match.row for match in chain), *self._of_single_rows(chain)]
+                return bits, self.numbers.places[rows].tolist()
+        alone = [m for m in anyhow if m.bits >= _PROOF_ALONE and m.row - m.start > 2]
+        return sum(m.bits for m in alone), self.numbers.places[[m.row for m in alone]].tolist()
+
+    def _chain(self, looks: int) -> list[_Match]:
+        """Follow totals from the top, each adding up the rows since the one before."""
+        is_break = self.opens.copy()
+        is_break[1:] |= self.numbers.looks[:-1] >= _HAS_LABEL
+        breaks = np.flatnonzero(is_break)
+        chain: list[_Match] = []
+        start = failures = 0
+        while start < len(self.numbers) and failures < _MOST_BREAKS:
+            summed = chain[-1].columns if chain and not looks else frozenset()
+            if match := self._next(start, looks, summed):
+                chain.append(match)
+                start = match.row + 1
+            else:
+                start, failures = int(breaks[breaks > start].min(initial=2**62)), failures + 1
+        return chain
+
+    def _next(self, first: int, looks: int, summed: frozenset[int]) -> _Match | None:
+        best = None
+        for _, (row, start) in zip(range(_MOST_TRIES), self._near(first, looks), strict=False):
+            if best and row > best.row:
+                break
+            match = self._weigh(start, row)
+            is_alike = not any(self.values[at, row] for at in summed - match.columns)
+            if is_alike and match.bits >= _MATCH and not (best and best.bits >= match.bits):
+                best = match
+        return best
+
+    def _near(self, first: int, looks: int) -> Iterator[tuple[int, int]]:
+        """Yield each row and start for which some cell is near the sum between them."""
+        bases = self.before[:, first : first + _STARTS, None]  # (column, start, 1)
+        low, step = first + 1, 100 if first else 1000
+        while low < len(self.numbers):
+            rows = slice(low, low + step)
+            rest = (self.before[:, rows] - self.values[:, rows])[:, None] - bases
+            is_near = (np.abs(rest) <= self.reach[:, None, rows]).any(axis=0)  # (start, row)
+            pairs = np.argwhere((is_near & (self.numbers.looks[rows] >= looks)).T)
+            pairs = (pairs + np.array([low, first])).tolist()
+            yield from ((row, start) for row, start in pairs if start < row)
+            low, step = low + step, min(4 * step, 50_000)
+
+    def _weigh(self, start: int, row: int) -> _Match:
+        sizes, looks = self.numbers.sizes[start:row], int(self.numbers.looks[row])
+        rows, block = int(sizes.sum()), self.values[:, start:row]
+        totals, sums = self.values[:, row].tolist(), block.sum(axis=1).tolist()
+        bits, misses = {}, 0
+        for at, (total, exact) in enumerate(zip(totals, sums, strict=True)):
+            if not total:
+                continue
+            if (weight := _agreement(total, exact, block[at, :20], rows)) is not None:
+                bits[at] = weight
+            else:
+                misses += abs(total - exact / rows) > 0.01 * abs(total)  # An average is no miss.
+        if not bits or (rows == 1 and (misses or looks < _HAS_LABEL)):
+            return _Match(start, row, 0, frozenset())
+        best = max(bits, key=lambda at: bits[at])
+        if not looks and self._is_recurrence(best, start, row):
+            return _Match(start, row, 0, frozenset())
+        # Columns are often in proportion, so the others count for half.
+        weight = (bits[best] + sum(bits.values())) / 2 + looks - 3 * min(misses, 3)
+        if abs(totals[best]) > 2 * np.abs(block[best] / sizes).max():
+            weight += min(int(sizes[block[best] != 0].sum()) - 2, 14)
+        elif row + 1 < len(self.numbers):
+            weight -= math.log2(max(rows - 1, 1))  # Each of these rows had its chance to match.
+        return _Match(start, row, weight, frozenset(bits))
+
+    def _is_recurrence(self, column: int, start: int, row: int) -> bool:
+        """Say whether a neighbour is such a sum too, as in a series that doubles."""
+        values = self.values[column]
+        return any(
+            0 <= first < other - 1 < len(values) - 1
+            and math.isclose(values[other], values[first:other].sum())
+            for other in (row - 1, row + 1)
+            for first in (start, start + other - row)
+        )
+
+    def _of_single_rows(self, chain: list[_Match]) -> Iterator[int]:
+        """Between proven totals, a row and its copy are a group of one and its total."""
+        if len(chain) < 2:
+            return
+        ends = [*(match.start for match in chain), len(self.numbers)]
+        for after, end in zip([-1, *(match.row for match in chain)], ends, strict=True):
+            for row in range(after + 2, min(end, after + 2 * _STARTS), 2):
+                member, total = self.values[:, row - 1], self.values[:, row]
+                if total.any() and ((total == member) | (total == 0)).all():
+                    yield row
+
+
+def _agreement(total: float, exact: float, cells: Floats, rows: int) -> float | None:
+    """Return the bits in which `total` agrees with the sum, or None if it is no rounding of it.
+
+    Round numbers agree more easily: 300 = 100 + 200 says no more than 3 = 1 + 2.
+
+    >>> _agreement(400.0, 400.0, np.array([100.0, 300.0]), 2)
+    2.0
+    """
+    if abs(total - exact) > 0.02 * abs(total):
+        return None
+    scale = 10.0 ** (10 - math.ceil(math.log10(abs(total))))  # to whole numbers of ten digits
+    size, error = round(abs(total) * scale), abs(total - exact) * scale
+    step = math.gcd(size, *(round(cell * scale) for cell in cells.tolist()))
+    # The total may be rounded, and so may each row that it was worked out from.
+    if error > _last_digit(size) + 1.2 * _last_digit(step) * math.sqrt(rows):
+        return None
+    return math.log2(size / max(step, 2 * error))
+
+
+def _last_digit(number: int) -> float:
+    return 10.0 ** (len(str(number)) - len(str(number).rstrip("0")))
