@@ -27,7 +27,7 @@ from neurotab.table.notation import Notation
 from neurotab.table.table import Table, check_width, unique_names
 
 BLOCK_BYTES = 8_000_000
-_SAMPLE_BYTES = 200_000
+_SAMPLE_BYTES, _FOOTNOTE_BYTES = 200_000, 4000
 _LINES_IN_A_CELL = 1000
 _WIDE_LINE_BYTES, _MOST_EXTRA_CHUNKS = 2000, 3
 _MOST_PADDED_CELLS = 1_000_000
@@ -41,6 +41,12 @@ class Block:
     text: bytes  # whole rows
     progress: float
     is_last: bool
+    skipped: bytes = b""  # what `text` starts with that is above the data
+
+    @property
+    def body(self) -> memoryview:
+        """The rest of `text`."""
+        return memoryview(self.text)[len(self.skipped) :]
 
 
 def _read_blocks(source: Source, encoding: str) -> Iterator[Block]:
@@ -48,12 +54,12 @@ def _read_blocks(source: Source, encoding: str) -> Iterator[Block]:
     chunks = source.utf8_chunks(BLOCK_BYTES, encoding)
     text, progress = next(chunks, (b"", 1.0))
     text = text.removeprefix(codecs.BOM_UTF8)
-    old_mac = text.count(b"\r", 0, _SAMPLE_BYTES) > 2 * text.count(b"\n", 0, _SAMPLE_BYTES) + (
-        b"\n" in text[:_SAMPLE_BYTES]
-    )
+    sample = text[:_SAMPLE_BYTES]
+    returns, lines = _count(sample, "\r") if b"\r" in sample else 0, _count(sample, "\n")
+    old_mac = returns > 2 * lines + (lines > 0)
     text = text.replace(b"\r", b"\n") if old_mac else text
     # Each column of each block has a fixed cost, so very wide rows come in larger blocks.
-    line_bytes = min(len(text), _SAMPLE_BYTES) / (text.count(b"\n", 0, _SAMPLE_BYTES) + 1)
+    line_bytes = len(sample) / (lines + old_mac * returns + 1)
     least = BLOCK_BYTES * min(line_bytes // _WIDE_LINE_BYTES, _MOST_EXTRA_CHUNKS)
     for chunk, read in chunks:
         if end := _end_of_rows(text) if len(text) > least else 0:
@@ -67,7 +73,7 @@ def _read_blocks(source: Source, encoding: str) -> Iterator[Block]:
     yield Block(text, 1.0, is_last=True)
 
 
-def _count(text: bytes, character: str) -> int:
+def _count(text: bytes | memoryview, character: str) -> int:
     """Count a character, several times as fast as `bytes.count` does."""
     codes, step = np.frombuffer(text, dtype=np.uint8), 2**18
     pieces = (codes[at : at + step] for at in range(0, len(codes), step))
@@ -106,7 +112,9 @@ def _parse_blocks(source: Source, dialect: _Dialect, blocks: Iterator[Block]) ->
     line = dialect.lines_before_data + 1
     for block, (lines, cells) in _parse_ahead(_below_header(blocks, dialect), dialect):
         batch = (
-            _parse_strictly(source, block.text, line, dialect) if cells is None else Batch(cells)
+            _parse_strictly(source, bytes(block.body), line, dialect)
+            if cells is None
+            else Batch(cells)
         )
         if batch.cells.height < lines or _has_long_line(block.text):
             _check_lengths(source, batch.cells, dialect)
@@ -115,22 +123,23 @@ def _parse_blocks(source: Source, dialect: _Dialect, blocks: Iterator[Block]) ->
 
 
 def _below_header(blocks: Iterator[Block], dialect: _Dialect) -> Iterator[Block]:
-    lines_left = dialect.lines_before_data
+    """Mark the header and all above it. Cutting them off would copy the block."""
+    lines_left, width = dialect.lines_before_data, len(dialect.headers)
     for block in blocks:
-        start = 0
-        while lines_left and start < len(block.text):
-            start = block.text.find(b"\n", start) + 1 or len(block.text)
+        text, start = block.text, 0
+        while lines_left and start < len(text):
+            start = text.find(b"\n", start) + 1 or len(text)
             lines_left -= 1
-        text = block.text[start:]
-        if block.is_last and len(dialect.headers) > 1 and text.endswith((b"\n\n", b"\n\r\n")):
-            text = text.rstrip(b"\r\n") + b"\n"
+        skipped = text[:start]
         last_cells = text.count(dialect.separator.encode(), text.rfind(b"\n", 0, -1) + 1) + 1
-        has_footnote = block.is_last and last_cells < len(dialect.headers)
-        # A footnote takes the slower parser, and so comes in a small block of its own.
-        if has_footnote and (end := _end_of_rows(text[:-_SAMPLE_BYTES])):
-            yield replace(block, text=text[:end], is_last=False)
-            text = text[end:]
-        yield replace(block, text=text)
+        if block.is_last and last_cells < width:
+            # A footnote takes the slower parser, and so comes in a small block of its own.
+            if (end := _end_of_rows(text[:-_FOOTNOTE_BYTES])) > start and len(text) > _SAMPLE_BYTES:
+                yield Block(text[:end], block.progress, is_last=False, skipped=skipped)
+                text, skipped = text[end:], b""
+            if not text[len(skipped) :].isspace():
+                text = text if len(skipped) == len(text) else text.rstrip(b"\r\n") + b"\n"
+        yield replace(block, text=text, skipped=skipped)
 
 
 def _parse_ahead(
@@ -138,30 +147,30 @@ def _parse_ahead(
 ) -> Iterator[tuple[Block, tuple[int, pl.DataFrame | None]]]:
     """Parse the next block while the caller works on this one, so that no core is idle."""
 
-    def parse(text: bytes) -> tuple[int, pl.DataFrame | None]:
-        lines = _count(text, "\n")
+    def parse(block: Block) -> tuple[int, pl.DataFrame | None]:
+        lines = _count(block.body, "\n")
         # Polars gives an empty line a null in every column, so a run of them could fill memory.
-        is_hollow = lines * len(dialect.headers) > len(text)
-        return lines, None if is_hollow else _parse_quickly(text, dialect)
+        is_hollow = lines * len(dialect.headers) > len(block.text)
+        return lines, None if is_hollow else _parse_quickly(block, dialect)
 
     block = next(blocks)
     if block.is_last:
-        yield block, parse(block.text)
+        yield block, parse(block)
         return
     with ThreadPoolExecutor(2) as pool:
-        job = pool.submit(parse, block.text)
+        job = pool.submit(parse, block)
         for following in blocks:
-            next_job = pool.submit(parse, following.text)
+            next_job = pool.submit(parse, following)
             yield block, job.result()
             block, job = following, next_job
         yield block, job.result()
 
 
-def _parse_quickly(text: bytes, dialect: _Dialect) -> pl.DataFrame | None:
+def _parse_quickly(block: Block, dialect: _Dialect) -> pl.DataFrame | None:
     """Parse with Polars. Return None for any text in which it could hide a fault."""
-    separator = dialect.separator
-    has_quotes = b'"' in text
-    if not text or (has_quotes and not _quotes_are_regular(text, separator)):
+    text, separator = block.text, dialect.separator
+    has_quotes = text.find(b'"', len(block.skipped)) >= 0
+    if not block.body or (has_quotes and not _quotes_are_regular(block.body, separator)):
         return None
     # Polars unpacks whatever starts like zlib, gzip or Zstandard, as the cell x^2 does.
     guard = b"\n" if text.startswith((b"x", b"\x1f", b"(")) else b""
@@ -171,7 +180,7 @@ def _parse_quickly(text: bytes, dialect: _Dialect) -> pl.DataFrame | None:
             has_header=False,
             separator=separator,
             schema=dialect.schema,
-            skip_lines=len(guard),
+            skip_lines=len(guard) + block.skipped.count(b"\n"),
         )
     except pl.exceptions.PolarsError:
         return None
@@ -180,13 +189,13 @@ def _parse_quickly(text: bytes, dialect: _Dialect) -> pl.DataFrame | None:
     # Polars pads a short row with nulls, so a gap in the last column calls for a count.
     if cells.to_series(cells.width - 1).has_nulls() or not text.endswith(b"\n"):
         inside = pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
-        between = _count(text, separator) - (cells.select(inside).item() if has_quotes else 0)
+        between = _count(block.body, separator) - (cells.select(inside).item() if has_quotes else 0)
         if between != cells.height * (cells.width - 1):
             return None
     return cells.select(pl.all().replace("", None)) if has_quotes and b'""' in text else cells
 
 
-def _quotes_are_regular(text: bytes, separator: str) -> bool:
+def _quotes_are_regular(text: memoryview, separator: str) -> bool:
     """Say whether quotes only enclose whole cells, or stand doubled inside them."""
     codes = np.frombuffer(text, dtype=np.uint8)
     quotes = np.flatnonzero(codes == ord('"'))
@@ -281,8 +290,9 @@ def read_delimited(source: Source, encoding: str, needed: Sequence[str]) -> Iter
     names = unique_names(headers)
 
     def named(cells: pl.DataFrame) -> pl.DataFrame:
-        columns = cells.get_columns()
-        return pl.DataFrame([columns[at].alias(name) for at, name in zip(kept, names, strict=True)])
+        cells = cells[:, kept] if empty else cells.clone()
+        cells.columns = names
+        return cells
 
     notation = Notation(
         named(first.cells),

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 import numpy as np
 import polars as pl
@@ -49,7 +49,11 @@ class Layout:
 
 def names_found(row: Sequence[str], needed: Sequence[str]) -> int:
     """Count the needed names that stand in a row."""
-    return len(_keys(tuple(needed)).intersection(map(name_key, row))) if needed else 0
+    return len(_keys(tuple(needed)).intersection(map(_key, row))) if needed else 0
+
+
+def _key(cell: str) -> str:
+    return cell.lower() if cell.isascii() and cell.isalnum() else name_key(cell)
 
 
 @lru_cache(maxsize=1)
@@ -59,13 +63,13 @@ def _keys(names: tuple[str, ...]) -> frozenset[str]:
 
 def find_layout(source: str, sample: Rows, needed: Sequence[str]) -> Layout:
     """Find the header and the first data row among the first rows of a file."""
-    rows = [{at: cell.strip() for at, cell in enumerate(row) if cell.strip()} for row in sample]
+    rows = [{at: cell for at, cell in enumerate(map(str.strip, row)) if cell} for row in sample]
     filled = [row for row in rows if row]
     if not filled:
         raise TableError(f"{source} is empty. It needs a row of column names, and rows of data.")
     body = filled[len(filled) // 2 :]
-    places = {at for row in body for at in row}
-    typed = {at for at in places if holds_values([row[at] for row in body[-20:] if at in row])}
+    places = set[int]().union(*body)
+    typed = {at for at in places if _holds_values([row[at] for row in body[-20:] if at in row])}
     # A saved index has no name, so its header may be one cell short.
     named = places - {0}
     wide = [
@@ -164,13 +168,19 @@ def is_word(cell: str) -> bool:
     return cell.lower() not in GAP_WORDS and not _VALUE.fullmatch(cell)
 
 
-def holds_values(cells: list[str]) -> bool:
-    """Say whether numbers and dates outnumber words."""
-    others = [cell for cell in cells if not _VALUE.fullmatch(cell)]
+def is_value(cell: str) -> bool:
+    """Say whether a cell is a number or a date."""
+    return _VALUE.fullmatch(cell) is not None
+
+
+def _holds_values(cells: list[str]) -> bool:
+    others = list(filterfalse(_VALUE.fullmatch, cells))
     return len(cells) - len(others) > sum(cell.lower() not in GAP_WORDS for cell in others)
 
 
 def _named_header(rows: list[Filled], wide: list[int], needed: Sequence[str]) -> int | None:
+    if not needed:
+        return None
     found = {at: names_found(list(rows[at].values()), needed) for at in wide}
     best = max(found, key=lambda at: (found[at], len(set(rows[at].values()))))
     if not found[best]:
@@ -261,18 +271,6 @@ def echoes(cell: str, header: str) -> bool:
 def is_blank(cells: pl.Series) -> pl.Series:
     """Say which text cells hold nothing but spaces."""
     return (cells.alias("cell").str.strip_chars() == "").fill_null(True)
-
-
-def blank_rows(text: pl.DataFrame) -> pl.Series:
-    """Return the places of the rows in which every cell is blank."""
-    first = text.to_series(0).alias("cell")
-    # Anything visible sorts after a space, and this is quicker than stripping every cell.
-    rows = (first < "!").fill_null(True).arg_true()
-    for cells in text:
-        if rows.is_empty():
-            break
-        rows = rows.filter(is_blank(cells.gather(rows)))
-    return rows
 
 
 def skipped_note(number: int, what: str) -> tuple[str, ...]:

@@ -19,13 +19,14 @@ from neurotab.base.errors import TableError
 from neurotab.base.words import count, quote
 from neurotab.table.io import layout
 from neurotab.table.io.layout import Filled, Layout, letters
-from neurotab.table.io.totals import Amounts, Numbers, find_totals, is_amount
+from neurotab.table.io.totals import FIRST_ROWS, Amounts, Numbers, find_totals, is_amount
 from neurotab.table.spelling import GAP_WORDS
 from neurotab.table.table import Table
 
 _HEAD_ROWS, _HEAD_CELLS = 1000, 200_000
-_SAMPLE_ROWS, _MOST_SAMPLE_CELLS = 16, 2000
+_SAMPLE_ROWS, _MOST_SAMPLE_CELLS = 16, 250
 _EDGE_ROWS = 30  # the most that footnotes and titles may take up
+_LONGEST_LABEL = 60
 _ROWS_HELD_WHOLE = 200_000
 _KINDS = ("of totals (each adds up other rows)", "of repeated header", "of footnotes or remarks")
 _NO_ROWS = np.zeros(0, dtype=np.int64)
@@ -61,15 +62,21 @@ class _Sorted:
         more = self.headers + self.notes
         return np.union1d(self.blank, more).astype(np.int64) if more else self.blank
 
-    def numbers(self, amounts: Amounts, most_rows: int | None = None) -> Numbers:
-        """Return the numbers of the data rows and the totals."""
-        cells = self.batch.cells if most_rows is None else self.batch.cells.head(most_rows)
-        places, opens = np.arange(cells.height), np.zeros(cells.height, dtype=bool)
-        if len(self.skipped):
-            skipped = self.skipped[self.skipped < cells.height]
-            cells, places = _without(cells, skipped), np.delete(places, skipped)
-            opens = np.diff(np.searchsorted(self.headers, places), prepend=0) > 0
-        return amounts.numbers(cells, places + self.start, opens)
+    @cached_property
+    def rest(self) -> pl.DataFrame:
+        """The data rows and the totals."""
+        return _without(self.batch.cells, self.skipped)
+
+    def suggests_totals(self, amounts: Amounts) -> bool:
+        rest = self.rest
+        return bool(len(rest)) and amounts.suggests_totals(
+            rest, self.start, is_last=self.batch.is_last
+        )
+
+    def numbers(self, amounts: Amounts) -> Numbers:
+        places = np.delete(np.arange(self.batch.cells.height), self.skipped)
+        opens = np.diff(np.searchsorted(self.headers, places), prepend=0) > 0
+        return amounts.numbers(self.rest, places + self.start, opens)
 
 
 def data_rows(source: str, text: pl.DataFrame, found: Layout) -> tuple[pl.Series, list[str]]:
@@ -136,7 +143,7 @@ class Sieve:
                 break
         head = pl.concat([each.cells for each in held]) if len(held) > 1 else held[0].cells
         columns = _Columns(head.head(_HEAD_ROWS), self._found)
-        is_short = held[-1].is_last and head.height <= _HEAD_ROWS
+        is_short = held[-1].is_last and head.height <= FIRST_ROWS
         del head, batch
         tally, first, done = Counter[str](), dict[str, int](), 0
         for part in self._sorted(chain((held.pop(0) for _ in range(len(held))), batches), columns):
@@ -155,7 +162,7 @@ class Sieve:
             if faults := part.batch.faults.keys() - (skipped.tolist() if part.batch.faults else ()):
                 raise TableError(part.batch.faults[min(faults)])
             tally["blank"] += len(part.blank) + part.batch.blanks
-            kept = _without(cells, skipped)
+            kept = part.rest if skipped is part.skipped else _without(cells, skipped)
             done += kept.height
             if part.batch.is_last:
                 yield replace(part.batch, cells=kept, notes=_notes(tally, first)), skipped
@@ -174,7 +181,7 @@ class Sieve:
             ready, waiting = _split(whole, end)
             # In a file of one column, an empty line is a row with a gap.
             has_blanks = ready.cells.width > 1 and not self._is_stored
-            blank = layout.blank_rows(ready.cells).to_numpy() if has_blanks else _NO_ROWS
+            blank = columns.blank_rows(ready.cells) if has_blanks else _NO_ROWS
             headers, notes = set[int](), set[int]()
             for row in columns.repeated_headers(self._source, ready.cells):
                 around = columns.heading_around(ready.cells, row)
@@ -182,15 +189,13 @@ class Sieve:
                 notes.update(columns.notes_above(ready, min(around)))
             if ready.is_last:
                 notes.update(columns.notes_above(ready, end))
-            yield _Sorted(
-                ready, start, blank.astype(np.int64), sorted(headers), sorted(notes - headers)
-            )
+            yield _Sorted(ready, start, blank, sorted(headers), sorted(notes - headers))
             start += end
 
     def _totals_in(self, part: _Sorted, columns: "_Columns", is_short: bool) -> Ints:
         """Return the file's totals as rows of `part`, some of which may lie outside it."""
         amounts = columns.amounts
-        if self._totals is None and amounts and (is_short or _suggests_totals(part, amounts)):
+        if self._totals is None and amounts and (is_short or part.suggests_totals(amounts)):
             is_alone = part.batch.is_last and not part.start
             pieces = []
             for each in [part] if is_alone else self._sorted(self._read(), columns):
@@ -199,15 +204,6 @@ class Sieve:
                 pieces.append(numbers.condensed() if is_long else numbers)
             self._totals = np.array(find_totals(Numbers.joined(pieces)), dtype=np.int64)
         return _NO_ROWS if self._totals is None else self._totals - part.start
-
-
-def _suggests_totals(part: _Sorted, amounts: Amounts) -> bool:
-    """Look for the totals of small groups in the first rows, and for the others by their size."""
-    rows = range(part.batch.cells.height)
-    if not part.start and find_totals(part.numbers(amounts, _HEAD_ROWS), is_whole=False):
-        return True
-    ends = [*rows[: 0 if part.start else 4], *(rows[-_EDGE_ROWS:] if part.batch.is_last else ())]
-    return bool(rows) and amounts.has_giant(part.batch.cells, ends)
 
 
 def _notes(tally: Counter[str], first: dict[str, int]) -> tuple[str, ...]:
@@ -267,19 +263,40 @@ class _Columns:
     def __init__(self, head: pl.DataFrame, found: Layout) -> None:
         self._head, self._found, self._width = head, found, head.width
         self._dtypes = head.dtypes
-        size = min(head.height, _SAMPLE_ROWS, max(_MOST_SAMPLE_CELLS // max(head.width, 1), 5))
+        size = min(head.height, _SAMPLE_ROWS, max(_MOST_SAMPLE_CELLS // max(head.width, 1), 7))
         rows = _filled(head, [head.height * at // size for at in range(size)])
         self._sample = [row for row in rows if row]
         self._cells = [[row[at] for row in rows if at in row] for at in range(head.width)]
         self._typed, amounts = set[int](), {}
         for at, (dtype, cells) in enumerate(zip(self._dtypes, self._cells, strict=True)):
-            known = (cell for cell in cells if cell.lower() not in GAP_WORDS)
-            votes = (1 if is_amount(cell) else -1 for cell in known)
-            if dtype.is_numeric() or (dtype == pl.String and sum(votes) > 0):
+            is_text = dtype == pl.String
+            if _mostly(is_amount, cells) if is_text else dtype.is_numeric():
                 amounts[at] = cells
-            if at in amounts or dtype != pl.String or layout.holds_values(cells):
+            if at in amounts or not is_text or _mostly(layout.is_value, cells):
                 self._typed.add(at)
-        self.amounts = Amounts(head, amounts) if amounts else None
+        labels = [
+            at
+            for at, cells in enumerate(self._cells)
+            if self._dtypes[at] == pl.String
+            and (at == 0 or at not in self._typed)
+            and sum(map(len, cells)) <= _LONGEST_LABEL * len(cells)
+        ]
+        self.amounts = Amounts(head, amounts, labels) if amounts else None
+
+    def blank_rows(self, cells: pl.DataFrame) -> Ints:
+        """Return the rows in which every cell is empty, or holds only spaces."""
+        at = max(range(self._width), key=lambda at: len(self._cells[at]))
+        column = cells.to_series(at).alias("cell")
+        # Anything visible sorts after a space, and this is quicker than stripping every cell.
+        is_faint = column < "!"
+        if not (column.has_nulls() or is_faint.any()):
+            return _NO_ROWS
+        rows = is_faint.fill_null(True).arg_true()
+        for other in (column, *cells):
+            if rows.is_empty():
+                break
+            rows = rows.filter(layout.is_blank(other.gather(rows)))
+        return rows.to_numpy().astype(np.int64)
 
     # Repeated headers
 
@@ -442,6 +459,15 @@ class _Columns:
             not any(map(_NOTE.match, row.values())) and _spelt(row) not in self._heading
             for row in rows
         )
+
+
+def _mostly(test: Callable[[str], bool], cells: list[str]) -> bool:
+    """Say whether most of the cells that are not gaps pass. A lead of four settles it."""
+    lead = 0
+    for cell in cells:
+        if cell.lower() not in GAP_WORDS and abs(lead := lead + (1 if test(cell) else -1)) > 3:
+            break
+    return lead > 0
 
 
 def _spelt(row: Filled) -> Filled:

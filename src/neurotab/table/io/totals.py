@@ -6,8 +6,9 @@ A row can equal a sum by chance, so each match is weighed in bits: n bits are a 
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -24,14 +25,16 @@ _LEAST_COVERED = 0.75
 _STARTS = 4  # Totals of a higher level, or a group's title, may stand before its first row.
 _MOST_LEVELS, _MOST_BREAKS, _MOST_TRIES = 5, 20, 2000
 _NEIGHBOURS = 6
-_MOST_COLUMNS, _SPREAD_ROWS = 12, 100
+_MOST_COLUMNS, _PEAK_COLUMNS, _SPREAD_ROWS = 12, 2, 100
+FIRST_ROWS = 300
 
 # A number, with a sign, a currency or a unit around it.
 _AMOUNT = re.compile(r"\D{0,6}?([0-9][0-9.,'\u2019\s]*)(?:[eE][-+]?[0-9]+)?\D{0,8}")
 _DECIMAL = re.compile(r"(?:^0([.,])[0-9]+|([.,])(?:[0-9]{1,2}|[0-9]{4,})|[0-9]{4}([.,])[0-9]+)$")
 # Such a word never skips a row. It only adds to the weight of a sum that matches.
 _LABEL = (
-    r"[Tt]ota+l|TOTA+L|[Ss]um(?:$|[ :amu])|SUM|[Ss]omme|[Gg]esamt|[Tt]oplam|[Rr]azem|[Cc]elkem"
+    r"(?:[Tt]ota+l[est]{0,2}|TOTA+L[EST]{0,2}|[Ss]um(?:m?[ae])?|SUM|[Ss]omm?[ae])(?-u:\b)"
+    r"|[Gg]esamt|[Tt]oplam|[Rr]azem|[Cc]elkem"
     r"|[Yy]hteens|sszesen|[Ии]того|[Вв]сего|[合小总總][计計]|[합소총]계|مجموع"  # noqa: RUF001
 )
 
@@ -97,58 +100,82 @@ def is_amount(cell: str) -> bool:
 class Amounts:
     """The columns of a file that might be added up, and how to read them."""
 
-    def __init__(self, head: pl.DataFrame, samples: dict[int, list[str]]) -> None:
-        """`samples` has some cells of each column that holds amounts, by its place."""
+    def __init__(
+        self, head: pl.DataFrame, samples: dict[int, list[str]], labels: list[int]
+    ) -> None:
+        """`samples` has some cells of each column of amounts. A label may stand in `labels`."""
         places = list(samples)
         if len(places) > _MOST_COLUMNS:
             # Sums tend to stand on the right, and a column of many different values proves most.
             varied = sorted(places, key=lambda at: len(set(samples[at])))
             places = sorted({*places[-_MOST_COLUMNS // 2 :], *varied[-_MOST_COLUMNS // 2 :]})
         self._marks = {at: _decimal_mark(head.to_series(at), samples[at]) for at in places}
-        text = [at for at, dtype in enumerate(head.dtypes) if dtype == pl.String]
-        self._labels = [at for at in text if at not in samples or at == 0][:3]
+        self._labels = labels[:3]
         self._usual = np.zeros((len(places), 1))  # the size that few values pass, by column
 
     def numbers(self, cells: pl.DataFrame, places: Ints, opens: Bools) -> Numbers:
         """Read some rows. `places` and `opens` are as in `Numbers`."""
-        return Numbers(self._values(cells), self._looks(cells), np.ones_like(places), places, opens)
+        return Numbers(*self._read(cells.to_series), np.ones_like(places), places, opens)
 
-    def _values(self, cells: pl.DataFrame) -> Floats:
-        values = np.array([_read(cells.to_series(at), mark) for at, mark in self._marks.items()])
+    def _read(self, column: Callable[[int], pl.Series]) -> tuple[Floats, Ints]:
+        """Return the values, and how much each row looks like a total."""
+        columns = {at: column(at) for at in {*self._marks, *self._labels, 0}}
+        rows = len(columns[0])
+        values = np.empty((len(self._marks), rows))
+        # A call to Polars costs more than a few cells do, so like columns are read as one.
+        ways = [(mark, columns[at].dtype) for at, mark in self._marks.items()]
+        for way in set(ways):
+            alike = [way == other for other in ways]
+            cells = _stacked([columns[at] for at in compress(self._marks, alike)])
+            values[alike] = _read(cells, way[0]).reshape(sum(alike), rows)
         sizes = np.abs(values)
         values[(sizes > 1e100) | ((sizes < 1e-100) & (sizes > 0))] = np.nan
-        return values
+        looks = np.zeros(rows, dtype=np.int64)
+        for cells in columns.values():
+            if 0 < 2 * cells.null_count() <= rows:
+                looks[cells.is_null().to_numpy()] = _HAS_BLANK
+        if self._labels:
+            found = _stacked([columns[at] for at in self._labels]).str.contains(_LABEL)
+            if found.any():
+                is_label = found.fill_null(False).to_numpy().reshape(-1, rows)
+                looks += _HAS_LABEL * is_label[3 * is_label.sum(axis=1) <= 2 * rows].any(axis=0)
+        return values, looks
 
-    def _looks(self, cells: pl.DataFrame) -> Ints:
-        """Weigh how much each row looks like a total: by a blank or a label that most lack."""
-        has_blank, has_label = np.zeros((2, cells.height), dtype=bool)
-        for at in {*self._labels, *self._marks, 0}:
-            column = cells.to_series(at)
-            if 0 < 2 * column.null_count() <= cells.height:
-                has_blank |= column.is_null().to_numpy()
-        columns = (cells.to_series(at).alias("cell") for at in self._labels)
-        for is_label in (column.str.contains(_LABEL) for column in columns):
-            if 0 < 3 * is_label.sum() <= 2 * cells.height:
-                has_label |= is_label.fill_null(False).to_numpy()
-        return _HAS_BLANK * has_blank + _HAS_LABEL * has_label
+    def suggests_totals(self, cells: pl.DataFrame, above: int, *, is_last: bool) -> bool:
+        """Say whether a batch shows signs of totals, having read only a few of its numbers.
 
-    def has_giant(self, cells: pl.DataFrame, ends: list[int]) -> bool:
-        """Say whether a row is as large as the total of many, without reading every number.
-
-        `ends` are the rows at the top or the bottom of the file, where less is needed.
+        The totals of small groups show among the first rows, and all others by their size.
         """
-        peaks = [_peak(cells.to_series(at)) for at in list(self._marks)[-3:]]
-        spread = np.linspace(0, cells.height - 1, _SPREAD_ROWS + 2, dtype=np.int64)[1:-1]
-        some = cells[np.concatenate([spread, peaks + ends])]
-        sizes = np.nan_to_num(np.abs(self._values(some)))
-        if cells.height > 2 * _SPREAD_ROWS:
-            # The second largest, since the largest may be a total itself.
-            self._usual = np.maximum(self._usual, np.sort(sizes[:, :_SPREAD_ROWS])[:, -2:-1])
-        ratios = sizes[:, _SPREAD_ROWS:] / np.where(self._usual > 0, self._usual, np.inf)
-        signs = (ratios > 30).sum(axis=0)
-        if signs.any():
-            signs += self._looks(some)[_SPREAD_ROWS:] > 0
-        return bool((signs > 1).any() or (ratios[:, len(peaks) :] > 8).any())
+        rows = range(cells.height)
+        first = rows[: 0 if above else FIRST_ROWS]
+        ends = [*first[:3], *(rows[-_STARTS:] if is_last else ())]
+        peaks = [_peak(cells.to_series(at)) for at in list(self._marks)[-_PEAK_COLUMNS:]]
+        spread = rows[_STARTS : -_STARTS : max(len(rows) // _SPREAD_ROWS, 1)]
+        picked = pl.Series([*ends, *peaks, *spread, *first], dtype=pl.UInt32)
+        values, looks = self._read(lambda at: cells.to_series(at).gather(picked))
+        odd, top = len(ends) + len(peaks), slice(len(picked) - len(first), None)
+        places = np.arange(len(first))
+        start = Numbers(values[:, top], looks[top], np.ones_like(places), places, places < 0)
+        if first and find_totals(start, is_whole=False):
+            return True
+        sizes = np.where(np.isnan(values), 0, np.abs(values))
+        if len(spread) >= _SPREAD_ROWS:
+            # The third largest, since the largest may be totals themselves.
+            self._usual = np.maximum(self._usual, np.sort(sizes[:, odd : top.start])[:, -3:-2])
+        ratios = sizes[:, :odd] / np.where(self._usual > 0, self._usual, np.inf)
+        largest, looks = ratios.max(axis=0), looks[:odd]
+        at_an_end = (largest > np.where(looks, 2, math.sqrt(above + len(rows)) / 2))[: len(ends)]
+        # A long tail makes giants too, but seldom in most of a row's columns at once.
+        giants, filled = (ratios > 30).sum(axis=0), (sizes[:, :odd] > 0).sum(axis=0)
+        is_giant = (2 * giants >= filled) & (giants + (looks > 0) + (largest > 300) > 1)
+        return bool(at_an_end.any() or is_giant.any() or (looks >= _HAS_LABEL).any())
+
+
+def _stacked(columns: list[pl.Series]) -> pl.Series:
+    cells = columns[0].alias("cell")
+    for column in columns[1:]:
+        cells.append(column)
+    return cells
 
 
 def _decimal_mark(column: pl.Series, sample: list[str]) -> str:
@@ -175,9 +202,12 @@ def _read(column: pl.Series, mark: str) -> Floats:
     >>> _read(pl.Series(["1.200,5 €", "(3)", "7-", "Total"]), ",").tolist()
     [1200.5, -3.0, -7.0, nan]
     """
-    quick = column.cast(pl.Float64 if mark == "." else pl.Int64, strict=False)
+    dtype = pl.Float64 if mark == "." else pl.Int64
+    quick = column.cast(dtype, strict=False)
+    if column.dtype == pl.String and quick.null_count() > column.null_count():
+        quick = column.str.strip_chars().cast(dtype, strict=False)
     values = quick.to_numpy().astype(np.float64)
-    if quick.null_count() == column.null_count() or column.dtype != pl.String:
+    if column.dtype != pl.String or quick.null_count() == column.null_count():
         return values
     rows, text = np.flatnonzero(np.isnan(values)), pl.col("cell")
     digits = text.str.extract(r"^\D*?([.,]?[0-9][0-9.,'\u2019\s]*(?:[eE][-+]?[0-9]+)?)\D*$")
@@ -286,8 +316,14 @@ class _Search:
             is_near = (np.abs(rest) <= self.reach[:, None, rows]).any(axis=0)  # (start, row)
             pairs = np.argwhere((is_near & (self.numbers.looks[rows] >= looks)).T)
             pairs = (pairs + np.array([low, first])).tolist()
-            yield from ((row, start) for row, start in pairs if start < row)
+            for row, start in pairs:
+                # A row equal to the one above is far more often a copy than a total.
+                if row - start > 1 or (start < row and self._may_total_one(start, row)):
+                    yield row, start
             low, step = low + step, min(4 * step, 50_000)
+
+    def _may_total_one(self, start: int, row: int) -> bool:
+        return bool(self.numbers.looks[row] >= _HAS_LABEL or self.numbers.sizes[start] > 1)
 
     def _weigh(self, start: int, row: int) -> _Match:
         sizes, looks = self.numbers.sizes[start:row], int(self.numbers.looks[row])
@@ -301,7 +337,7 @@ class _Search:
                 bits[at] = weight
             else:
                 misses += abs(total - exact / rows) > 0.01 * abs(total)  # An average is no miss.
-        if not bits or (rows == 1 and (misses or looks < _HAS_LABEL)):
+        if not bits or (rows == 1 and misses):
             return _Match(start, row, 0, frozenset())
         best = max(bits, key=lambda at: bits[at])
         if not looks and self._is_recurrence(best, start, row):
