@@ -23,6 +23,8 @@ _VALUE = re.compile(
     r"[-+(\u2212]?(?:[$€£¥₹]|USD|EUR)? ?-?[.,]?\d[\d\s.,:/'+\-TZeE]*(?:[%$€£)]|[AP]M)?"
     r"|\d{1,2}[ \-][A-Za-z]{3,9}[ \-]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4}"
 )
+# A number, with a sign, a currency or a unit around it.
+AMOUNT = re.compile(r"\D{0,6}?([0-9][0-9.,'\u2019\s]*)(?:[eE][-+]?[0-9]+)?\D{0,8}")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|in .{1,15}|[%‰°#$€£¥₹]|°?[cfk]|[kmcµ]?[gmlsw]|kwh|k?pa|m[23²³]|h|hrs?|min|lbs?|"
     r"ft|mph|\w{1,4}/\w{1,3}|usd|eur|gbp|chf|(?:year|yr|month|week|day|hour|unit|point)s?|"
@@ -173,6 +175,16 @@ def is_value(cell: str) -> bool:
     return _VALUE.fullmatch(cell) is not None
 
 
+def is_amount(cell: str) -> bool:
+    """Say whether a cell is a number that might be added up.
+
+    >>> [is_amount(cell) for cell in ("$1,200", "(3.5)", "SEK 40", "7 km", "C1042", "2024-01-31")]
+    [True, True, True, True, False, False]
+    """
+    found = AMOUNT.fullmatch(cell)
+    return found is not None and not (found.start(1) == 1 and cell[0].isalpha())
+
+
 def _holds_values(cells: list[str]) -> bool:
     others = list(filterfalse(_VALUE.fullmatch, cells))
     return len(cells) - len(others) > sum(cell.lower() not in GAP_WORDS for cell in others)
@@ -226,7 +238,10 @@ def describes_columns(
 
     Words in place of numbers are not enough, since a real row can hold `unknown` and `refused`.
     """
-    if any(_VALUE.fullmatch(cell) for at, cell in row.items() if at in typed):
+    over_values = (cell for at, cell in row.items() if at in typed)
+    if any(
+        is_value(cell) or (is_amount(cell) and not _UNIT.fullmatch(cell)) for cell in over_values
+    ):
         return False
     if len(row) > 1 and all(_RULE.fullmatch(cell) for cell in row.values()):
         return len(typed & row.keys()) > 1 or min(map(len, row.values())) > 2
@@ -240,7 +255,7 @@ def describes_columns(
         column, cell = [other[at] for other in data if at in other], words.get(at)
         if cell is None:
             proof += at not in typed and len(column) == len(data)
-        elif echoes(cell, header):
+        elif echoes(cell, header) and sum(echoes(other, header) for other in column) < 3:
             proof += 2
         elif cell in column or _NO_ANSWER.fullmatch(cell):
             return False
@@ -248,7 +263,9 @@ def describes_columns(
             proof += 1 + (at in typed)
         elif at in typed:
             plain.add(cell)
-        elif len(cell) == 1 or len(set(column)) * 2 > len(column):
+        elif len(cell) == 1 or len({other for other in column if other[-1] > "9"}) * 2 > len(
+            column
+        ):
             proof -= 1  # It would pass for one more of this column's values.
     return proof + len(plain) >= 3
 

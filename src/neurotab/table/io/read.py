@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,6 +20,7 @@ from neurotab.table.io.csv import read_delimited
 from neurotab.table.io.frames import PandasFrame, no_rows, polars_errors
 from neurotab.table.io.json import read_json
 from neurotab.table.io.parquet import PARQUET_MARK, parts_in, read_parquet
+from neurotab.table.io.sieve import data_tables
 from neurotab.table.io.source import Source, Upload
 from neurotab.table.kinds.date import FIRST_DAY, LAST_DAY
 from neurotab.table.notation import Notation
@@ -131,7 +133,7 @@ def _read_file(
     source: Source, encoding: str, sheet: str | int | None, needed: Sequence[str]
 ) -> Iterator[Table]:
     if isinstance(source.content, Path) and os.path.isdir(source.content):  # noqa: PTH112
-        yield from read_parquet(source, parts_in(source.name, source.content))
+        yield from data_tables(partial(read_parquet, source, parts_in(source.name, source.content)))
         return
     start = source.start()
     if start.startswith(_WORKBOOKS):
@@ -140,13 +142,14 @@ def _read_file(
         yield read_workbook(source, sheet, needed)
         return
     if start.startswith(PARQUET_MARK) and (source.suffix == ".parquet" or b"\0" in start):
-        yield from read_parquet(source, [source.content])
+        yield from data_tables(partial(read_parquet, source, [source.content]))
     elif what := next((what for mark, what in _NOT_TABLES.items() if start.startswith(mark)), None):
         raise TableError(f"{source.name} is {what}, not a table. Give CSV, Excel, Parquet or JSON.")
     elif source.suffix == ".parquet":
         raise TableError(f"{source.name} is not a Parquet file, or is damaged. Save it again.")
     elif source.suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*(\[\s*)?\{\s*"', start):
-        yield read_json(source, encoding, needed)
+        table = read_json(source, encoding, needed)
+        yield from data_tables(lambda: iter([table]))
     else:
         is_marked = start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         for batch in read_delimited(source, encoding, needed):

@@ -19,7 +19,7 @@ from neurotab.base.errors import TableError
 from neurotab.base.words import count, quote
 from neurotab.table.io import layout
 from neurotab.table.io.layout import Filled, Layout, letters
-from neurotab.table.io.totals import FIRST_ROWS, Amounts, Numbers, find_totals, is_amount
+from neurotab.table.io.totals import FIRST_ROWS, Amounts, Numbers, find_totals
 from neurotab.table.spelling import GAP_WORDS
 from neurotab.table.table import Table
 
@@ -155,10 +155,10 @@ class Sieve:
             skipped = part.skipped
             if notes or len(totals):
                 skipped = np.union1d(skipped, np.concatenate([totals, notes])).astype(np.int64)
-            for kind, places in zip(_KINDS, (totals, part.headers, notes), strict=True):
-                if len(places):
+            for kind, places in zip(_KINDS, (totals.tolist(), part.headers, notes), strict=True):
+                if places:
                     tally[kind] += len(places)
-                    first.setdefault(kind, done + places[0] - np.searchsorted(skipped, places[0]))
+                    first.setdefault(kind, done + places[0] - int(np.sum(skipped < places[0])))
             if faults := part.batch.faults.keys() - (skipped.tolist() if part.batch.faults else ()):
                 raise TableError(part.batch.faults[min(faults)])
             tally["blank"] += len(part.blank) + part.batch.blanks
@@ -270,7 +270,7 @@ class _Columns:
         self._typed, amounts = set[int](), {}
         for at, (dtype, cells) in enumerate(zip(self._dtypes, self._cells, strict=True)):
             is_text = dtype == pl.String
-            if _mostly(is_amount, cells) if is_text else dtype.is_numeric():
+            if _mostly(layout.is_amount, cells) if is_text else dtype.is_numeric():
                 amounts[at] = cells
             if at in amounts or not is_text or _mostly(layout.is_value, cells):
                 self._typed.add(at)

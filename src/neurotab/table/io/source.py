@@ -174,4 +174,6 @@ def _reading(name: str) -> Iterator[None]:
     except (gzip.BadGzipFile, zipfile.BadZipFile, lzma.LZMAError, EOFError, zlib.error) as error:
         raise TableError(f"{name} is damaged or cut short ({error}). Copy it again.") from error
     except OSError as error:
+        if error.errno is None:  # as from bzip2
+            raise TableError(f"{name} is damaged ({error}). Copy it again.") from error
         raise TableError(f"Cannot read {name}: {error.strerror or error}.") from error

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.table.io.layout import AMOUNT
 
 # The bits that a row's looks add to a match. Looks alone prove nothing.
 _HAS_BLANK, _HAS_LABEL = 6, 14
@@ -28,12 +29,10 @@ _NEIGHBOURS = 6
 _MOST_COLUMNS, _PEAK_COLUMNS, _SPREAD_ROWS = 12, 2, 100
 FIRST_ROWS = 300
 
-# A number, with a sign, a currency or a unit around it.
-_AMOUNT = re.compile(r"\D{0,6}?([0-9][0-9.,'\u2019\s]*)(?:[eE][-+]?[0-9]+)?\D{0,8}")
 _DECIMAL = re.compile(r"(?:^0([.,])[0-9]+|([.,])(?:[0-9]{1,2}|[0-9]{4,})|[0-9]{4}([.,])[0-9]+)$")
 # Such a word never skips a row. It only adds to the weight of a sum that matches.
 _LABEL = (
-    r"(?:[Tt]ota+l[est]{0,2}|TOTA+L[EST]{0,2}|[Ss]um(?:m?[ae])?|SUM|[Ss]omm?[ae])(?-u:\b)"
+    r"(?:[Tt]ota+l[est]{0,2}|TOTA+L[EST]{0,2}|[Ss]um(?:m?[ae])?|SUM|[Ss]omm[ae])(?-u:\b)"
     r"|[Gg]esamt|[Tt]oplam|[Rr]azem|[Cc]elkem"
     r"|[Yy]hteens|sszesen|[Ии]того|[Вв]сего|[合小总總][计計]|[합소총]계|مجموع"  # noqa: RUF001
 )
@@ -85,16 +84,6 @@ class Numbers:
             self.places[starts],
             self.opens[starts],
         )
-
-
-def is_amount(cell: str) -> bool:
-    """Say whether a cell is a number that might be added up.
-
-    >>> [is_amount(cell) for cell in ("$1,200", "(3.5)", "SEK 40", "7 km", "C1042", "2024-01-31")]
-    [True, True, True, True, False, False]
-    """
-    found = _AMOUNT.fullmatch(cell)
-    return found is not None and not (found.start(1) == 1 and cell[0].isalpha())
 
 
 class Amounts:
@@ -168,7 +157,8 @@ class Amounts:
         # A long tail makes giants too, but seldom in most of a row's columns at once.
         giants, filled = (ratios > 30).sum(axis=0), (sizes[:, :odd] > 0).sum(axis=0)
         is_giant = (2 * giants >= filled) & (giants + (looks > 0) + (largest > 300) > 1)
-        return bool(at_an_end.any() or is_giant.any() or (looks >= _HAS_LABEL).any())
+        has_label = (looks >= _HAS_LABEL) & ((largest > 2) | (np.arange(odd) < len(ends)))
+        return bool(at_an_end.any() or is_giant.any() or has_label.any())
 
 
 def _stacked(columns: list[pl.Series]) -> pl.Series:
@@ -184,7 +174,7 @@ def _decimal_mark(column: pl.Series, sample: list[str]) -> str:
         return "."
     marked = [cell for cell in sample if not cell.isdigit()]
     for cell in marked:
-        if (amount := _AMOUNT.fullmatch(cell)) and (mark := _DECIMAL.search(amount[1].strip())):
+        if (amount := AMOUNT.fullmatch(cell)) and (mark := _DECIMAL.search(amount[1].strip())):
             return mark[1] or mark[2] or mark[3]
     has_points = any("." in cell for cell in marked)
     return "." if has_points and column.alias("cell").str.contains(r"\.\d\d?$").any() else ""
