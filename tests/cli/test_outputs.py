@@ -106,6 +106,12 @@ def test_standard_output_cannot_be_the_input(write):
     assert pl.read_csv(data).equals(members(3))
 
 
+@linux_only
+def test_a_model_is_not_mixed_with_the_view_on_standard_output():
+    ran = run("threshold", MODEL, "--recall=0.8", "-o/dev/stdout", stdout=subprocess.PIPE)
+    assert (ran.returncode, ran.stdout) == (2, "") and "standard output" in ran.stderr
+
+
 @pytest.fixture(scope="module")
 def writers():
     """For each sort of file, a usual name and the Python verb that writes one."""

@@ -1,6 +1,8 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
@@ -86,6 +88,13 @@ def split_pair(option: str, text: str, known: Collection[str] = ()) -> tuple[str
 
 def check_destination(output: str, *inputs: str | None, sort: Sort) -> None:
     """Refuse, before any slow work, an output that cannot be written or would replace too much."""
-    if output == "-":
+    # The commands that save a model also print a view, which would damage it there.
+    if output == "-" or (sort == "a model" and _is_standard_output(Path(output))):
         raise OutputError("This cannot go to standard output. Give -o the name of a file.")
     check_output(output, *inputs, sort=sort)
+
+
+def _is_standard_output(path: Path) -> bool:
+    with suppress(OSError):
+        return not path.is_char_device() and path.samefile("/dev/stdout")
+    return False
