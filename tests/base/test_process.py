@@ -120,11 +120,15 @@ in_child(lambda: score(sys.argv[2]))
 pl.read_csv(sys.argv[2]).select(pl.col("size") + 1)
 in_child(lambda: score(sys.argv[2]))
 in_child(lambda: score({"size": 30, "plan": "pro"}))
+import neurotab
+in_child(lambda: neurotab.load(sys.argv[1]).predict({"size": 3, "plan": "", "v": "1"}, value="v"))
 sys.argv[1] = sys.argv[3]  # a model with a marker of missing values, which Polars reads
 in_child(lambda: score({"Age": 30, "Country": "Spain", "Income": 5, "Joined": "2021-01-01"}))
 """
-    before, after, record, marked = in_children(script, write("size,plan\n30,pro\n"), churn_file)
-    assert marked == after
+    before, after, record, valued, marked = in_children(
+        script, write("size,plan\n30,pro\n"), churn_file
+    )
+    assert valued == marked == after
     assert before == record == "worked"
     assert "forked from one that had already used Polars" in after and "spawn" in after
 
@@ -135,9 +139,10 @@ def test_a_forked_child_trains_or_says_why_it_cannot(write, tiny):
 import jax, neurotab.training.pipeline
 neurotab.load(sys.argv[1])
 train = lambda: neurotab.train(sys.argv[2], target="y", recipe=sys.argv[3])
-in_child(train)
+in_child(lambda: (train(), in_child(train)))
 jax.devices()
 in_child(train)
 """
-    before, after = in_children(script, write(points(["a", "b"])), tiny)
+    after_training, before, after = in_children(script, write(points(["a", "b"])), tiny)
     assert before == "worked" and "forked from one that had already used JAX" in after
+    assert after_training == after

@@ -39,8 +39,14 @@ def find_device(device: Device) -> Any:
             "JAX sees no GPU. Install neurotab's 'cuda' extra (in a clone: pip install "
             '".[cuda]") and check the driver, or use --device auto.'
         ) from None
-    require_threads("JAX", lambda: jax.jit(lambda x: x + 1)(np.ones(2)).block_until_ready())
+    require_threads("JAX", lambda: _copy_on_threads(found))
     return found
+
+
+def _copy_on_threads(device: Any) -> None:
+    """XLA hands a large copy to its threads. Compiling would wait for them holding the GIL."""
+    unaligned = np.zeros(10**6, np.float32)[1:]
+    jax.device_put(unaligned, device, may_alias=False).block_until_ready()
 
 
 def run_job(job: Job, on_progress: Callable[[float], None] | None = None) -> list[Result]:

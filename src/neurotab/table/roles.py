@@ -12,7 +12,7 @@ from neurotab.table.kinds.column import BadCells, Cells
 from neurotab.table.kinds.date import DateReading, read_dates
 from neurotab.table.kinds.number import NumberReading, read_numbers, stop_at_bad_number
 from neurotab.table.records import Records
-from neurotab.table.table import Table, as_text
+from neurotab.table.table import Table, as_text, require_polars
 
 
 def parse_numbers(
@@ -20,6 +20,7 @@ def parse_numbers(
 ) -> Floats:
     """Read any column as numbers, with NaN for a gap."""
     if isinstance(rows, Records):
+        require_polars()
         rows = from_columns(rows.name, {name: [cell for (cell,) in rows.cells([name])]})
     cells = Cells(rows, rows.find(name))
     stop_at_bad_number(cells, reading := read_numbers(cells), bad_cells)
