@@ -15,7 +15,9 @@ import neurotab
 from neurotab.analysis.extrapolation import Extents, fit_extents
 from neurotab.base.errors import ModelFileError
 from neurotab.serve.routes import create_app
+from neurotab.sklearn import NeurotabRegressor
 from tests.helpers.formulas import dataset_of, model_of, two_classes
+from tests.helpers.users import TINY
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 
@@ -255,6 +257,12 @@ def test_the_service_refuses_records_and_files(prices_file, beyond):
         assert client.post(f"{path}?out_of_range=score", content=body).status_code == 200
     misspelt = client.post("/predict?out_of_range=go", content=beyond[:1].write_json())
     assert misspelt.status_code == 422
+
+
+def test_an_estimator_never_stops(homes, beyond):
+    columns = homes["area", "town"].to_pandas()
+    estimator = NeurotabRegressor(recipe=TINY).fit(columns, homes["price"].to_numpy())
+    assert np.isfinite(estimator.predict(beyond["area", "town"].to_pandas())).all()
 
 
 def test_a_model_of_format_1_notes_far_cells_and_never_stops():

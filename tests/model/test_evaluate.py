@@ -53,7 +53,7 @@ def test_segments_are_scored_as_scikit_learn_scores_them():
 
     def by(name):
         column = read_segment_column(table, name)
-        options = {"cutoff": model.cutoff, "prior": model.prior}
+        options = {"cutoff": model.cutoff}
         return score_segments(model.target, *column, truth, predicted, **options).segments
 
     assert [segment.label for segment in by("Country")] == ["France", "Spain", "blank"]

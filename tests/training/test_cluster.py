@@ -105,6 +105,14 @@ def test_scores_come_back_in_order_and_equal_the_local_ones(dask, local, tmp_pat
     assert dask.client.status == "running"
 
 
+def test_a_column_in_another_unit_stops_the_job(dask, local, tmp_path, small_batches):
+    rescaled = customers(3000, seed=1).with_columns(pl.col("a") * 100)
+    rescaled.write_csv(data := tmp_path / "in.csv")
+    with pytest.raises(neurotab.TableError, match=r"'a': .* of 3,000 cells outside"):
+        local.write_predictions(data, tmp_path / "out.csv", cluster=dask.client)
+    assert not (tmp_path / "out.csv").exists()
+
+
 def test_only_a_few_batches_are_read_ahead(dask):
     numbers = iter(range(20))
     with cluster.connect(dask.client) as workers:

@@ -1,6 +1,5 @@
 """Scores for each segment of the rows, such as each country."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +53,6 @@ def score_segments(
     predicted: Floats,
     *,
     cutoff: float,
-    prior: Sequence[float],
     weights: Floats | None = None,
     groups: Ints | None = None,
 ) -> Segments:
@@ -80,7 +78,6 @@ def score_segments(
             weights=None if weights is None else weights[rows],
             groups=None if groups is None else groups[rows],
             cutoff=cutoff,
-            prior=prior,
         )
         label = "(all others)" if is_rest else low if low == high else f"{low} to {high}"
         segments.append(Segment(label=label, evaluation=evaluation))

@@ -109,7 +109,8 @@ def threshold(
     if as_json:
         print_json(chosen.to_dict())
         return
-    show_threshold(page := new_page(), chosen)
+    is_weighted = loaded.trained.provenance.weight is not None
+    show_threshold(page := new_page(), chosen, is_weighted=is_weighted)
     page.gap()
     page.say(
         f"Saved in {output}." if output else "To make `predict` use it, save it with -o MODEL."

@@ -1,7 +1,8 @@
 """The scores of a classifier: for the positive class, or averaged over many, one against the rest.
 
 The baseline for accuracy always guesses the commonest class. The others guess each class as
-often as the prior says, since one fixed guess has a recall of nothing or of everything.
+often as the prior says, since one fixed guess has a recall of nothing or of everything. Once the
+cut-off has been moved, guessing picks as many rows as the model does, at random.
 """
 
 from collections.abc import Sequence
@@ -24,23 +25,28 @@ def class_scores(
     *,
     positive: int | None,
     prior: Floats | None,
+    is_moved: bool,
 ) -> dict[str, Score]:
-    """Return every defined metric. `positive` is None where there are many classes."""
+    """Return every defined metric. `positive` is None where there are many classes.
+
+    `is_moved` says that `decided` comes from a cut-off other than a half.
+    """
     actual = sums_by(truth, sample.shares, predicted.shape[1])
     prior = actual if prior is None else prior
+    guesses = sums_by(decided, sample.shares, len(actual)) if is_moved else prior
     losses = row_losses("multiclass", truth.astype(np.float64), predicted)
     return {
         "accuracy": fraction_score(
             sample,
             sample.mean(truth == decided),
             units=sample.effective_units(np.ones(len(truth), dtype=bool)),
-            baseline=actual[prior.argmax()],
+            baseline=weighted_sum(actual, guesses) if is_moved else actual[prior.argmax()],
         ),
         "log_loss": loss_score(
             sample, sample.mean(losses), baseline=weighted_sum(actual, surprise(prior))
         ),
         **_ranking_scores(sample, truth, predicted, positive, actual),
-        **_decision_scores(sample, truth, decided, positive, actual, prior),
+        **_decision_scores(sample, truth, decided, positive, actual, guesses),
     }
 
 

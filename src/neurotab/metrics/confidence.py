@@ -17,6 +17,7 @@ from neurotab.metrics.losses import shares_of, sums_by, weighted_sum
 _NORMAL_QUANTILE = 1.959963984540054
 # One outlier would otherwise leave two degrees of freedom, and a range too wide to say anything.
 _LEAST_TAIL_FREEDOM = 8
+_LOST_IN_SUMS = 1e-10  # over some millions of rows
 
 
 @dataclass(frozen=True)
@@ -79,13 +80,18 @@ def student_quantile(freedom: float) -> float:
     return sum(term / max(freedom, 1.0) ** power for power, term in enumerate(terms))
 
 
+def exact_share(total: float) -> float:
+    """Keep a sum of rows' shares within [0, 1]. All of them make 1, whatever rounding lost."""
+    return 1.0 if total > 1 - _LOST_IN_SUMS else max(float(total), 0.0)
+
+
 def fraction_score(sample: Sample, estimate: Estimate, *, units: float, baseline: float) -> Score:
     """Score a metric in [0, 1] that rests on `units` independent units.
 
     This is Wilson's interval, for the size of sample at which a plain proportion would have
     the metric's variance (Korn and Graubard 1998).
     """
-    value = min(max(estimate.value, 0.0), 1.0)
+    value = exact_share(estimate.value)
     errors = sample.by_unit(estimate.influence)
     variance, spread = weighted_sum(errors, errors), value * (1 - value)
     # A perfect score shows no variance, but is no more certain than its units allow.
@@ -94,7 +100,7 @@ def fraction_score(sample: Sample, estimate: Estimate, *, units: float, baseline
     centre = (value + pull / 2) / (1 + pull)
     margin = math.sqrt(pull * spread + pull**2 / 4) / (1 + pull)
     low, high = max(centre - margin, 0.0), min(centre + margin, 1.0)
-    return Score(value, min(low, value), max(high, value), float(baseline))
+    return Score(value, min(low, value), max(high, value), exact_share(baseline))
 
 
 def loss_score(sample: Sample, estimate: Estimate, *, baseline: float) -> Score:

@@ -10,7 +10,7 @@ import numpy as np
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
 from neurotab.metrics.classification import class_scores
-from neurotab.metrics.confidence import Sample, Score
+from neurotab.metrics.confidence import Sample, Score, exact_share
 from neurotab.metrics.losses import decide
 from neurotab.metrics.regression import value_scores
 from neurotab.table import Target
@@ -34,6 +34,7 @@ class Evaluation:
     cutoff: float | None = None
     source: str = ""  # which rows were scored, as a plain phrase
     positive_share: float | None = None
+    is_weighted: bool = False  # every score and share is then one of weight, not of rows
     question: str = ""  # a sentence that says which question these scores answer
     also: tuple["Evaluation", ...] = ()  # the same model, tested in other ways
 
@@ -55,6 +56,7 @@ class Evaluation:
             "confusion": confusion,
             "cutoff": self.cutoff,
             "positive_share": self.positive_share,
+            "weighted": self.is_weighted,
         }
 
     def is_valid(self, target: Target) -> bool:
@@ -109,7 +111,7 @@ def evaluate(
                 predicted[:, 0].astype(np.float64),
                 prior=None if prior is None else float(prior[0]),
             )
-        return Evaluation(rows, _finite(scores), source=source)
+        return Evaluation(rows, _finite(scores), source=source, is_weighted=weights is not None)
 
     labels, decided = truth.astype(np.intp), decide(target, predicted, cutoff)
     positive = target.positive_index
@@ -120,14 +122,17 @@ def evaluate(
         predicted,
         positive=positive,
         prior=None if prior is None else np.asarray(prior, dtype=np.float64),
+        is_moved=positive is not None and cutoff != 0.5,
     )
+    share = None if positive is None else exact_share(sample.mean(labels == positive).value)
     return Evaluation(
         rows,
         _finite(scores),
         confusion=_confusion(target.classes, labels, decided, weights),
         cutoff=None if positive is None else float(cutoff),
         source=source,
-        positive_share=None if positive is None else sample.mean(labels == positive).value,
+        positive_share=share,
+        is_weighted=weights is not None,
     )
 
 

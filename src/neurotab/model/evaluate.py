@@ -189,7 +189,10 @@ def evaluate_batches(
     bad_cells: BadCells,
     surprises: Surprises,
 ) -> Assessment:
-    """Score the rows that have a target, at the model's cut-off."""
+    """Score the rows that have a target, at the model's cut-off.
+
+    The baselines guess these rows' own class shares or mean, which is the harder bar.
+    """
     found = _gather(trained, batches, trained.predictor.predict, bad_cells, surprises, by)
     truth, predicted, segments = found.rows.truth, found.rows.outputs, None
     weights, groups = found.weights, found.groups
@@ -200,7 +203,6 @@ def evaluate_batches(
         weights=weights,
         groups=groups,
         cutoff=trained.cutoff,
-        prior=trained.prior,
         source=found.source,
     )
     if by is not None:
@@ -212,7 +214,6 @@ def evaluate_batches(
             truth,
             predicted,
             cutoff=trained.cutoff,
-            prior=trained.prior,
             weights=weights,
             groups=groups,
         )

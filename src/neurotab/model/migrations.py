@@ -96,6 +96,10 @@ def _recover_extents(model: Json) -> None:
     model["extents"] = {"each": each}
 
 
+def _say_if_weighted(model: Json) -> None:
+    model["evaluation"]["is_weighted"] = model["provenance"]["weight"] is not None
+
+
 # For each format, the changes that lead to the next, in order. Each edits the model in place.
 _STEPS: dict[int, tuple[Callable[[Json], None], ...]] = {
     1: (
@@ -104,6 +108,7 @@ _STEPS: dict[int, tuple[Callable[[Json], None], ...]] = {
         _name_the_weights,
         _keep_less_of_the_rows,
         _recover_extents,
+        _say_if_weighted,
     ),
 }
 

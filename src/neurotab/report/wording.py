@@ -11,10 +11,13 @@ from neurotab.analysis.segments import Segments
 from neurotab.base.words import abridged, count, short
 from neurotab.metrics import Confusion, Evaluation, Score
 from neurotab.model.evaluate import Assessment
+from neurotab.model.trained import TrainedModel
 from neurotab.table import Column, Schema, Target
 
 # Under this share of the rows, accuracy says little: guessing "no" every time already scores well.
 RARE_SHARE = 0.1
+
+WEIGHTS_NOTE = "Each row counts by its weight, so scores, shares and counts are of weight."
 
 SHORT_NAMES = {
     "accuracy": "Accuracy",
@@ -92,6 +95,7 @@ def amount(value: float, *, digits: int = 4) -> str:
 
 def percent(share: float) -> str:
     """A share, which rounding never turns into none or all."""
+    share = round(share, 10)  # a sum of every row's share may fall that far short of 1
     if 0 < share < 0.0005:
         return "<0.1%"
     if 0.9995 <= share < 1:
@@ -142,8 +146,12 @@ def score_lines(evaluation: Evaluation, target: Target, *, every: bool = True) -
     ]
 
 
-def task_sentence(target: Target, prior: tuple[float, ...]) -> str:
-    """What is predicted, why that task was chosen, and which class is being looked for."""
+def task_sentence(model: TrainedModel, scored: Evaluation | None = None) -> str:
+    """What is predicted, why that task was chosen, and which class is being looked for.
+
+    The class's share is that of training's rows, unless another table was `scored`.
+    """
+    target = model.target
     what = {
         "binary": "one of two classes",
         "multiclass": f"one of {len(target.classes):,} classes",
@@ -152,12 +160,23 @@ def task_sentence(target: Target, prior: tuple[float, ...]) -> str:
     sentence = f"Predicts {short(target.name)} as {what} ({target.reason})."
     if (positive := target.positive_index) is None:
         return sentence
-    name, share = label(target.classes[positive]), percent(prior[positive])
-    return f"{sentence} The positive class, the one looked for, is {name}: {share} of the rows."
+    share, whole = model.prior[positive], "the weight" if model.provenance.weight else "the rows"
+    if scored:
+        share = scored.positive_share or 0.0
+        whole = "the scored rows" + (", by weight" if scored.is_weighted else "")
+    name, part = label(target.classes[positive]), f"{percent(share)} of {whole}"
+    return f"{sentence} The positive class, the one looked for, is {name}: {part}."
 
 
 def verdict(evaluation: Evaluation, target: Target) -> str:
     """How good the model is, in a sentence. It claims nothing that the intervals leave in doubt."""
+    sentence = _verdict(evaluation, target)
+    if evaluation.is_weighted and sentence.startswith(("It ", "The ")):
+        return f"By weight, {sentence[0].lower()}{sentence[1:]}"
+    return sentence
+
+
+def _verdict(evaluation: Evaluation, target: Target) -> str:
     metrics = evaluation.metrics
     if target.task == "regression":
         return _amount_verdict(metrics) if "mae" in metrics else ""
@@ -181,18 +200,24 @@ def verdict(evaluation: Evaluation, target: Target) -> str:
             f"{percent(metrics['top_tenth_recall'].value)} of all the {label(target.positive)} "
             "rows; a tenth picked at random holds 10%."
         )
+    # Test rows may have another commonest class than the training rows, whose the baseline guesses.
+    sizes = np.sum(evaluation.confusion.counts, axis=1) if evaluation.confusion else np.ones(1)
+    whose = "the" if math.isclose(accuracy.baseline, sizes.max() / sizes.sum()) else "training's"
+    whole = "the total" if evaluation.is_weighted else "rows"
     return (
-        f"It is right for {percent(accuracy.value)} of rows; always guessing the commonest class "
-        f"is right for {percent(accuracy.baseline)}."
+        f"It is right for {percent(accuracy.value)} of {whole}; always guessing {whose} commonest "
+        f"class is right for {percent(accuracy.baseline)}."
     )
 
 
 def _amount_verdict(metrics: dict[str, Score]) -> str:
     error, squared = metrics["mae"], metrics.get("rmse", metrics["mae"])
+    # The rows' own mean explains none of their variation, and training's may explain less.
+    whose = "training's" if "r2" in metrics and metrics["r2"].baseline < -0.01 else "the"
     if error.high >= error.baseline and squared.high >= squared.baseline:
         return "These rows do not show the model to be any better than guessing the average."
     return (
-        f"It is off by {amount(error.value)} on average; always guessing the mean is off by "
+        f"It is off by {amount(error.value)} on average; always guessing {whose} mean is off by "
         f"{amount(error.baseline)}."
     )
 
@@ -200,6 +225,12 @@ def _amount_verdict(metrics: dict[str, Score]) -> str:
 def cutoff_sentence(target: Target, cutoff: float) -> str:
     """From which probability a model of two classes names the positive one."""
     return f"It says {label(target.positive or '')} from a probability of {cutoff:.4g}."
+
+
+def scored_cutoff_sentence(target: Target, cutoff: float) -> str:
+    """The cut-off behind some scores, and what guessing does once it has been moved."""
+    guessing = " Guessing picks as many rows, at random." if cutoff != 0.5 else ""
+    return cutoff_sentence(target, cutoff) + guessing
 
 
 def moved_cutoff_notes(cutoff: float, scored: Evaluation) -> list[str]:
@@ -301,6 +332,11 @@ def commonest_mistakes(confusion: Confusion, most: int) -> list[tuple[str, str, 
         for truth, said in zip(*np.unravel_index(places, wrong.shape), strict=True)
         if wrong[truth, said]
     ]
+
+
+def count_head(scored: Evaluation) -> str:
+    """What the cells of a confusion matrix count."""
+    return "Weight" if scored.is_weighted else "Rows"
 
 
 def cell_count(cell: float) -> str:

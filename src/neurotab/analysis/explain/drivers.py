@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from neurotab.analysis.explain.effects import Effect, measure_effects
+from neurotab.analysis.explain.effects import COUNTED_ROWS, Effect, measure_effects
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
-from neurotab.base.sampling import balanced_rows, own_random
+from neurotab.base.sampling import balanced_rows, own_random, random_rows
 from neurotab.features.rows import Rows
 from neurotab.metrics import row_losses
 from neurotab.metrics.confidence import Sample, student_quantile
@@ -48,7 +48,7 @@ class Importance:
 
 @dataclass(frozen=True, kw_only=True)
 class Drivers:
-    """Permutation importance (Breiman, 2001) and partial dependence (Friedman, 2001)."""
+    """Permutation importance (Breiman, 2001), and the effects of the leading columns."""
 
     importances: tuple[Importance, ...]  # largest first
     effects: tuple[Effect, ...]  # of the leading clear columns, in the same order
@@ -60,7 +60,23 @@ class Drivers:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        return asdict(self) | {"note": ASSOCIATION_NOTE}
+        return asdict(self) | {"note": ASSOCIATION_NOTE, "effects_note": self.effects_note}
+
+    @property
+    def effects_note(self) -> str:
+        """How to read the effects."""
+        if all(effect.observed for effect in self.effects):
+            return (
+                "An effect shows how the prediction moves with that column alone, among rows that "
+                "could have each value. It is centred on the average prediction, so read its "
+                "rises and falls. Observed is what really happened in the rows at or near that "
+                "value, where the other columns differ too."
+            )
+        return (
+            "An effect is the average prediction if every row had the same value. Where columns "
+            "go together, that counts rows that cannot exist, and may mislead. For local effects "
+            "and observed outcomes, give explain a table, or train again."
+        )
 
     def is_valid(self, target: Target) -> bool:
         """Say whether loaded drivers can be drawn."""
@@ -85,15 +101,18 @@ def measure_drivers(
     if len(counted) < 2:
         raise TableError("Finding the drivers needs at least 2 rows that have a target.")
     rows = Rows(values, truth, weights, np.zeros(len(truth), np.intp))
-    return _measure(
-        schema,
-        target,
-        {0: predictor},
-        rows if len(counted) == len(rows) else rows.take(counted),
-        counted if groups is None else groups[counted],
-        scorings=_scorings(_WORK_ON_A_FILE, predictor, values),
+    rows = rows if len(counted) == len(rows) else rows.take(counted)
+    groups = counted if groups is None else groups[counted]
+    scorings = _scorings(_WORK_ON_A_FILE, predictor, values)
+    chosen = random_rows(len(rows), min(COUNTED_ROWS, max(_FEWEST_ROWS, scorings // 4)))
+    some = HeldOut(
+        rows=rows.take(chosen),
+        groups=groups[chosen],
+        predicted=predictor.predict(rows.values[chosen]),
+        predictors={0: predictor},
         source=source,
     )
+    return _measure(schema, target, some, rows, groups, scorings)
 
 
 def drivers_in_training(
@@ -105,9 +124,7 @@ def drivers_in_training(
     predictors, rows = held_out.predictors, held_out.rows
     scorings = _scorings(_WORK_IN_TRAINING, next(iter(predictors.values())), rows.values)
     scorings += _SCORINGS_PER_TRAINING_ROW * min(trained_rows, 50_000)
-    return _measure(
-        schema, target, predictors, rows, held_out.groups, scorings, source=held_out.source
-    )
+    return _measure(schema, target, held_out, rows, held_out.groups, scorings)
 
 
 def _scorings(work: int, predictor: Predictor, values: Floats) -> int:
@@ -145,14 +162,9 @@ class _Shuffler:
 
 
 def _measure(
-    schema: Schema,
-    target: Target,
-    predictors: Mapping[int, Predictor],
-    rows: Rows,
-    groups: Ints,
-    scorings: int,
-    source: str,
+    schema: Schema, target: Target, held_out: HeldOut, rows: Rows, groups: Ints, scorings: int
 ) -> Drivers:
+    """Rank the columns on `rows`. `held_out` gives the effects, and may be only some of them."""
     columns = schema.used
     followed = len(columns)
     if followed > _WIDE:
@@ -164,7 +176,7 @@ def _measure(
     rng = own_random(1)
     donors = rng.choice(len(rows), len(chosen), p=rows.weights / rows.weights.sum())
     tested = replace(rows.take(chosen), weights=rows.weights[chosen] * stands_for)
-    shuffler = _Shuffler(schema, predictors, tested, rows.values[donors])
+    shuffler = _Shuffler(schema, held_out.predictors, tested, rows.values[donors])
 
     places = _most_moving(shuffler, followed)
     predicted = shuffler.predict([places[:0], *places[:, None]])
@@ -188,13 +200,11 @@ def _measure(
     clear = [int(place) for place, i in zip(places[ranked], importances, strict=True) if i.is_clear]
     return Drivers(
         importances=importances,
-        effects=measure_effects(
-            schema, target, predictors, tested, predicted[0], clear, scorings=scorings // 4
-        ),
+        effects=measure_effects(schema, target, held_out, clear, scorings=scorings // 4),
         metric="log_loss" if target.classes else "mae",
         loss=sample.mean(plain).value,
         rows=len(chosen) // shuffles,
-        source=source,
+        source=held_out.source,
         unmeasured=len(columns) - len(places),
     )
 

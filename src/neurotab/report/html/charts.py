@@ -26,9 +26,9 @@ class Axis:
 
 @dataclass(frozen=True)
 class Series:
-    """Points, and how to draw them. An `area` is a closed outline; a `guide` is dashed."""
+    """Points, and how to draw them. An `area` is a closed outline; a `guide` is grey."""
 
-    style: Literal["line", "marked", "area", "guide"]
+    style: Literal["line", "marked", "dashed", "area", "guide"]
     x: Iterable[float]
     y: Iterable[float]
     name: str = ""  # for the legend

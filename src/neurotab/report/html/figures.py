@@ -1,6 +1,6 @@
 """The report's charts, each with a caption that says how to read it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -168,36 +168,48 @@ def learning_charts(history: History) -> list[Chart]:
 
 def effect_views(effects: Sequence[Effect], target: Target) -> list[Chart | Bars | Grid]:
     """How the prediction moves with each column, all on one scale so that they compare."""
-    figures = [curve for effect in effects for curve in effect.predicted.values()]
+    predicted = [curve for effect in effects for curve in effect.predicted.values()]
+    figures = [*predicted, *(curve for effect in effects for curve in effect.observed.values())]
     if target.classes:
         of = f" of {label(target.positive, 20)}" if target.positive else ""
         scale = axis(f"Probability{of}", (0.0,), *figures, shares=True)
     else:
-        scale = axis("Average prediction", *figures)
-    return [_effect(effect, target, scale) for effect in effects]
+        scale = axis("Prediction", *figures)
+    reach = axis(scale.title, (0.0,), *predicted)
+    return [_effect(effect, target, scale, reach) for effect in effects]
 
 
-def _effect(effect: Effect, target: Target, scale: Axis) -> Chart | Bars | Grid:
+def _figures(effect: Effect, name: str, show: Callable[[float], str], lead: str = "") -> list[str]:
+    """One output's effect at each point, with what was observed in brackets."""
+    figures = [show(value) for value in effect.predicted[name]]
+    if not effect.observed:
+        return figures
+    pairs = zip(figures, effect.observed[name], strict=True)
+    return [f"{figure} ({lead}{show(observed)})" for figure, observed in pairs]
+
+
+def _effect(effect: Effect, target: Target, scale: Axis, reach: Axis) -> Chart | Bars | Grid:
     show = percent if target.classes else amount
+    brackets = " (and observed)" if effect.observed else ""
     places = [at for at, position in enumerate(effect.positions) if position is not None]
     if len(places) > 2:
         return _effect_chart(effect, target, scale, places)
     if len(effect.predicted) > 1:
-        rows = [
-            (name, [Cell(f"{share:.0%}", share) for share in shares])
-            for name, *shares in zip(effect.labels, *effect.predicted.values(), strict=True)
-        ]
+        cells = (
+            map(Cell, _figures(effect, name, "{:.0%}".format), curve)
+            for name, curve in effect.predicted.items()
+        )
+        rows = [(name, own) for name, *own in zip(effect.labels, *cells, strict=True)]
         is_all = len(effect.predicted) == len(target.classes)
         caption = f"Probability of {'each class' if is_all else 'the classes that move most'}"
-        return Grid.of(effect.column, caption, [*effect.predicted], rows)
-    (curve,) = effect.predicted.values()
-    reach = axis("", (0.0, scale.low, scale.high))
+        return Grid.of(effect.column, caption + brackets, [*effect.predicted], rows)
+    ((output, curve),) = effect.predicted.items()
     zero = reach.place(0.0)
     bars = [
-        (name, show(y), min(zero, reach.place(y)), abs(reach.place(y) - zero))
-        for name, y in zip(effect.labels, curve, strict=True)
+        (name, text, min(zero, reach.place(y)), abs(reach.place(y) - zero))
+        for name, text, y in zip(effect.labels, _figures(effect, output, show), curve, strict=True)
     ]
-    return Bars(title=effect.column, caption=scale.title, rows=bars)
+    return Bars(title=effect.column, caption=reach.title + brackets, rows=bars)
 
 
 def _effect_chart(effect: Effect, target: Target, scale: Axis, places: list[int]) -> Chart:
@@ -215,10 +227,17 @@ def _effect_chart(effect: Effect, target: Target, scale: Axis, places: list[int]
             target.classes.index(name) if is_many and len(target.classes) <= _COLOURS else order
         )
         y = [curve[at] for at in places]
-        series.append(Series("marked", positions, y, name if is_many else "", colour))
+        legend = name if is_many else "Effect" if effect.observed else ""
+        series.append(Series("marked", positions, y, legend, colour))
+        if effect.observed:
+            y = [effect.observed[name][at] for at in places]
+            legend = "" if is_many else "Observed"
+            series.append(Series("dashed", positions, y, legend, colour if is_many else 1))
         if effect.positions[-1] is None:
-            figure = percent(curve[-1]) if target.classes else amount(curve[-1])
+            figure = _figures(effect, name, percent if target.classes else amount, "observed ")[-1]
             blanks.append(f"{figure} for {label(name)}" if is_many else figure)
     # A word between two figures keeps a right-to-left name from swapping them.
     caption = f"Where it is blank: {' and '.join(blanks)}." if blanks else ""
+    if is_many and effect.observed:
+        caption = f"Dashed lines are the observed shares. {caption}".strip()
     return Chart(title=effect.column, caption=caption, x=x, y=scale, series=series)

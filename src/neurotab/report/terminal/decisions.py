@@ -6,7 +6,14 @@ from neurotab.analysis.explain.drivers import ASSOCIATION_NOTE, Drivers
 from neurotab.analysis.explain.effects import Effect
 from neurotab.base.words import abridged, count, short
 from neurotab.report.terminal.page import Page
-from neurotab.report.wording import amount, drivers_sentence, label, lesser_drivers, percent
+from neurotab.report.wording import (
+    WEIGHTS_NOTE,
+    amount,
+    drivers_sentence,
+    label,
+    lesser_drivers,
+    percent,
+)
 from neurotab.table import Target
 
 _COLUMNS_SHOWN = 20
@@ -48,7 +55,9 @@ def show_drivers(page: Page, drivers: Drivers, target: Target) -> None:
         page.say(sentence, "  ")
     if drivers.effects:
         what = "prediction" if target.task == "regression" else "probability"
-        page.heading(f"The average {what} if every row had the same value")
+        page.heading(f"How the {what} moves with each column")
+        page.say(drivers.effects_note, "  ")
+        page.gap()
         for effect in drivers.effects:
             _show_effect(page, effect, target)
     page.gap()
@@ -69,10 +78,16 @@ def _beside(value: float, largest: float) -> str:
 def _show_effect(page: Page, effect: Effect, target: Target) -> None:
     show = percent if target.classes else amount
     names = [label(name, 20) if target.classes else short(name, 20) for name in effect.predicted]
-    side = [short(effect.column, 24), *(f"  {name}" for name in names)]
+    side, curves = [short(effect.column, 24)], []
+    for name, (output, curve) in zip(names, effect.predicted.items(), strict=True):
+        side.append(f"  {name}")
+        curves.append(curve)
+        if effect.observed:
+            side.append("    observed")
+            curves.append(effect.observed[output])
     points = [
         [short(name, 24), *map(show, figures)]
-        for name, *figures in zip(effect.labels, *effect.predicted.values(), strict=False)
+        for name, *figures in zip(effect.labels, *curves, strict=False)
     ]
     # The points run across the page, and carry on below where they do not fit.
     while points:
@@ -86,7 +101,7 @@ def _show_effect(page: Page, effect: Effect, target: Target) -> None:
     page.gap()
 
 
-def show_threshold(page: Page, threshold: Threshold) -> None:
+def show_threshold(page: Page, threshold: Threshold, *, is_weighted: bool = False) -> None:
     """Add the chosen cut-off, and what it would have done beside the obvious policies."""
     positive, chosen, costs = label(threshold.positive), threshold.chosen, threshold.costs
     if not chosen.flagged:
@@ -105,6 +120,7 @@ def show_threshold(page: Page, threshold: Threshold) -> None:
             page.say("On new rows it will fall short of that about half of the time.", "  ")
         if chosen.flagged < _FEW_ROWS:
             rest_on = count(max(round(chosen.flagged), 1), "row")
+            rest_on = f"the weight of {rest_on}" if is_weighted else rest_on
             page.say(f"It rests on only {rest_on}, so its figures are rough.", "  ")
     if costs:
         page.say(
@@ -125,6 +141,8 @@ def show_threshold(page: Page, threshold: Threshold) -> None:
     }
     rows = [[name, *_figures(outcome)] for name, outcome in policies.items()]
     page.table([heads, *rows], "<" + ">" * (len(heads) - 1))
+    if is_weighted:
+        page.say(f"{WEIGHTS_NOTE} An average row weighs 1.", "  ")
     if gains := threshold.gains:
         changes = [
             f"{_money(abs(gain))} {'less' if gain > 0 else 'more'} than {_OTHERS[name]}"

@@ -10,11 +10,12 @@ from neurotab.report.wording import (
     caution,
     cell_count,
     commonest_mistakes,
-    cutoff_sentence,
+    count_head,
     further_scores,
     label,
     moved_cutoff_notes,
     score_lines,
+    scored_cutoff_sentence,
     segment_rows,
     verdict,
 )
@@ -25,7 +26,8 @@ _CLASSES_IN_BRIEF = 8
 
 def show_scores(page: Page, evaluation: Evaluation, target: Target, *, brief: bool = False) -> None:
     """Add the verdict, the scores and the confusion matrix."""
-    page.heading(f"Scores on {count(evaluation.rows, 'row')}: {evaluation.source}")
+    title = "Weighted scores" if evaluation.is_weighted else "Scores"
+    page.heading(f"{title} on {count(evaluation.rows, 'row')}: {evaluation.source}")
     page.say(f"{evaluation.question} {verdict(evaluation, target)}".strip(), "  ")
     rows = [["", "Model", "95% range", "Guessing"]]
     rows += [
@@ -37,9 +39,9 @@ def show_scores(page: Page, evaluation: Evaluation, target: Target, *, brief: bo
         page.say(sentence, "  ")
     if evaluation.confusion:
         page.gap()
-        _show_confusion(page, evaluation.confusion, brief)
+        _show_confusion(page, evaluation.confusion, count_head(evaluation), brief)
     if evaluation.cutoff is not None and evaluation.cutoff != 0.5:
-        page.say(cutoff_sentence(target, evaluation.cutoff), "  ")
+        page.say(scored_cutoff_sentence(target, evaluation.cutoff), "  ")
 
 
 def show_held_out_scores(page: Page, model: TrainedModel, *, brief: bool = False) -> None:
@@ -49,29 +51,30 @@ def show_held_out_scores(page: Page, model: TrainedModel, *, brief: bool = False
         page.say(note, "  ")
 
 
-def _show_confusion(page: Page, confusion: Confusion, brief: bool) -> None:
-    labels = confusion.labels
+def _show_confusion(page: Page, confusion: Confusion, head: str, brief: bool) -> None:
+    labels, unit = confusion.labels, "" if head == "Rows" else head
     if len(labels) <= (_CLASSES_IN_BRIEF if brief else page.width // 4):
         counts = [[cell_count(cell) for cell in row] for row in confusion.counts]
         names = [label(name, 24) for name in labels]
         numbers = [f"({number})" for number in range(1, len(labels) + 1)]
+        axes = f"{unit}: really \\ predicted" if unit else "Really \\ predicted"
         for corner, heads, sides in (
-            ("", [f"Predicted {name}" for name in names], [f"Really {name}" for name in names]),
-            ("Really \\ predicted", names, names),
-            ("Really \\ predicted", numbers, list(map("{} {}".format, numbers, names))),
+            (unit, [f"Predicted {name}" for name in names], [f"Really {name}" for name in names]),
+            (axes, names, names),
+            (axes, numbers, list(map("{} {}".format, numbers, names))),
         ):
             rows = [[corner, *heads], *([s, *row] for s, row in zip(sides, counts, strict=True))]
             if page.fits(rows):
                 page.table(rows, "<" + ">" * len(labels))
                 return
-    _show_mistakes(page, confusion, 3 if brief else 15)
+    _show_mistakes(page, confusion, head, 3 if brief else 15)
 
 
-def _show_mistakes(page: Page, confusion: Confusion, most: int) -> None:
+def _show_mistakes(page: Page, confusion: Confusion, head: str, most: int) -> None:
     mistakes = commonest_mistakes(confusion, most)
     if rows := [[short(truth, 28), short(said, 28), often] for truth, said, often in mistakes]:
         page.say("The commonest mistakes (--json has the whole confusion matrix):", "  ")
-        page.table([["Really", "Predicted", "Rows"], *rows], "<<>")
+        page.table([["Really", "Predicted", head], *rows], "<<>")
 
 
 def show_assessment(page: Page, model: TrainedModel, result: Assessment) -> None:
@@ -85,7 +88,9 @@ def show_assessment(page: Page, model: TrainedModel, result: Assessment) -> None
 
 
 def _show_segments(page: Page, found: Segments, whole: Assessment) -> None:
-    page.heading(f"By {short(found.column)}")
+    page.heading(
+        f"By {short(found.column)}" + (", with weighted scores" if whole.is_weighted else "")
+    )
     rows = segment_rows(found, whole, longest=26)
     fewest = rows[0].index("Guessing") + 1
     while len(rows[0]) > fewest and not page.fits(rows):

@@ -37,7 +37,7 @@ def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -
         rows = f"{provenance.trained_rows:,} of {rows}"
     seconds = provenance.seconds.get("total", 0.0)
     page.heading(f"Trained on {rows} in {seconds:.1f} s ({provenance.design})")
-    page.say(task_sentence(model.target, model.prior), "  ")
+    page.say(task_sentence(model), "  ")
     _show_columns(page, model.schema)
     _show_some(page, provenance.notes, "  Note".ljust(_LEAD), _REMARKS_SHOWN)
 
@@ -92,7 +92,7 @@ def show_description(page: Page, model: TrainedModel) -> None:
     """Add all that the model file says about the model. The scores come last, where the eye is."""
     provenance, target = model.provenance, model.target
     page.heading(f"A model of {short(target.name)}")
-    page.say(task_sentence(target, model.prior), "  ")
+    page.say(task_sentence(model), "  ")
     if target.task == "multiclass":
         page.say(
             f"The classes are {abridged([label(name) for name in target.classes], 600)}.", "  "
