@@ -76,6 +76,9 @@ def _keep_less_of_the_rows(model: Json) -> None:
             # The levels that have no mark share one count.
             rest = counts[-2] / max(1, len(column["levels"]) - len(marks))
             rows = dict(zip(marks, counts, strict=False))
+            # This share rose with the levels of one row. Where they have no mark, any may be one.
+            if summary["foreign_share"] * (sum(counts) + 1) > 2 and 1 not in rows.values():
+                rest = 1
             codes = range(len(column["levels"]))
             column["unlisted"] = [code for code in codes if rows.get(code, rest) < LISTED_ROWS]
 

@@ -19,8 +19,8 @@ from neurotab.table.spelling import TRUTH, canonical
 from neurotab.training.dataset import Dataset
 
 _CELLS_AT_ONCE = 4_000_000
-# A grade or a count, which would be a class whoever had it.
-_SMALL_NUMBER = re.compile(r"-?\d{1,3}(\.\d)?")
+# Such as 9, B+ or C2: a step on a scale, which would be a class whoever had it.
+_GRADE = re.compile(r"-?\d{1,3}(\.\d)?|[A-Za-z](\d{1,2}|[+-])?")
 
 
 def without_lone_values(dataset: Dataset) -> Dataset:
@@ -116,7 +116,7 @@ def _without_lone_labels(dataset: Dataset) -> Dataset:
     lone = [
         code
         for code, label in enumerate(target.classes)
-        if not (is_stored[code] or canonical(label) in TRUTH or _SMALL_NUMBER.fullmatch(label))
+        if not (is_stored[code] or canonical(label) in TRUTH or _GRADE.fullmatch(label))
     ]
     if not lone:
         return dataset
