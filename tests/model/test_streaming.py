@@ -104,7 +104,8 @@ def test_a_killed_job_leaves_nothing_under_the_final_name(model, tmp_path, numbe
 )
 def test_an_absurd_date_is_located(cells, tmp_path):
     cells.to_frame("when").write_parquet(path := tmp_path / "dates.parquet")
-    with pytest.raises(neurotab.TableError, match=r"'when', data row 3: .* years 1 to 9999"):
+    name = "when.on" if cells.dtype == pl.Struct else "when"
+    with pytest.raises(neurotab.TableError, match=rf"'{name}', data row 3: .* years 1 to 9999"):
         read_table(path)
     assert len(read_table(cells.to_frame("when").head(2))) == 2
 

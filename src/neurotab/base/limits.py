@@ -11,6 +11,12 @@ MAX_LINE_BYTES = 64_000_000
 MAX_WORKBOOK_BYTES = 2_000_000_000  # unpacked
 MAX_SHEET_CELLS = 100_000_000  # from A1 to the last cell in use
 MAX_ARCHIVE_RATIO = 500  # unpacked bytes for each packed byte, beyond MAX_LINE_BYTES
+MAX_PAGE_BYTES = 500_000_000  # of Parquet, unpacked
+MAX_PARQUET_RATIO = 10_000  # unpacked bytes for each stored byte, beyond MAX_PAGE_BYTES
+MAX_RECORD_DEPTH = 16  # of records within records that become columns
+MAX_RECORD_FIELDS = 1_000  # keys in one column's records, beyond which they are data, not names
+MAX_ABSENT_CELLS = 25_000_000  # from keys that a record lacks, beyond MAX_ABSENT_RATIO
+MAX_ABSENT_RATIO = 20  # absent cells for each that is there
 
 # The service. `docs/serving.md` lists these.
 MAX_BYTES_IN_FLIGHT = 200_000_000  # of all large bodies that are arriving, waiting or being scored

@@ -178,7 +178,7 @@ def _weights(table: Table, name: str) -> Floats:
 def _only(table: Table, *names: str | None) -> Table:
     found = tuple(dict.fromkeys(table.find(name) for name in names if name is not None))
     cells = pl.DataFrame([table.column(name).alias(name) for name in found])
-    return replace(table, cells=cells, headers=found, source_rows=range(cells.height))
+    return replace(table, cells=cells, nested=None, headers=found, source_rows=range(cells.height))
 
 
 def evaluate_batches(

@@ -1,6 +1,7 @@
 """Reading an uploaded Parquet file in a process of its own, before the service does.
 
-Some damage makes Polars ask for more memory than exists. That raises no error: it ends the process.
+The reader catches damage by its counts. But a file can be built so that they all agree, and yet a
+page makes Polars ask for more memory than exists. That raises no error: it ends the process.
 """
 
 import subprocess
@@ -9,7 +10,7 @@ from contextlib import suppress
 
 from neurotab.base.errors import NeurotabError, TableError
 from neurotab.table import Upload, read_batches
-from neurotab.table.io.parquet import PARQUET_MARK
+from neurotab.table.io.footer import PARQUET_MARK
 
 
 def check_in_subprocess(upload: Upload) -> None:

@@ -48,7 +48,11 @@ def infer_columns(
         if kind not in (choices := [*KINDS, "unused"]):
             raise OptionError(f"--kind {name}={kind}: no such kind. {suggest(kind, choices)}")
     excluded = {found for name in exclude for found in table.matches(name) or [table.find(name)]}
-    ignored = {found for name in ignore for found in table.matches(name) or [table.find(name)]}
+    ignored = {
+        found
+        for name in ignore
+        for found in table.matches(name) or table.within(name) or [table.find(name)]
+    }
     chosen = {table.find(name): kind for name, kind in kinds.items()}
     markers = {table.find(name): as_markers(values) for name, values in missing.items()}
     headers = dict(zip(table.cells.columns, table.headers, strict=True))
@@ -57,6 +61,7 @@ def infer_columns(
         header, kind = headers[name].strip(), chosen.get(name)
         if name in ignored or kind == "unused":
             return unused(name, "you asked to ignore it")
+        table.check_calendar([name])
         cells, keep = Cells(table, name, markers.get(name, ())), keep_all or bool(kind)
         if not keep:
             if not header or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", header):
@@ -64,7 +69,7 @@ def infer_columns(
             if table.find(header) != name:
                 return unused(name, f"a copy of {header!r}")
             if is_nested(cells.series):
-                return unused(name, "its cells hold lists, records or bytes")
+                return unused(name, "its cells hold lists or records")
         guess = Guess(KINDS[kind], reason="as you asked") if kind else guess_kind(cells)
         return guess.kind.fit(cells, guess, keep=keep)
 

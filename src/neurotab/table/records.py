@@ -1,16 +1,19 @@
 """Rows as dicts, which are read without the cost of building a table."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
 from neurotab.base.arrays import Ints
 from neurotab.base.errors import TableError, suggest
+from neurotab.base.limits import MAX_RECORD_DEPTH
 from neurotab.base.words import quote
-from neurotab.table.spelling import names_by_key, same_names
+from neurotab.table.spelling import name_key, names_by_key, same_names
 from neurotab.table.table import CellError
 
 Record = Mapping[str, Any]
+_SINGLE = frozenset({str, int, float, bool, type(None)})  # which spares the slow test for a Mapping
 
 
 class Records:
@@ -41,12 +44,12 @@ class Records:
 
     def find(self, name: str) -> str:
         """Return the key that `name` means in the first record."""
-        return self._keys(0, [name])[0] if self.rows else name
+        return self._found(0, [name])[0][0] if self.rows else name
 
     def cell(self, name: str, row: int) -> object:
         """Return one row's cell in the column that `name` means."""
         record = self.rows[row]
-        return record[name if name in record else self._keys(row, [name])[0]]
+        return record[name] if name in record else self._found(row, [name])[0][1]
 
     def cells(self, names: Sequence[str]) -> list[Sequence[Any]]:
         """Return each row's cells in these columns."""
@@ -57,22 +60,41 @@ class Records:
             try:
                 rows.append(get(record))
             except KeyError:
-                rows.append([record[key] for key in self._keys(len(rows), names)])
+                rows.append([cell for _, cell in self._found(len(rows), names)])
         return rows
 
-    def _keys(self, row: int, names: Sequence[str]) -> list[Any]:
-        record = self.rows[row]
+    def _found(self, row: int, names: Sequence[str]) -> list[tuple[Any, Any]]:
+        """Return the key and the cell for each name, which may be misspelt, or within a record."""
+        record = _flattened(self.rows[row])
+        with suppress(KeyError):
+            return [(name, record[name]) for name in names]
         # A key that is one of `names` cannot also be a misspelling of another.
         spare = {str(key): key for key in record.keys() - set(names)}
-        by_key, keys = names_by_key(spare), []
+        by_key, found = names_by_key(spare), []
         for name in names:
             if name in record:
-                keys.append(name)
-            elif len(found := same_names(name, by_key)) == 1:
-                keys.append(spare[found[0]])
+                found.append((name, record[name]))
+            elif len(alike := same_names(name, by_key)) == 1:
+                found.append((spare[alike[0]], record[spare[alike[0]]]))
+            elif any(
+                record[key] is None and name_key(name).startswith(name_key(f"{key}."))
+                for key in spare.values()
+            ):
+                found.append((name, None))  # The record that would hold it is blank.
             else:
                 hint = suggest(name, spare) if spare else ""
                 hint = hint if hint.startswith("Did") else "Add it; its value may be blank."
                 message = f"{self.name}, data row {row + 1}, has no column {name!r}. {hint}"
                 raise CellError(message, name, row + 1)
-        return keys
+        return found
+
+
+def _flattened(record: Record, depth: int = 0) -> Record:
+    """Add the values of the records within, each under a name such as `address.town`."""
+    within = {
+        f"{key}.{field}": value
+        for key, cell in record.items()
+        if type(cell) not in _SINGLE and isinstance(cell, Mapping) and depth < MAX_RECORD_DEPTH
+        for field, value in _flattened(cell, depth + 1).items()
+    }
+    return {**within, **record} if within else record

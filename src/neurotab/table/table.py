@@ -1,7 +1,7 @@
 """A table's cells as they were found, and the errors that point into it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -14,8 +14,9 @@ from neurotab.base.errors import TableError, suggest
 from neurotab.base.limits import MAX_COLUMNS
 from neurotab.base.process import require_threads
 from neurotab.base.words import quote
+from neurotab.table.dtypes import beyond_calendar, plain
 from neurotab.table.notation import Notation
-from neurotab.table.spelling import names_by_key, same_names
+from neurotab.table.spelling import name_key, names_by_key, same_names
 
 
 class CellError(TableError):
@@ -54,6 +55,7 @@ class Table:
     counts_from_1904: bool = False  # as some workbooks do, in a bare number that stands for a day
     # Why some columns cannot be used. They stop only a run that asks for their cells.
     unreadable: Mapping[str, str] = field(default_factory=dict)
+    nested: pl.DataFrame | None = None  # the rows as found, if `cells` has taken records apart
 
     def __len__(self) -> int:
         return self.cells.height
@@ -61,12 +63,21 @@ class Table:
     def take(self, rows: Ints | Bools | Sequence[int] | slice) -> Self:
         """Return some rows, which keep the file's notation and their row numbers."""
         places = self._as_places(rows)
-        return replace(self, cells=self.cells[places], source_rows=self._source_rows_at(places))
+        nested = None if self.nested is None else self.nested[places]
+        source_rows = self._source_rows_at(places)
+        return replace(self, cells=self.cells[places], nested=nested, source_rows=source_rows)
 
     def followed_by(self, other: "Table") -> Self:
         """Return these rows, and then some more from the same source."""
         source_rows = np.concatenate([self.source_rows, other.source_rows])
-        return replace(self, cells=pl.concat([self.cells, other.cells]), source_rows=source_rows)
+        cells = pl.concat([self.cells, other.cells])
+        nested = None if self.nested is None else pl.concat([self.as_found, other.as_found])
+        return replace(self, cells=cells, nested=nested, source_rows=source_rows)
+
+    @property
+    def as_found(self) -> pl.DataFrame:
+        """The cells for an output, with any records whole."""
+        return self.cells if self.nested is None else self.nested
 
     def _as_places(self, rows: Ints | Bools | Sequence[int] | slice) -> Ints:
         return np.arange(len(self))[rows if isinstance(rows, slice) else _as_index(rows)]
@@ -83,6 +94,11 @@ class Table:
         """Return every column that `name` may mean, repeats of a header included."""
         found = [name] if name in self._places else same_names(name, self._by_key)
         return [column for first in found for column in self._repeats.get(first, [first])]
+
+    def within(self, name: str) -> list[str]:
+        """Return the columns that came from the records under `name`."""
+        start = name_key(f"{name}.")
+        return [column for column in self._places if name_key(column).startswith(start)]
 
     def find(self, name: str) -> str:
         """Return the name of the one column that `name` means."""
@@ -104,7 +120,21 @@ class Table:
     def column(self, name: str) -> pl.Series:
         """Return the cells under an exact name, renamed so that Polars sees no pattern in it."""
         self._check_readable(name)
-        return self.cells.to_series(self._places[name]).alias("cell")
+        return plain(self.cells.to_series(self._places[name]).alias("cell"))
+
+    def check_calendar(self, names: Iterable[str] | None = None) -> None:
+        """Stop at a date outside the years 1 to 9999, in the named columns or in any."""
+        if not self._may_hold_times:
+            return
+        for name in self._may_hold_times if names is None else names:
+            if name in self._may_hold_times and len(rows := beyond_calendar(self.column(name))):
+                number = self.row_number(rows[0])
+                raise CellError(
+                    f"{self.name}, column {name!r}, data row {number}: the time stored there is "
+                    "outside the years 1 to 9999. Correct it, or leave the cell blank.",
+                    name,
+                    number,
+                )
 
     def _check_readable(self, name: str) -> None:
         if name in self.unreadable:
@@ -125,6 +155,11 @@ class Table:
     @cached_property
     def _places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self.cells.columns)}
+
+    @cached_property
+    def _may_hold_times(self) -> dict[str, pl.DataType]:
+        types = zip(self.cells.columns, self.cells.dtypes, strict=True)
+        return {name: dtype for name, dtype in types if dtype.is_temporal() or dtype.is_nested()}
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -190,14 +225,19 @@ def whole_table(
 
 
 def is_nested(cells: pl.Series) -> bool:
-    """Say whether cells hold lists, records, bytes or objects, which have no one value."""
-    return cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object)
+    """Say whether cells hold lists, records or objects, which have no one value."""
+    return cells.dtype.is_nested() or cells.dtype == pl.Object
 
 
 def as_text(cells: pl.Series) -> pl.Series:
     """Write cells of any type as text, with null for a gap."""
-    if cells.dtype == pl.String:
+    if (cells := plain(cells)).dtype == pl.String:
         return cells
+    if len(rows := beyond_calendar(cells)):  # There is no way to write these but as their counts.
+        counts = as_text(cells.gather(rows).to_physical())
+        is_beyond = pl.zeros(len(cells), pl.Boolean, eager=True).scatter(rows, True)
+        others = as_text(cells.zip_with(~is_beyond, cells.clear(len(cells))))
+        return others.scatter(rows, counts)
     if cells.dtype == pl.Boolean:
         return cells.cast(pl.String).str.to_titlecase()
     if is_nested(cells) or cells.dtype == pl.Duration:

@@ -6,8 +6,7 @@ import shutil
 import pytest
 
 import neurotab
-from neurotab.table import read_batches, write_batches
-from neurotab.table.io import read
+from neurotab.table import Table, read_batches, write_batches
 from tests.helpers.members import MODEL, members
 
 pytestmark = [
@@ -40,14 +39,14 @@ CHANGES = {
 @pytest.fixture
 def after_first_batch(monkeypatch):
     """Arrange a call for the moment when the first batch has been read."""
-    calls, check = [], read.check_calendar
+    calls, check = [], Table.check_calendar
 
-    def check_and_call(table):
-        check(table)
+    def check_and_call(table, names):
+        check(table, names)
         while calls:
             calls.pop()()
 
-    monkeypatch.setattr(read, "check_calendar", check_and_call)
+    monkeypatch.setattr(Table, "check_calendar", check_and_call)
     return calls.append
 
 

@@ -2,24 +2,35 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date, datetime, timedelta
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
 from neurotab.base.errors import TableError
-from neurotab.table.io import frames
+from neurotab.base.limits import (
+    MAX_ABSENT_CELLS,
+    MAX_ABSENT_RATIO,
+    MAX_RECORD_DEPTH,
+    MAX_RECORD_FIELDS,
+)
+from neurotab.table.dtypes import beyond_calendar, fields, plain
+from neurotab.table.notation import Notation
 from neurotab.table.records import Records
-from neurotab.table.table import Table, check_width, unique_names, whole_table
+from neurotab.table.spelling import name_key
+from neurotab.table.table import Table, as_text, check_width, unique_names, whole_table
 
 INPUT_SUFFIX = "_input"  # for an input column that has the name of a score column
 
 _PLAIN_TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset(): pl.String,
     frozenset({str}): pl.String,
+    frozenset({bytes}): pl.Binary,
     frozenset({bool}): pl.Boolean,
     frozenset({int}): pl.Int64,
     frozenset({float}): pl.Float64,
@@ -35,60 +46,145 @@ def is_pandas(data: object) -> bool:
     return pandas is not None and isinstance(data, pandas.DataFrame)
 
 
-def from_polars(name: str, frame: pl.DataFrame) -> Table:
+def from_polars(name: str, frame: pl.DataFrame, needed: Sequence[str] = ()) -> Table:
     """Make a table of a Polars frame."""
-    return whole_table(name, frame.columns, frame.get_columns())
+    headers = frame.columns
+    is_flat = not any(isinstance(dtype, pl.Struct) for dtype in frame.dtypes)
+    # Taking a wide frame apart would cost as much as reading it did.
+    if is_flat and "." not in "".join(needed) and unique_names(headers) == headers:
+        check_width(name, len(headers))
+        return Table(
+            name=name,
+            cells=frame.clone(),
+            headers=tuple(headers),
+            notation=Notation(frame),
+            source_rows=range(frame.height),
+        )
+    return _Builder(name, needed).table(headers, frame.get_columns())
 
 
-def from_pandas(name: str, frame: Any) -> Table:
+def from_pandas(name: str, frame: Any, needed: Sequence[str] = ()) -> Table:
     """Make a table of a pandas frame, leaving out its index. This needs no pyarrow."""
     check_width(name, frame.shape[1])
-    headers = [str(header) for header in frame.columns.tolist()]
-    return _from_series(name, headers, [_from_pandas_column(cells) for _, cells in frame.items()])
+    headers, builder = [str(header) for header in frame.columns.tolist()], _Builder(name, needed)
+    columns = zip(headers, frame.items(), strict=True)
+    return builder.table(headers, [builder.of_pandas(at, cells) for at, (_, cells) in columns])
 
 
-def _from_pandas_column(cells: Any) -> tuple[pl.Series, bool]:
-    dtype = cells.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        numbers = cells.to_numpy()
-        if dtype.kind == "f" and dtype.itemsize not in (4, 8):
-            numbers = numbers.astype(np.float64)
-        return pl.Series(numbers, nan_to_null=True), False
-    if dtype.name == "category":
-        levels, _ = _from_pandas_column(cells.cat.categories.to_series())
-        codes = pl.Series(cells.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
-        return levels.cast(pl.String).gather(codes).cast(pl.Categorical), False
-    if isinstance(dtype, np.dtype) and dtype.kind in "mM":
-        return pl.Series(cells.to_numpy().astype(f"{dtype.kind}8[us]")), False
-    if sys.modules["pandas"].StringDtype is type(dtype) and dtype.storage == "pyarrow":
-        return pl.Series(cells.array.__arrow_array__()), False
-    return _from_objects(cells.to_numpy(dtype=object, na_value=None).tolist())
-
-
-def from_records(name: str, records: Sequence[Any]) -> Table:
+def from_records(name: str, records: Sequence[Any], needed: Sequence[str] = ()) -> Table:
     """Make a table of dicts. A key that only some of them have is a gap in the others."""
-    keys = dict.fromkeys(key for record in Records(records, name).rows for key in record)
+    keys = dict.fromkeys(chain.from_iterable(Records(records, name).rows))
     check_width(name, len(keys))
-    return from_columns(name, {key: [record.get(key) for record in records] for key in keys})
+    if _is_too_sparse(records, len(keys)):
+        raise TableError(
+            f"{name} has {len(keys):,} different keys, and its {len(records):,} records lack "
+            f"nearly all of them. The limit is {MAX_ABSENT_CELLS:,} absent cells, plus "
+            f"{MAX_ABSENT_RATIO} for each that is there. Give every record the same keys."
+        )
+    columns = ([record.get(key) for record in records] for key in keys)
+    return from_lists(name, keys, columns, needed)
 
 
-def from_columns(name: str, columns: Mapping[Any, list[Any]]) -> Table:
-    """Make a table of lists of Python values."""
-    headers = [_as_text(key) for key in columns]
-    return _from_series(name, headers, [_from_objects(cells) for cells in columns.values()])
+def from_columns(
+    name: str, columns: Mapping[Any, list[Any]], needed: Sequence[str] | None = None
+) -> Table:
+    """Make a table of lists of Python values. Unless told otherwise, each is needed whole."""
+    whole = [*map(_as_text, columns)] if needed is None else needed
+    return from_lists(name, columns, columns.values(), whole)
 
 
-def _from_series(name: str, headers: list[str], columns: list[tuple[pl.Series, bool]]) -> Table:
-    with_points = [place for place, (_, has_points) in enumerate(columns) if has_points]
-    return whole_table(name, headers, [cells for cells, _ in columns], with_points=with_points)
+def from_lists(
+    name: str, keys: Iterable[Any], columns: Iterable[list[Any]], needed: Sequence[str]
+) -> Table:
+    """Make a table of headers, which may repeat, and a list of Python values for each."""
+    headers, builder = [_as_text(key) for key in keys], _Builder(name, needed)
+    check_width(name, len(headers))
+    return builder.table(headers, [*map(builder.of_objects, headers, columns)])
 
 
-def _from_objects(cells: list[Any]) -> tuple[pl.Series, bool]:
-    """Return a series, and whether fractions had to be written as text to share it with words."""
-    types = frozenset(map(type, cells)) - {type(None)}
-    if types not in _PLAIN_TYPES:
-        cells = [_plain(cell) for cell in cells]
+def _is_too_sparse(records: Sequence[Any], keys: int) -> bool:
+    cells = len(records) * keys
+    if cells <= MAX_ABSENT_CELLS:
+        return False
+    present = sum(map(len, filter(None, records)))
+    return cells - present > MAX_ABSENT_CELLS + MAX_ABSENT_RATIO * present
+
+
+class _Builder:
+    """Makes one table. Records within a column become columns, unless it is itself `needed`."""
+
+    def __init__(self, name: str, needed: Sequence[str]) -> None:
+        self._name, self._needed = name, needed
+        self._with_points: set[str] = set()
+
+    def table(self, headers: Sequence[str], columns: Sequence[pl.Series]) -> Table:
+        flat: list[tuple[str, pl.Series]] = []
+        for header, cells in zip(headers, columns, strict=True):
+            is_split = isinstance(cells.dtype, pl.Struct) and header not in self._needed
+            flat += fields(header, cells) if is_split else [(header, cells)]
+        flat += self._in_blank_records(flat)
+        names = [header for header, _ in flat]
+        with_points = [place for place, header in enumerate(names) if header in self._with_points]
+        table = whole_table(self._name, names, [c for _, c in flat], with_points=with_points)
+        if names == list(headers):
+            return table
+        return replace(table, nested=whole_table(self._name, headers, columns).cells)
+
+    def _in_blank_records(self, flat: list[tuple[str, pl.Series]]) -> list[tuple[str, pl.Series]]:
+        """A record that is null in every row names no fields, and so lacks none."""
+        if not (dotted := [name for name in self._needed if "." in name]):
+            return []
+        known = {name_key(header) for header, _ in flat}
+        blank = tuple(f"{name_key(h)}." for h, cells in flat if cells.null_count() == len(cells))
+        absent = (n for n in dotted if name_key(n) not in known and name_key(n).startswith(blank))
+        return [(name, pl.Series(dtype=pl.String).clear(len(flat[0][1]))) for name in absent]
+
+    def of_pandas(self, header: str, cells: Any) -> pl.Series:
+        dtype = cells.dtype
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            numbers = cells.to_numpy()
+            if dtype.kind == "f" and dtype.itemsize not in (4, 8):
+                numbers = numbers.astype(np.float64)
+            return pl.Series(numbers, nan_to_null=True)
+        if dtype.name == "category":
+            levels = plain(self.of_pandas(header, cells.cat.categories.to_series()))
+            codes = pl.Series(cells.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
+            return levels.cast(pl.String).gather(codes).cast(pl.Categorical)
+        if isinstance(dtype, np.dtype) and dtype.kind in "mM":
+            return pl.Series(cells.to_numpy().astype(f"{dtype.kind}8[us]"))
+        if sys.modules["pandas"].StringDtype is type(dtype) and dtype.storage == "pyarrow":
+            return pl.Series(cells.array.__arrow_array__())
+        return self.of_objects(header, cells.to_numpy(dtype=object, na_value=None).tolist())
+
+    def of_objects(self, header: str, cells: list[Any], depth: int = 0) -> pl.Series:
         types = frozenset(map(type, cells)) - {type(None)}
+        if types not in _PLAIN_TYPES and types != {dict}:
+            cells = [_plain(cell) for cell in cells]
+            types = frozenset(map(type, cells)) - {type(None)}
+        are_records = all(issubclass(each, Mapping) for each in types)
+        if types and are_records and depth < MAX_RECORD_DEPTH and header not in self._needed:
+            keys = dict.fromkeys(chain.from_iterable(filter(None, cells)))
+            if 0 < len(keys) <= MAX_RECORD_FIELDS and not _is_too_sparse(cells, len(keys)):
+                return self._of_records(header, cells, keys, depth + 1)
+        series, has_points = _from_objects(cells, types)
+        if has_points:
+            self._with_points.add(header)
+        return series
+
+    def _of_records(
+        self, header: str, records: list[Any], keys: Iterable[Any], depth: int
+    ) -> pl.Series:
+        within = {}
+        for key in keys:
+            cells = [record.get(key) if record else None for record in records]
+            within[_as_text(key)] = self.of_objects(f"{header}.{_as_text(key)}", cells, depth)
+        whole = pl.DataFrame(within).to_struct()
+        is_there = pl.Series([record is not None for record in records])
+        return whole if is_there.all() else whole.zip_with(is_there, whole.clear(len(whole)))
+
+
+def _from_objects(cells: list[Any], types: frozenset[type]) -> tuple[pl.Series, bool]:
+    """Return a series, and whether fractions had to be written as text to share it with words."""
     try:
         if types in _PLAIN_TYPES:
             return pl.Series(cells, dtype=_PLAIN_TYPES[types]), False
@@ -112,8 +208,19 @@ def _plain(cell: Any) -> Any:
 
 
 def _as_text(cell: object) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
     text = json.dumps(cell, default=str, skipkeys=True) if isinstance(cell, list | dict) else cell
     return str(text).encode(errors="backslashreplace").decode()
+
+
+def flat_frame(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return the cells for a format that holds only plain values, such as CSV."""
+    if all(dtype == pl.String or dtype.is_numeric() for dtype in {*frame.dtypes}):
+        return frame
+    flat = [(name, plain(cells)) for whole in frame for name, cells in fields(whole.name, whole)]
+    columns = (as_text(cells) if len(beyond_calendar(cells)) else cells for _, cells in flat)
+    return pl.DataFrame([*map(pl.Series.alias, columns, unique_names([n for n, _ in flat]))])
 
 
 def like_input(data: object, frame: pl.DataFrame) -> Any:
@@ -160,7 +267,7 @@ class PandasFrame(Protocol):
 
 def no_rows(name: str, needed: Sequence[str]) -> Table:
     """An empty list of records names no columns, and so lacks none."""
-    return frames.from_columns(name, {column: [] for column in needed})
+    return from_columns(name, {column: [] for column in needed})
 
 
 @contextmanager

@@ -3,14 +3,18 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from itertools import chain, islice
+from typing import Any, Literal
 
 import polars as pl
 
 from neurotab.base.errors import TableError
+from neurotab.base.words import count
+from neurotab.table.dtypes import beyond_calendar, leaves, plain
 from neurotab.table.io import frames
 from neurotab.table.io.frames import no_rows
 from neurotab.table.io.source import Source
+from neurotab.table.spelling import name_key
 from neurotab.table.table import Table, as_text
 
 
@@ -29,34 +33,98 @@ def read_json(source: Source, encoding: str, needed: Sequence[str]) -> Table:
             f"{source.name} is not valid JSON: {error}. It should hold a list of records, "
             "or one record on each line."
         ) from error
+    except MemoryError:
+        raise TableError(
+            f"{source.name} does not fit in memory as JSON. Save it as CSV or Parquet, which are "
+            "read a batch at a time."
+        ) from None
     whole = values[0] if len(values) == 1 else values
     if isinstance(whole, dict):
-        return _from_json_object(source.name, whole)
+        return _from_json_object(source.name, whole, needed)
     records = whole if isinstance(whole, list) else [whole]
-    return frames.from_records(source.name, records) if records else no_rows(source.name, needed)
+    if records and isinstance(records[0], list):
+        raise TableError(
+            f"{source.name} holds rows as lists of values, which name no columns. Give each row as "
+            'names with values, like {"Age": 40}. In pandas, that is to_json(orient="records").'
+        )
+    if not records:
+        return no_rows(source.name, needed)
+    return frames.from_records(source.name, records, needed)
 
 
-def _from_json_object(name: str, whole: dict[str, Any]) -> Table:
-    """Read records under a key, columns as lists or as pandas writes them, or one record."""
+def _from_json_object(name: str, whole: dict[str, Any], needed: Sequence[str]) -> Table:
+    """Read records under a key, columns as lists, any of pandas' forms, or one record."""
     values = list(whole.values())
+    if all(isinstance(whole.get(key), list) for key in ("columns", "data")) and all(
+        isinstance(row, list) for row in whole["data"]
+    ):
+        return _from_split(name, whole, needed)
     lists = [value for value in values if isinstance(value, list) and value]
-    if len(lists) == 1 and isinstance(lists[0][0], dict):
-        return frames.from_records(name, lists[0])
+    is_a_row = any(not isinstance(whole.get(column, []), list) for column in needed)
+    if len(lists) == 1 and isinstance(lists[0][0], dict) and not is_a_row:
+        return frames.from_records(name, lists[0], needed)
     if lists and len(lists) == len(values) and len(set(map(len, lists))) == 1:
-        return frames.from_columns(name, whole)
-    if values and all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values):
-        columns = {key: [cells[row] for row in values[0]] for key, cells in whole.items()}
-        return frames.from_columns(name, columns)
-    return frames.from_records(name, [whole])
+        return frames.from_columns(name, whole, needed)
+    if values and all(isinstance(value, dict) for value in values):
+        outer = _outer_keys(whole, needed)
+        if outer == "rows":
+            if _is_plain_index(whole):
+                return frames.from_records(name, values, needed)
+            return frames.from_records(name, [{"": at} | row for at, row in whole.items()], needed)
+        if outer == "columns":
+            columns = {key: [cells[row] for row in values[0]] for key, cells in whole.items()}
+            return frames.from_columns(name, columns, needed)
+    return frames.from_records(name, [whole], needed)
+
+
+def _from_split(name: str, whole: dict[str, Any], needed: Sequence[str]) -> Table:
+    headers, rows, index = whole["columns"], whole["data"], whole.get("index")
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(headers):
+            raise TableError(
+                f"{name}, data row {number}, has {count(len(row), 'cell')} for "
+                f"{count(len(headers), 'column')}. Give every row one cell for each column."
+            )
+    columns: Iterable[list[Any]] = ([row[at] for row in rows] for at in range(len(headers)))
+    if isinstance(index, list) and len(index) == len(rows) and not _is_plain_index(index):
+        headers, columns = ["", *headers], chain([index], columns)
+    return frames.from_lists(name, headers, columns, needed)
+
+
+def _is_plain_index(labels: Iterable[Any]) -> bool:
+    """Any other index is kept as a column without a name, as it is in pandas' CSV files."""
+    return all(str(label) == str(at) for at, label in enumerate(labels))
+
+
+def _outer_keys(
+    whole: dict[str, dict[str, Any]], needed: Sequence[str]
+) -> Literal["rows", "columns", "fields"]:
+    """Say what the keys of an object of objects name. `fields` are those of a single record."""
+    inner = next(iter(whole.values()))
+    is_grid = all(value.keys() == inner.keys() for value in whole.values())
+    stems = {name_key(column).partition(".")[0] for column in needed}
+    wanted = {*map(name_key, needed)}
+    stemmed = (key for key in whole if name_key(key) in stems)
+    if any(name_key(f"{key}.{field}") in wanted for key in stemmed for field in whole[key]):
+        return "fields"
+    in_outer, in_inner = (len((stems | wanted) & {*map(name_key, k)}) for k in (whole, inner))
+    if not is_grid:
+        return "rows" if in_inner > in_outer or all(map(str.isdigit, whole)) else "fields"
+
+    def as_columns(keys: Iterable[str], cells: Iterable[Any], named: int) -> tuple[int, bool, bool]:
+        types = {*map(type, cells)} - {type(None)}
+        return named, len(types) <= 1 or types == {int, float}, not all(map(str.isdigit, keys))
+
+    # The columns have the needed names, or hold one type each, or are named by words, or are fewer.
+    outer = *as_columns(whole, inner.values(), in_outer), len(whole) <= len(inner)
+    down = (row[key] for key in islice(inner, 1) for row in whole.values())
+    return "columns" if outer >= (*as_columns(inner, down, in_inner), True) else "rows"
 
 
 def json_pieces(batches: Iterable[pl.DataFrame], *, as_list: bool) -> Iterator[bytes]:
     before = b"[\n"
     for frame in batches:
-        plain = [
-            as_text(cells) if cells.dtype in (pl.Binary, pl.Object) else cells for cells in frame
-        ]
-        lines = pl.DataFrame(plain).write_ndjson().encode()
+        lines = pl.DataFrame([*map(_writable, frame)]).write_ndjson().encode()
         if not as_list:
             yield lines
         elif lines:
@@ -64,3 +132,15 @@ def json_pieces(batches: Iterable[pl.DataFrame], *, as_list: bool) -> Iterator[b
             before = b",\n"
     if as_list:
         yield b"[]\n" if before == b"[\n" else b"\n]\n"
+
+
+def _writable(cells: pl.Series) -> pl.Series:
+    """The cells, with text in place of whatever JSON cannot hold."""
+    cells = plain(cells)
+    is_odd = len(beyond_calendar(cells)) or any(
+        leaf in (pl.Binary, pl.Object) or isinstance(leaf, pl.BaseExtension)
+        for leaf in leaves(cells.dtype)
+    )
+    if is_odd and isinstance(cells.dtype, pl.Struct):
+        return pl.DataFrame([*map(_writable, cells.struct.unnest())]).to_struct(cells.name)
+    return as_text(cells) if is_odd else cells

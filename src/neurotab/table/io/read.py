@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,31 +14,21 @@ import numpy as np
 import polars as pl
 
 from neurotab.base.errors import TableError
-from neurotab.table.io import frames
+from neurotab.table.io import arrow, frames
 from neurotab.table.io.changes import unchanged
 from neurotab.table.io.csv import read_delimited
+from neurotab.table.io.folder import Part, find_parts
+from neurotab.table.io.footer import PARQUET_MARK
+from neurotab.table.io.foreign import refuse_foreign
 from neurotab.table.io.frames import PandasFrame, no_rows, polars_errors
 from neurotab.table.io.json import read_json
-from neurotab.table.io.parquet import PARQUET_MARK, parts_in, read_parquet
+from neurotab.table.io.parquet import read_parquet
 from neurotab.table.io.sieve import data_tables
 from neurotab.table.io.source import Source, Upload
-from neurotab.table.kinds.date import FIRST_DAY, LAST_DAY
 from neurotab.table.notation import Notation
-from neurotab.table.table import CellError, Table, require_polars
+from neurotab.table.table import Table, require_polars
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_NOT_TABLES = {
-    b"\x89PNG": "a picture",
-    b"\xff\xd8\xff": "a picture",
-    b"GIF87a": "a picture",
-    b"GIF89a": "a picture",
-    b"%PDF-": "a PDF document",
-    b"SQLite format": "a database",
-    b"<!DOCTYPE": "a web page",
-    b"<!doctype": "a web page",
-    b"<html": "a web page",
-    b"<?xml": "an XML document",
-}
 
 Data: TypeAlias = (
     str
@@ -50,10 +40,6 @@ Data: TypeAlias = (
     | Mapping[str, Any]
     | Sequence[Mapping[str, Any]]
 )
-
-_DAY_PARTS = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
-_DATES = (FIRST_DAY, LAST_DAY)
-_DURATIONS = (timedelta.min.days, timedelta.max.days - 1)
 
 
 def read_table(
@@ -76,6 +62,7 @@ def join_batches(batches: Sequence[Table]) -> Table:
     return replace(
         first,
         cells=cells,
+        nested=None if first.nested is None else pl.concat([batch.as_found for batch in batches]),
         notation=Notation(cells, separator=first.notation.separator),
         notes=tuple(note for batch in batches for note in batch.notes),
         progress=1.0,
@@ -94,7 +81,8 @@ def read_batches(
     require_polars()
     batches = _read_any(data, encoding, sheet, needed)
     for batch in unchanged(data, batches) if isinstance(data, str | os.PathLike) else batches:
-        check_calendar(batch)
+        # A column that nobody needs may hold anything. Training checks each that it takes up.
+        batch.check_calendar(chain.from_iterable(map(batch.matches, needed)) if needed else None)
         yield batch
 
 
@@ -106,22 +94,23 @@ def _read_any(
     elif isinstance(data, Table):
         yield data
     elif isinstance(data, pl.DataFrame):
-        yield frames.from_polars("The frame", data)
+        yield frames.from_polars("The frame", data, needed)
     elif isinstance(data, pl.LazyFrame):
         with polars_errors("The frame"):
             collected = data.collect()
-        yield frames.from_polars("The frame", collected)
+        yield frames.from_polars("The frame", collected, needed)
     elif frames.is_pandas(data):
-        yield frames.from_pandas("The frame", data)
+        yield frames.from_pandas("The frame", data, needed)
     elif isinstance(data, Mapping):
         if data and all(isinstance(value, list | np.ndarray) for value in data.values()):
             raise TableError(
                 "A dict is one row, but this one holds whole columns. "
                 "Give a list of dicts, or make a pandas or Polars frame of it."
             )
-        yield frames.from_records("The input", [data])
+        yield frames.from_records("The input", [data], needed)
     elif isinstance(data, list | tuple):
-        yield frames.from_records("The input", data) if data else no_rows("The input", needed)
+        name = "The input"
+        yield frames.from_records(name, data, needed) if data else no_rows(name, needed)
     else:
         raise TableError(
             f"Cannot read a {type(data).__name__} as a table. "
@@ -133,7 +122,8 @@ def _read_file(
     source: Source, encoding: str, sheet: str | int | None, needed: Sequence[str]
 ) -> Iterator[Table]:
     if isinstance(source.content, Path) and os.path.isdir(source.content):  # noqa: PTH112
-        yield from data_tables(partial(read_parquet, source, parts_in(source.name, source.content)))
+        parts, notes = find_parts(source.name, source.content)
+        yield from data_tables(partial(read_parquet, source.name, parts, needed, notes))
         return
     start = source.start()
     if start.startswith(_WORKBOOKS):
@@ -142,46 +132,22 @@ def _read_file(
         yield read_workbook(source, sheet, needed)
         return
     if start.startswith(PARQUET_MARK) and (source.suffix == ".parquet" or b"\0" in start):
-        yield from data_tables(partial(read_parquet, source, [source.content]))
-    elif what := next((what for mark, what in _NOT_TABLES.items() if start.startswith(mark)), None):
-        raise TableError(f"{source.name} is {what}, not a table. Give CSV, Excel, Parquet or JSON.")
-    elif source.suffix == ".parquet":
+        yield from data_tables(
+            partial(read_parquet, source.name, [Part(source.name, source.content)], needed)
+        )
+        return
+    if start.startswith(tuple(arrow.MARKS)):
+        yield from data_tables(
+            partial(read_parquet, source.name, [arrow.as_parquet(source, start)], needed)
+        )
+        return
+    refuse_foreign(source, start, encoding)
+    if source.suffix == ".parquet":
         raise TableError(f"{source.name} is not a Parquet file, or is damaged. Save it again.")
-    elif source.suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*(\[\s*)?\{\s*"', start):
+    if source.suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*(\[\s*)?\{\s*"', start):
         table = read_json(source, encoding, needed)
         yield from data_tables(lambda: iter([table]))
     else:
         is_marked = start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         for batch in read_delimited(source, encoding, needed):
             yield replace(batch, has_byte_order_mark=is_marked)
-
-
-def check_calendar(table: Table) -> None:
-    """Stop at a date outside the years 1 to 9999, or a duration of millions of years."""
-    for name, dtype in table.cells.schema.items():
-        if dtype.is_temporal() or dtype.is_nested():
-            rows = _absurd(table.column(name)).arg_true()
-            if len(rows):
-                number = table.row_number(rows[0])
-                raise CellError(
-                    f"{table.name}, column {name!r}, data row {number}: the time stored there is "
-                    "outside the years 1 to 9999. Correct it, or leave the cell blank.",
-                    name,
-                    number,
-                )
-
-
-def _absurd(cells: pl.Series) -> pl.Series:
-    dtype, nowhere = cells.dtype, pl.zeros(len(cells), pl.Boolean, eager=True)
-    if isinstance(dtype, pl.Struct):
-        for field in cells.struct.unnest():
-            nowhere |= _absurd(field.alias("cell")).fill_null(False)
-    elif isinstance(dtype, pl.List | pl.Array):
-        if dtype.inner.is_temporal() or dtype.inner.is_nested():
-            items = cells.to_frame("cell").with_row_index("row").explode("cell")
-            return nowhere.scatter(items["row"].filter(_absurd(items["cell"])), True)
-    elif isinstance(dtype, pl.Date | pl.Datetime | pl.Duration):
-        parts = 1 if isinstance(dtype, pl.Date) else _DAY_PARTS[dtype.time_unit]
-        first, last = _DURATIONS if isinstance(dtype, pl.Duration) else _DATES
-        return ~(cells.to_physical() // parts).is_between(first, last)
-    return nowhere

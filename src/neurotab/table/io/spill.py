@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OutputError
 from neurotab.base.threads import Progress, silent
+from neurotab.table.dtypes import plain
 from neurotab.table.io.read import Data, join_batches, read_batches
 from neurotab.table.notation import Notation
 from neurotab.table.table import Table
@@ -168,7 +169,8 @@ class StoredTable(Table):
         cells = self._in_use.get(name)
         if cells is None:
             cells, rows = pl.concat(self.stored.read(name), rechunk=True), self.source_rows
-            cells = self._in_use[name] = cells if isinstance(rows, range) else cells.gather(rows)
+            cells = plain(cells if isinstance(rows, range) else cells.gather(rows))
+            self._in_use[name] = cells
         return cells
 
     @cached_property

@@ -13,7 +13,7 @@ import polars as pl
 
 from neurotab.base.errors import OutputError
 from neurotab.base.files import PathLike, atomic_write, file_size, standard_output
-from neurotab.table.io.frames import INPUT_SUFFIX
+from neurotab.table.io.frames import INPUT_SUFFIX, flat_frame
 from neurotab.table.io.json import json_pieces
 from neurotab.table.io.parquet import write_parquet
 from neurotab.table.kinds.number import DECIMAL_MARK
@@ -29,10 +29,10 @@ _SIGNED_NUMBER = r"^\s*[+\-](?:\p{Sc}? ?[\d.,'\s]*(?:[eE][+\-]?\d+)? ?[%\p{Sc}]?
 
 def join_scores(table: Table, scores: pl.DataFrame) -> pl.DataFrame:
     """Return the input's cells, then the scores. An input called `prediction` gains `_input`."""
-    taken = {*table.cells.columns, *scores.columns}
+    taken = {*table.as_found.columns, *scores.columns}
     clashing = set(scores.columns)
     inputs = []
-    for cells in table.cells:
+    for cells in table.as_found:
         name = cells.name
         if name in clashing:
             while name in taken:
@@ -65,6 +65,7 @@ def write_batches(
     check_format(path)
     first, batches = _peek(frames)
     if path is None or path == "-":
+        first, batches = _peek(map(flat_frame, batches))
         _print(_csv_pieces(batches, _headers(first, like), ",", decimal_comma=False), like)
     else:
         with atomic_write(path, "a table") as stream:
@@ -76,7 +77,8 @@ def write_stream(
 ) -> None:
     """Write frames into an open file, in the format that `name` asks for."""
     suffix = check_format(name)
-    first, batches = _peek(frames)
+    can_nest = suffix == ".parquet" or "json" in suffix
+    first, batches = _peek(frames if can_nest else map(flat_frame, frames))
     headers = _headers(first, like)
     semicolons = like is not None and like.notation.separator == ";"
     separator = "\t" if suffix == ".tsv" else ";" if semicolons else ","
