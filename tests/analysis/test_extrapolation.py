@@ -38,7 +38,7 @@ def line_model(x, more=None, **options):
 
     y = predict(x[:, None])[:, 0] + rng.normal(0, 9, len(x))
     cells = {"x": x, "idle": rng.normal(size=len(x)), **(more or {}), "y": y}
-    return neurotab.Model(model_of(cells, predict, **options))
+    return neurotab.Model(model_of(cells, predict, kind={"x": "number"}, **options))
 
 
 def rows_of(x, **more):
@@ -117,14 +117,16 @@ def test_the_top_of_a_long_tail_is_in_range():
     for seed in range(4):
         x = draws(seed).lognormal(3, 1.2, 3000)
         assert not notes_of(line_model(x).predict, rows_of(np.sort(x)[-25:]))
+        assert notes_of(line_model(x).predict, rows_of(np.r_[x[:500], 1.6 * x.max()]))
 
 
-def test_ordinary_new_extremes_are_seldom_noted():
+@pytest.mark.parametrize("rows", [400, 2000])
+def test_ordinary_new_extremes_are_seldom_noted(rows):
     noted = records = 0
     for seed in range(24):
         rng = draws(seed)
         draw = (rng.normal, rng.uniform, rng.exponential, rng.logistic)[seed % 4]
-        old, new = draw(size=(2, 400))
+        old, new = draw(size=400), draw(size=rows)
         records += new.max() > old.max() or new.min() < old.min()
         noted += bool(notes_of(line_model(old).predict, rows_of(new)))
     assert records >= 12 and noted <= 2

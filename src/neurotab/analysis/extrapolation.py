@@ -27,6 +27,7 @@ OutOfRange = Literal["stop", "score"]
 _ROWS_TO_STOP = 20
 _FALSE_ALARMS = 0.01  # notes on an ordinary file, over all of its columns
 _TAIL_CELLS, _TAIL_REACH = 10, 2.5
+_MOST_MARGIN = 0.4  # of the range's width: that far out is worth a note, however long the tail
 _ROWS_FOR_TRENDS = 500
 # Rank correlations with a clock. A weaker trend leaves most later rows inside the range.
 _GROWS, _IS_CLOCK = 0.5, 0.99
@@ -178,7 +179,7 @@ class _Tally:
     def __init__(self, variable: Variable, extent: Extent) -> None:
         self.variable, self.extent = variable, extent
         self.filled = self.outside = self.far = self.past_headroom = 0
-        self.is_past_margin = False
+        self.overshoots = [0.0, 0.0]  # the greatest below and above, of cells that are not far
         self.below: list[float] = []  # the least and the greatest cell on each side
         self.above: list[float] = []
 
@@ -190,8 +191,8 @@ class _Tally:
         is_far, is_below = own.is_far(cells), cells < own.low
         self.far += int(is_far.sum())
         self.past_headroom += int((is_below | (cells >= own.high + own.headroom)).sum())
-        is_past = (cells < own.low - own.margins[0]) | (cells > own.high + own.margins[1])
-        self.is_past_margin |= bool((is_past & ~is_far).any())
+        for at, distances in enumerate((own.low - cells[~is_far], cells[~is_far] - own.high)):
+            self.overshoots[at] = float(distances.max(initial=self.overshoots[at]))
         for ends, side in ((self.below, cells[is_below]), (self.above, cells[~is_below])):
             if side.size:
                 ends[:] = min([side.min().item(), *ends]), max([side.max().item(), *ends])
@@ -203,8 +204,14 @@ class _Tally:
 
     def is_odd(self, needed: float) -> bool:
         """Cells that are far out have a note of their own."""
-        near = evidence_of_excess(self.outside - self.far, self.filled, self.extent.stray_share)
-        return self.stops or self.is_past_margin or near > needed
+        own = self.extent
+        near = evidence_of_excess(self.outside - self.far, self.filled, own.stray_share)
+        # The more rows there are, the further out their records lie.
+        reach = 1 + math.log1p(self.filled * own.stray_share / 3)
+        most = _MOST_MARGIN * own.width if own.stray_share < 1 else math.inf
+        pairs = zip(self.overshoots, own.margins, strict=True)
+        is_past = any(past > min(reach * margin, most) for past, margin in pairs)
+        return self.stops or near > needed or is_past
 
     def describe(self) -> str:
         own, show = self.extent, self.variable.show
