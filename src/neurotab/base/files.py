@@ -64,7 +64,8 @@ def check_apart(path: PathLike, *inputs: object) -> None:
         if _same_file(output, source):
             raise OutputError(f"Writing {output} would overwrite {given}. Choose another name.")
         is_inside = source.is_dir() and output.resolve().is_relative_to(source.resolve())
-        if is_inside and output.suffix.lower() == ".parquet":
+        # Hive's parts have no ending.
+        if is_inside and output.suffix.lower() in ("", ".parquet"):
             raise OutputError(f"{output} would be a part of the table {given}. Write it elsewhere.")
 
 

@@ -85,3 +85,12 @@ def test_a_new_part_is_a_change_but_a_log_beside_the_parts_is_not(tmp_path, afte
     after_first_batch(lambda: save(part.with_name("2.parquet")))
     with pytest.raises(neurotab.TableError, match="changed while"):
         list(read_batches(part.parent))
+
+
+def test_a_part_without_an_ending_is_watched_and_never_replaced(tmp_path, after_first_batch):
+    part = save(tmp_path / "d" / "1.parquet").rename(tmp_path / "d" / "000001_0")
+    with pytest.raises(neurotab.OutputError, match="part of the table"):
+        neurotab.load(MODEL).write_predictions(part.parent, part)
+    after_first_batch(part.touch)
+    with pytest.raises(neurotab.TableError, match="changed while"):
+        list(read_batches(part.parent))

@@ -2,15 +2,14 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from neurotab.base.errors import TableError
 from neurotab.base.files import PathLike
+from neurotab.table.io.folder import find_parts
 from neurotab.table.table import Table
-
-_Stamps = dict[str, tuple[int, int, int]]  # each file's inode, size and time of writing
 
 
 def unchanged(data: PathLike, batches: Iterator[Table]) -> Iterator[Table]:
@@ -20,10 +19,11 @@ def unchanged(data: PathLike, batches: Iterator[Table]) -> Iterator[Table]:
     """
     name, path = ("Standard input", "/dev/stdin") if data == "-" else (data, data)
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
-    before = _stamps(path)
+    files = _files(path)
+    before = _stamps(files)
 
     def check() -> None:
-        if _stamps(path) != before:
+        if _stamps(files) != before:
             raise TableError(
                 f"{name} changed while it was being read. Wait until whatever writes it has "
                 "finished, or work on a copy, and try again."
@@ -36,28 +36,25 @@ def unchanged(data: PathLike, batches: Iterator[Table]) -> Iterator[Table]:
     except Exception:
         check()  # A file that is half written looks damaged.
         raise
+    files += _files(path)  # A part may have been added.
     check()
 
 
-def _stamps(path: Path) -> _Stamps:
+def _files(path: Path) -> list[Path]:
+    if not os.path.isdir(path):  # noqa: PTH112
+        return [path]
+    with suppress(TableError):  # What is wrong with a folder is for its reader to say.
+        parts, _ = find_parts(str(path), path)
+        return [part.content for part in parts if isinstance(part.content, Path)]
+    return []
+
+
+def _stamps(files: Sequence[Path]) -> dict[Path, tuple[int, int, int]]:
+    """Each file's inode, size and time of writing. A pipe has none."""
     stamps = {}
-    for file in _parts(path) if os.path.isdir(path) else [str(path)]:  # noqa: PTH112
+    for file in files:
         with suppress(OSError, ValueError):
-            facts = os.stat(file)  # noqa: PTH116 (a folder may have a great many parts)
+            facts = file.stat()
             if stat.S_ISREG(facts.st_mode):
                 stamps[file] = (facts.st_ino, facts.st_size, facts.st_mtime_ns)
     return stamps
-
-
-def _parts(folder: Path) -> Iterator[str]:
-    """Every file that may hold rows. A log or an output may lie beside them, and grow."""
-    seen = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in files:
-            if name.lower().endswith((".parquet", ".parq", ".pq")) or "." not in name:
-                yield os.path.join(parent, name)  # noqa: PTH118
