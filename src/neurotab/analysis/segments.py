@@ -1,12 +1,13 @@
 """Scores for each segment of the rows, such as each country."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from neurotab.analysis.bins import Bins
 from neurotab.base.arrays import Floats, Ints
+from neurotab.base.privacy import LISTED_ROWS, Blur
 from neurotab.metrics import Evaluation, evaluate
 from neurotab.table import Table, Target, Variable, infer_columns
 
@@ -32,6 +33,14 @@ class Segments:
         """Return what `--json` prints."""
         segments = [{"label": s.label, **s.evaluation.to_dict()} for s in self.segments]
         return {"column": self.column, "segments": segments}
+
+    def for_report(self) -> "Segments":
+        """Return the segments, without the labels of those too small for a report to list."""
+        segments = (
+            replace(s, label="(a rare value)") if s.evaluation.rows < LISTED_ROWS else s
+            for s in self.segments
+        )
+        return replace(self, segments=tuple(segments))
 
 
 def read_segment_column(table: Table, name: str) -> tuple[Variable, Floats]:
@@ -66,11 +75,15 @@ def score_segments(
     order = np.arange(bins.size)
     if is_category:
         order[:-2] = np.argsort(-sizes[:-2], kind="stable")
-    segments = []
+    segments, blur = [], None if bins.of_category else Blur(cells)
     for code in order[sizes[order] > 0]:
         rows = codes == code
         is_rest = is_category and code == len(bins.marks)
-        low, high = (variable.show(end(cells[rows])) for end in (np.min, np.max))
+        ends = np.array([cells[rows].min(), cells[rows].max()])
+        if blur and not np.isnan(ends).any():
+            # A band begins and ends on single cells.
+            ends = blur.rounded(ends) // 1 if variable.is_day else blur.rounded(ends)
+        low, high = map(variable.show, ends.tolist())
         evaluation = evaluate(
             target,
             truth[rows],

@@ -38,11 +38,14 @@ class Censor:
         )
 
     def drivers(self, drivers: Drivers | None) -> Drivers | None:
-        """Return the drivers, without the effects of categories that may not be listed."""
+        """Return the drivers, less the rare categories whose effects format 1 measured."""
         if drivers is None:
             return None
         effects = []
         for effect in drivers.effects:
+            if effect.observed:
+                effects.append(effect)
+                continue
             own = (column for column in self._schema.used if column.name == effect.column)
             hidden = {level for c in own for level in set(c.categories or ()).difference(c.listed)}
             if kept := [at for at, label in enumerate(effect.labels) if label not in hidden]:

@@ -38,7 +38,8 @@ def evaluation_fragment(scored: Assessment) -> str:
 
 
 def _of_scores(scored: Assessment) -> dict[str, Any]:
-    target, segments, caution = scored.target, scored.segments, wording.caution(scored)
+    target, caution = scored.target, wording.caution(scored)
+    segments = scored.segments and scored.segments.for_report()
     return {
         "target": target,
         "scored": scored,
