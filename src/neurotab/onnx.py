@@ -112,7 +112,7 @@ def _rename(graph: Any, names: Mapping[str, str]) -> None:
 def _read(ndx: Namespace, cells: Array, column: Column) -> Array:
     """One raw input (row,) as a column of the table layer's `values`."""
     if column.categories is not None:
-        texts = ("", *column.missing, *column.categories)
+        texts = ("", *column.missing, *column.categories, *column.other_spellings)
         codes = np.nan_to_num(_values(column, np.array(texts, dtype=object)), nan=_GAP_CODE)
         mapping = dict(zip(texts, map(int, codes), strict=True))
         found = ndx.extensions.static_map(cells, mapping, int(UNSEEN))
@@ -147,6 +147,7 @@ def _metadata(trained: TrainedModel, columns: Mapping[str, Column]) -> dict[str,
         "cutoff": trained.cutoff if target.task == "binary" else None,
         "inputs": [
             {"name": name, "kind": column.kind, "categories": column.categories or ()}
+            | ({"unit": column.form_hints["unit"]} if "unit" in column.form_hints else {})
             for name, column in columns.items()
         ],
     }

@@ -2,8 +2,9 @@
 
 import numpy as np
 import polars as pl
+from pydantic import TypeAdapter
 
-from neurotab.table import Schema, Upload, infer_columns, read_table
+from neurotab.table import Records, Schema, Upload, infer_columns, read_table
 
 NAN = float("nan")
 
@@ -25,6 +26,19 @@ def learn(cells, name="x", **options):
 
 def score(column, cells, **options):
     return Schema((column,)).read(one_column(cells, column.name), **options).values[:, 0]
+
+
+def saved(column):
+    return TypeAdapter(Schema).dump_json(Schema((column,))).decode()
+
+
+def score_both_ways(column, cells, **options):
+    """Score a loaded copy of the column, as a table and record by record."""
+    schema = TypeAdapter(Schema).validate_json(saved(column))
+    values = score(schema.columns[0], cells, **options)
+    for cell, value in zip(cells, values, strict=True):
+        assert_same(schema.read(Records([{column.name: cell}]), **options).values, [[value]])
+    return values
 
 
 def days(*moments):

@@ -32,6 +32,18 @@ def _gather_columns_in_schema(model: Json) -> None:
     model["schema"] = {"columns": [{key: c[key] for key in fields[c["kind"]]} for c in columns]}
 
 
+def _read_cells_as_they_were_learned(model: Json) -> None:
+    """Format 1 learned `<150`, `1.2k` and `$ -` as gaps, and Excel's times as dates in 1899."""
+    used = [column for column in model["schema"]["columns"] if column["kind"] != "unused"]
+    for place, column in enumerate(used):
+        if column["kind"] == "number":
+            column["style"]["units"] = {"has_shorthand": False}
+        elif column["kind"] == "date" and model["summaries"]:
+            days = {mark // 1 for mark in model["summaries"][place]["bins"]["marks"]}
+            if days == {-25_568}:
+                column["day_of_times"] = -25_568
+
+
 def _rename_analyses(model: Json) -> None:
     model["distributions"], model["error_model"] = model.pop("summaries"), model.pop("ranges")
     for term in model["error_model"]["spread"]["terms"] if model["error_model"] else ():
@@ -107,6 +119,7 @@ def _say_if_weighted(model: Json) -> None:
 _STEPS: dict[int, tuple[Callable[[Json], None], ...]] = {
     1: (
         _gather_columns_in_schema,
+        _read_cells_as_they_were_learned,
         _rename_analyses,
         _name_the_weights,
         _keep_less_of_the_rows,

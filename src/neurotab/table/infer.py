@@ -71,7 +71,8 @@ def infer_columns(
             if is_nested(cells.series):
                 return unused(name, "its cells hold lists or records")
         guess = Guess(KINDS[kind], reason="as you asked") if kind else guess_kind(cells)
-        return guess.kind.fit(cells, guess, keep=keep)
+        fitted = guess.kind.fit(cells, guess, keep=keep)
+        return replace(fitted, notes=(guess.note, *fitted.notes)) if guess.note else fitted
 
     names = [name for name in headers if name not in excluded]
     store = _OnDisk(table, names) if isinstance(table, StoredTable) else _InMemory(table, names)

@@ -18,13 +18,16 @@ class Convention(Generic[_Choice]):
     proofs: Mapping[_Choice, str]  # a pattern for the cells that make sense only under each choice
     # Weaker evidence, from a file's first rows and its separator.
     implied: Callable[[pl.DataFrame, str | None], _Choice | None] = lambda _rows, _separator: None
+    # Looser patterns for the column that is being read. Elsewhere, `v1.2` would prove a point.
+    own_proofs: Mapping[_Choice, str] | None = None
 
-    def commonest(self, cells: pl.Series) -> _Choice | None:
+    def commonest(self, cells: pl.Series, *, is_own: bool = False) -> _Choice | None:
         """Return the choice that most of these cells prove, if any proves one."""
         if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
             return None
         text = cells.alias("cell").cast(pl.String)
-        counts = {choice: text.str.contains(proof).sum() for choice, proof in self.proofs.items()}
+        proofs = self.own_proofs if is_own and self.own_proofs else self.proofs
+        counts = {choice: text.str.contains(proof).sum() for choice, proof in proofs.items()}
         return max(counts, key=lambda choice: counts[choice]) if any(counts.values()) else None
 
 
@@ -54,7 +57,7 @@ class Notation:
             parts = chain(
                 [first.head(_SAMPLE_ROWS), first], self._later(name) if self._later else ()
             )
-            proven = filter(None, map(convention.commonest, parts))
+            proven = filter(None, (convention.commonest(part, is_own=True) for part in parts))
             self._settled[convention, name] = next(proven, None)
         return self._settled[convention, name] or self.of_file(convention)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -123,6 +124,16 @@ class Schema:
         )
         left = [variable.column.name not in reasons for variable in self.variables]
         return Schema(columns), np.array(left, bool)
+
+    def accepting(self, left_out: Table) -> "Schema":
+        """Let the model score its own file, whatever is in the rows that it did not learn from."""
+        columns = list(self.columns)
+        for place, column in enumerate(columns):
+            if isinstance(column, Column) and len(left_out):
+                # Cells that are ambiguous stop scoring in any case, and need not stop training.
+                with suppress(CellError):
+                    columns[place] = column.accepting(left_out)
+        return Schema(tuple(columns))
 
     def is_valid(self, target: str) -> bool:
         """Say whether a loaded schema names each column, and each level, once."""

@@ -7,6 +7,16 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 TRUTH = {"1": 1, "true": 1, "yes": 1, "y": 1, "t": 1, "0": 0, "false": 0, "no": 0, "n": 0, "f": 0}
+# Words for yes and for no that belong together, as `canonical` spells them.
+FLAG_PAIRS = tuple(
+    tuple(pair.split("/"))
+    for pair in (
+        *("1/0", "true/false", "yes/no", "y/n", "t/f", "ja/nein", "ja/nee", "ja/nej", "oui/non"),
+        *("sí/no", "sì/no", "si/no", "sim/não", "tak/nie", "да/нет", "是/否", "はい/いいえ"),
+        *("wahr/falsch", "vrai/faux", "verdadero/falso", "verdadeiro/falso", "vero/falso"),
+    )
+)
+FLAGS = {word: flag for pair in FLAG_PAIRS for word, flag in zip(pair, (1, 0), strict=True)}
 
 # What stands for "unknown" among numbers or dates, in lower case.
 GAP_WORDS = frozenset(

@@ -21,8 +21,14 @@ from neurotab.table.kinds.category import (
     learn_codes,
 )
 from neurotab.table.kinds.column import Cells
-from neurotab.table.kinds.date import DateColumn
-from neurotab.table.kinds.number import NumberReading, Style, read_numbers, stop_at_bad_number
+from neurotab.table.kinds.date import DateColumn, DateReading
+from neurotab.table.kinds.number import (
+    NumberColumn,
+    NumberReading,
+    Style,
+    read_numbers,
+    stop_at_bad_number,
+)
 from neurotab.table.spelling import TRUTH, canonical, is_gap_word
 from neurotab.table.table import Table, as_text, is_nested
 
@@ -97,6 +103,10 @@ def infer_target(
     markers = as_markers(missing)
     cells = Cells(table, name, markers)
     guess = guess_kind(cells)
+    if isinstance(guess.reading, DateReading) and guess.reading.were_numbers:
+        guess = NumberColumn.guess(cells) or guess  # being the target speaks for an amount
+    if guess.note and task in (None, "regression"):
+        raise TableError(f"{table.name}: {guess.note}")
     reading = guess.reading if isinstance(guess.reading, NumberReading) else None
     reason = "as you asked"
     if guess.kind is DateColumn and task is None:
@@ -107,6 +117,8 @@ def infer_target(
             raise _nothing_to_learn(where, f"{known[0]:g}" if known.size else None)
         if task is None:
             guessed, reason = _task_for_numbers(where, name, known)
+            if reading.clock and len(np.unique(known)) <= _FEW_VALUES:
+                guessed, reason = "multiclass", ""
             task = guessed if guessed == "regression" else None
         if task != "regression":
             # Among numbers, `NA` is a gap and not a class.
@@ -119,9 +131,10 @@ def infer_target(
     if task == "regression":
         if positive is not None:
             raise OptionError(f"--positive names a class, but {name!r} is predicted as a number.")
-        reading = reading or read_numbers(cells)
+        reading = reading or read_numbers(cells, insist=True)
         stop_at_bad_number(cells, reading, None)
         style = reading.style(table)
+        reason += f", in {style.unit}" if style.unit else ""
         target = Target(name=name, task=task, reason=reason, missing=markers, style=style)
         return target, reading.values.copy()
 

@@ -126,6 +126,9 @@ def build_dataset(table: Table, options: Options) -> Dataset:
     sample, periods = side.in_memory(target, options.seed)
     schema, sample, findings = _checked(side, sample, target, grouping, options)
     check_columns(table, schema)
+    if len(labelled.table) < len(table):
+        left_out = ~np.isin(np.asarray(table.source_rows), labelled.table.source_rows)
+        schema = schema.accepting(table.take(left_out))
     dataset = Dataset(
         schema=schema,
         target=target,

@@ -62,7 +62,8 @@ function buildField(column, place) {
   const control = (CONTROLS[column.kind] ?? textControl)(column);
   const { input, slider, choices } = control;
   input.id = `field-${place}`;
-  const label = element("label", { htmlFor: input.id }, column.name + (column.is_percent ? " (%)" : ""));
+  const unit = column.is_percent ? "%" : column.unit;
+  const label = element("label", { htmlFor: input.id }, column.name + (unit ? ` (${unit})` : ""));
   const box = element("div", { className: "field" }, label, input);
   if (slider) box.append(slider);
   if (choices) {

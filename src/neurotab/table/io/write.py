@@ -16,8 +16,8 @@ from neurotab.base.files import PathLike, atomic_write, file_size, standard_outp
 from neurotab.table.io.frames import INPUT_SUFFIX, flat_frame
 from neurotab.table.io.json import json_pieces
 from neurotab.table.io.parquet import write_parquet
-from neurotab.table.kinds.number import DECIMAL_MARK
 from neurotab.table.table import Table, as_text
+from neurotab.table.written.digits import DECIMAL_MARK
 
 _TEXT_FORMATS = ("", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
 # A terminal would act on these, as on the escape codes that change its colours.

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, cast
@@ -29,7 +29,7 @@ from neurotab.table.kinds.column import (
     constant_reason,
     unused,
 )
-from neurotab.table.spelling import NUMERAL, TRUTH, canonical, tidy
+from neurotab.table.spelling import FLAG_PAIRS, FLAGS, NUMERAL, TRUTH, canonical, tidy
 from neurotab.table.table import Table, as_text, is_nested
 
 _ROWS_WORTH_INDEXING = 20_000
@@ -129,6 +129,11 @@ class CategoryColumn(Column):
             return None
         return self.levels[int(code)] if code >= 0 else "(new category)"
 
+    @property
+    def other_spellings(self) -> tuple[str, ...]:
+        words = _flag_levels(map(canonical, self.levels))
+        return tuple(case(word) for word in words for case in (str.lower, str.title, str.upper))
+
     @cached_property
     def _lookup(self) -> "Levels":
         return Levels(self.levels, self.missing)
@@ -214,11 +219,16 @@ def group_spellings(counts: Mapping[str, int]) -> list[list[str]]:
 
     >>> group_spellings({"york": 1, "York": 5, "a": 2, "A": 2, "10": 1, "9": 1})
     [['9'], ['10'], ['A'], ['a'], ['York', 'york']]
+    >>> group_spellings({"Yes": 5, "No": 5, "Y": 1, "false": 1})
+    [['No', 'false'], ['Yes', 'Y']]
     """
     alike: dict[str, list[str]] = defaultdict(list)
     for spelling in counts:
         if key := canonical(spelling):
             alike[key].append(spelling)
+    if _are_flags_spelt_twice(alike.keys()):
+        both = [[s for key in alike if FLAGS[key] == flag for s in alike[key]] for flag in (0, 1)]
+        return [sorted(group, key=lambda s: (-counts[s], s)) for group in both]
     only_truths = alike.keys() <= TRUTH.keys()
     groups = []
     for key in sorted(alike, key=_natural):
@@ -231,6 +241,18 @@ def group_spellings(counts: Mapping[str, int]) -> list[list[str]]:
         else:
             groups.append(spellings)
     return groups
+
+
+def _are_flags_spelt_twice(keys: Set[str]) -> bool:
+    """Say whether categories are several pairs of yes and no, and nothing else."""
+    if not 2 < len(keys) <= len(FLAGS) or not keys <= FLAGS.keys():
+        return False
+    paired = {word for pair in FLAG_PAIRS if keys >= set(pair) for word in pair}
+    # A lone N or 1 may be a code, and so may `no` beside the counts 0 and 1.
+    words = paired - {"0", "1"}
+    return keys == paired or (
+        bool(words) and all(len(key) > 1 for key in keys - paired - {"y", "n"})
+    )
 
 
 def _are_codes(key: str, spellings: Iterable[str], only_truths: bool) -> bool:
@@ -253,6 +275,34 @@ def _natural(key: str) -> tuple[float, list[str], str]:
     )
 
 
+def _flag_levels(keys: Iterable[str]) -> dict[str, str]:
+    """If categories are yes and no, return the one that each other spelling of those means.
+
+    >>> _flag_levels(["no", "yes"])["1"], _flag_levels(["0", "1"])["oui"]
+    ('yes', '1')
+    >>> unsure = _flag_levels(["maybe", "no", "yes"])
+    >>> unsure["false"], "0" in unsure, _flag_levels(["f", "m"]), _flag_levels(["0", "1", "2"])
+    ('no', False, {}, {})
+    """
+    levels = set(keys)
+    flags = levels & FLAGS.keys()
+    by_flag = {FLAGS[key]: key for key in flags}
+    has_others = flags != levels
+    if len(by_flag) < len(flags):
+        return {}
+    if has_others or len(flags) == 1:
+        # Beside other categories, 1 and T may be codes. Only whole words are sure to be flags.
+        is_pair = (by_flag.get(1), by_flag.get(0)) in FLAG_PAIRS
+        are_words = all(len(key) > 1 for key in flags) or (flags == {"y", "n"} and len(levels) == 3)
+        if not are_words or (has_others and not is_pair):
+            return {}
+    return {
+        word: by_flag[flag]
+        for word, flag in FLAGS.items()
+        if flag in by_flag and word not in levels and not (has_others and word.isdigit())
+    }
+
+
 class Levels:
     """Finds which trained category a spelling means."""
 
@@ -263,8 +313,8 @@ class Levels:
         for level, code in self._exact.items():
             key = canonical(level)
             self._folded[key] = UNSEEN if key in self._folded else code
-        if self._folded.keys() == {"true", "false"}:
-            self._folded |= {"1": self._folded["true"], "0": self._folded["false"]}
+        flags = _flag_levels(self._folded)
+        self._folded |= {word: self._folded[key] for word, key in flags.items()}
         self._folded |= dict.fromkeys(["", *map(canonical, missing)], float("nan"))
 
     def code(self, text: str) -> float:

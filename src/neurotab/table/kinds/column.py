@@ -78,6 +78,7 @@ class Guess(NamedTuple):
     kind: type["Column"]
     reading: Reading | None = None  # if guessing had to read it, so that `fit` need not
     reason: str | None = None  # where the choice may surprise
+    note: str | None = None  # where the user should mend the column
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +176,10 @@ class Column(ABC):
         """
         return UNSURE
 
+    def accepting(self, table: Table) -> "Column":
+        """Return a column that also accepts the cells of rows that training did not learn from."""
+        return self
+
     @abstractmethod
     def cell(self, *values: float) -> Cell:
         """Return a JSON value that reads back as `values`, of which each variable has one."""
@@ -188,6 +193,11 @@ class Column(ABC):
     def gap_values(self) -> frozenset[float]:
         """The values that the `missing` markers spell."""
         return frozenset()
+
+    @property
+    def other_spellings(self) -> tuple[str, ...]:
+        """Further usual ways to write the `categories`, for a reader that matches text exactly."""
+        return ()
 
     @property
     def form_hints(self) -> dict[str, object]:

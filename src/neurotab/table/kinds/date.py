@@ -1,11 +1,11 @@
-"""Dates as people write them, turned into days since 1970-01-01."""
+"""Dates, as days since 1970-01-01."""
 
 import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -33,54 +33,36 @@ from neurotab.table.kinds.column import (
     unused,
     without_markers,
 )
-from neurotab.table.kinds.number import NumberColumn, mostly_numbers, numbers_in_either_notation
+from neurotab.table.kinds.number import NumberColumn, NumberReading
 from neurotab.table.notation import Convention
-from neurotab.table.spelling import WORDS, is_gap_word, name_key
+from neurotab.table.spelling import WORDS, is_gap_word
 from neurotab.table.table import Table, as_text, require_polars
-
-Order = Literal["day", "month"]  # which of them comes first in 03/09/2018
-
-_EPOCH = datetime(1970, 1, 1)
-_MICROSECONDS_A_DAY = 86_400_000_000
-_EXCEL_EPOCH = 25_569  # 1970-01-01, as a spreadsheet counts
-FIRST_DAY, LAST_DAY = (datetime.min - _EPOCH).days, (datetime.max - _EPOCH).days
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
+from neurotab.table.written.amounts import numbers_in_either_notation
+from neurotab.table.written.dates import (
+    EPOCH,
+    MONTH_AND_NUMBER,
+    USUAL_LAST_YEAR,
+    Order,
+    Parts,
+    iso_days,
+    last_year_for,
+    settle_century,
+    show_days,
+    stored_days,
+    years_of,
 )
-_MONTHS = {
-    spelling: str(number)
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for spelling in (name, name[:3], name[:4])
-}
-
-_TIME = (
-    r"(?:(?:t|,? | at )(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)"
-    r"(?:[.,](?P<fraction>\d+))?)? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
-    r"(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
-)
-_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th|\.)?"
-_NAME = r"(?P<month>[a-z]{3,9})\.?"
-_YEAR = r"(?P<year>\d{4}|\d\d)"
-# Each other spelling is rewritten as year-month-day, and so shares one parser.
-_REWRITES = {
-    rf"^{_DAY}[ \-/]?{_NAME},?[ \-/]?{_YEAR}\b": "${year}-${month}-${day}",
-    rf"^{_NAME}[ \-/]{_DAY},?[ \-/]{_YEAR}\b": "${year}-${month}-${day}",
-    rf"^(?:{_NAME})[ \-/](?P<year>\d{{4}})$": "${year}-${month}-1",
-    r"^(?P<month>\d{1,2})/(?P<year>(?:19|20)\d\d)$": "${year}-${month}-1",
-    r"^((?:19|20)\d\d)-(\d\d)$": "${1}-${2}-1",
-    r"^((?:19|20)\d\d)(\d\d)(\d\d)$": "${1}-${2}-${3}",
-    r"^(\d{4})[/.](\d{1,2})[/.](\d{1,2})": "${1}-${2}-${3}",
-}
-_YEAR_FIRST = rf"^{_YEAR}-(?P<month>\d{{1,2}}|[a-z]+)-(?P<day>\d{{1,2}}){_TIME}"
-_ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
+from neurotab.table.written.day_numbers import could_be_days, numbered_days, stand_for_days
+from neurotab.table.written.times import stored_hours
 
 _SMALL, _LARGE = r"(?:0?[1-9]|1[0-2])", r"(?:1[3-9]|2\d|3[01])"
 _REST = r"[/.\-](?:\d{4}|\d\d)(?:$|[\s,T])"
 _EITHER_ORDER = rf"^\s*(?:[A-Za-z]+,? )?{_SMALL}[/.\-]{_SMALL}{_REST}"
 _YEAR_LAST = rf"^\s*(?:[A-Za-z]+,? )?(\d{{1,2}})[/.\-](\d{{1,2}}){_REST}"
 _ISO_DAY = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}")
-_DATE_NAME = re.compile(r"(?<!up)(?<!candi)date|datum|^dte?|dt$|day$|^dob$|timestamp")
+_AN_AMOUNT = "^[^0-9A-Za-z]*[0-9]+(?:[., ][0-9]{3})*(?:[.,][0-9]+)?[^0-9A-Za-z]*$"
+_LIKE_A_DATE = (
+    "[0-9]{4}|[0-9][ ,./-]+[^ ,./-]+[ ,./-]+[0-9]{2}|[0-9][A-Za-z]{3}[0-9]{2}|" + MONTH_AND_NUMBER
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +70,9 @@ class DateReading(Reading):
     """Days, and how they were written."""
 
     order: Order | None = None
+    last_year: int | None = None  # if years had two digits, the latest that those can mean
+    is_monthly: bool = False
+    were_numbers: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +91,10 @@ class DateColumn(Column):
 
     kind: Literal["date"] = "date"
     order: Order | None = None  # the training file's, which breaks a tie in a later one
+    last_year: int = USUAL_LAST_YEAR  # the latest that a year of two digits can mean
+    is_monthly: bool = False  # every date is a month, so `Nov-17` has a year and not a day
+    has_words: bool = False  # training took some as gaps, and so scoring does
+    day_of_times: float | None = None  # format 1 learned a workbook's times as moments of this day
 
     @classmethod
     def guess(cls, cells: Cells) -> Guess | None:
@@ -113,31 +102,46 @@ class DateColumn(Column):
         if dtype in (pl.Date, pl.Datetime) or (dtype == pl.String and _mostly_dates(cells.sample)):
             reading = read_dates(cells)
             return Guess(cls, reading) if few_are_bad(cells, reading) else None
-        if not _DATE_NAME.search(name_key(cells.name)):
+        start, from_1904 = (
+            cells.sample if dtype == pl.String else cells.series,
+            cells.table.counts_from_1904,
+        )
+        if not could_be_days(start, cells.name, from_1904):
             return None
         as_numbers = NumberColumn.guess(cells)
         numbers = as_numbers.reading if as_numbers else None
-        if numbers is not None and not (gaps := np.isnan(numbers.values)).all():
-            days = _numbered_days(numbers.values, cells.table.counts_from_1904)
-            if (np.isnan(days) == gaps).all() and np.nanmin(days) > -5000:
-                reading = DateReading(values=days, bad_rows=numbers.bad_rows, note=numbers.note)
-                return Guess(cls, reading, "numbers that stand for dates")
-        return as_numbers
+        if not isinstance(numbers, NumberReading) or numbers.units.name:
+            return as_numbers
+        if not stand_for_days(numbers.values, cells.name, from_1904):
+            return as_numbers
+        days = numbered_days(numbers.values, from_1904)
+        bad_rows = np.union1d(
+            numbers.bad_rows, np.flatnonzero(np.isnan(days) != np.isnan(numbers.values))
+        )
+        reading = DateReading(values=days, bad_rows=bad_rows, note=numbers.note, were_numbers=True)
+        return Guess(cls, reading, "numbers that stand for dates")
 
     @classmethod
     def fit(cls, cells: Cells, guess: Guess, *, keep: bool) -> Fitted:
         reading = guess.reading if isinstance(guess.reading, DateReading) else read_dates(cells)
         known = known_values(cells, reading, "date")
         has_gaps = len(known) < len(reading.values)
-        varies = has_gaps or known.min() < known.max()
+        ends = np.array([known.min(), known.max()] if known.size else [0.0, 0.0])
+        varies = has_gaps or ends[0] < ends[1]
         if not keep and (reason := constant_reason(is_empty=not known.size, varies=varies)):
             return unused(cells.name, reason)
+        first, last = years_of(ends)
         column = cls(
             name=cells.name,
             reason=guess.reason,
             missing=tuple(cells.missing),
             has_gaps=has_gaps,
             order=reading.order,
+            # A marker's short year was read in the usual way, and must keep its meaning.
+            last_year=reading.last_year
+            or (USUAL_LAST_YEAR if cells.missing else last_year_for(first, last, cells.name)),
+            is_monthly=reading.is_monthly or (not reading.bad_rows.size and _are_months(known)),
+            has_words=bool(reading.bad_rows.size),
         )
         return Fitted(column, reading.values, reading_notes(cells, reading, "date"))
 
@@ -148,27 +152,32 @@ class DateColumn(Column):
     def read(self, table: Table, name: str, bad_cells: BadCells) -> Reading:
         cells = Cells(table, name, self.missing)
         reading = read_dates(cells, self)
-        stop_at_bad_cell(cells, reading, "date", self.example, bad_cells)
+        if not self.has_words:
+            stop_at_bad_cell(cells, reading, "date", self.example, bad_cells)
         return reading
+
+    def accepting(self, table: Table) -> "DateColumn":
+        reading = self.read(table, self.name, "missing")
+        return replace(self, has_words=self.has_words or bool(reading.bad_rows.size))
 
     def read_cell(self, cell: Any) -> float:
         if type(cell) is not str:
             return math.nan if cell is None or (type(cell) is float and cell != cell) else UNSURE
         if _ISO_DAY.fullmatch(cell):
             with suppress(ValueError):
-                days = float((date.fromisoformat(cell) - _EPOCH.date()).days)
+                days = float((date.fromisoformat(cell) - EPOCH.date()).days)
                 return math.nan if days in self.gap_values else days
         if not WORDS.fullmatch(cell):
             return UNSURE
-        return math.nan if is_gap_text(cell, self.missing) else BAD
+        return math.nan if is_gap_text(cell, self.missing) else UNSURE if self.has_words else BAD
 
     def cell(self, *values: float) -> Cell:
         (days,) = values
-        return None if math.isnan(days) else _show_days(days)
+        return None if math.isnan(days) else show_days(days)
 
     @cached_property
     def gap_values(self) -> frozenset[float]:
-        return _marked_days(self.missing, self.order)
+        return _marked_days(self.missing, self.order, self.last_year)
 
 
 KIND = DateColumn
@@ -177,40 +186,86 @@ KIND = DateColumn
 def read_dates(cells: Cells, trained: DateColumn | None = None) -> DateReading:
     """Read a column as days since 1970. `trained` is what training made of it, when scoring."""
     if cells.series.dtype in (pl.Date, pl.Datetime):
-        reading = DateReading(values=_stored_days(cells.series))
+        reading = DateReading(values=stored_days(cells.series))
+    elif cells.series.dtype == pl.Time and trained and trained.day_of_times:
+        reading = DateReading(values=trained.day_of_times + stored_hours(cells.series) / 24)
     else:
         reading = _read_written_dates(cells.table, cells.name, as_text(cells.series), trained)
     if cells.missing:
         # A marker was written for the training file, and keeps that file's order.
-        marked = [*_marked_days(cells.missing, (trained or reading).order)]
+        settled = trained or reading
+        marked = [*_marked_days(cells.missing, settled.order, settled.last_year)]
         values = np.where(np.isin(reading.values, marked), np.nan, reading.values)
         reading = replace(reading, values=values)
     return without_markers(cells, reading)
 
 
-def _marked_days(missing: Sequence[str], order: Order | None) -> frozenset[float]:
+def _marked_days(
+    missing: Sequence[str], order: Order | None, last_year: int | None
+) -> frozenset[float]:
     if not missing:
         return frozenset()
     require_polars()  # Records need it for little else.
-    days = _written_days(pl.Series(missing, dtype=pl.String), order or "day")
+    days = Parts(pl.Series(missing, dtype=pl.String), order or "day").days(last_year)
     return frozenset(days[~np.isnan(days)].tolist())
 
 
 def _mostly_dates(sample: pl.Series) -> bool:
-    if sample.str.contains(r"\d{4}|\d\W+\w+\W+\d\d|\d[A-Za-z]{3}\d\d").sum() * 2 < len(sample):
+    if sample.str.contains(_LIKE_A_DATE).sum() * 2 < len(sample):
         return False
-    if mostly_numbers(sample):
-        return False
-    if np.isfinite(_iso_days(sample)).mean() > 0.5:
+    if sample.str.contains(_AN_AMOUNT).sum() >= 0.4 * len(sample):
+        # A number would not keep the zero of 04.2015.
+        is_month = sample.str.contains(r"^[01][0-9]\.(?:19|20)[0-9]{2}$")
+        return bool(is_month.all() and sample.str.starts_with("0").any())
+    if np.isfinite(iso_days(sample)).mean() > 0.5:
         return True
-    orders: tuple[Order, ...] = ("day", "month")
-    return any(np.isfinite(_written_days(sample, order)).mean() > 0.5 for order in orders)
+    is_monthly = _lack_a_part(sample)
+    if _are_seasons(sample) or (is_monthly and not _name_years(sample)):
+        return False
+    has_order = sample.str.contains(_YEAR_LAST).any()
+    orders: tuple[Order, ...] = ("day", "month") if has_order else ("day",)
+    readings = (Parts(sample, order, is_monthly=is_monthly).days() for order in orders)
+    return any(np.isfinite(days).mean() > 0.5 for days in readings)
+
+
+def _are_months(days: Floats) -> bool:
+    some = days[:: len(days) // 100 + 1].astype("M8[D]")
+    return bool(some.size and (some == some.astype("M8[M]")).all())
+
+
+def _are_seasons(sample: pl.Series) -> bool:
+    """2010/11 beside 2011/12 is no November."""
+    found = [re.fullmatch("[0-9]{2}([0-9]{2})[-/]([0-9]{2})", cell) for cell in sample.to_list()]
+    return all(each and int(each[1]) + 1 == int(each[2]) for each in found)
+
+
+def _lack_a_part(cells: pl.Series) -> bool:
+    """Say whether most cells are like `Nov-17`, and so lack either a day or a year."""
+    return bool(cells.str.contains(MONTH_AND_NUMBER).sum() * 2 > len(cells))
+
+
+def _name_years(sample: pl.Series) -> bool:
+    """Say whether the 17 in `Nov-17` is a year. Days fill 1 to 31, and `SET-17` is a code."""
+    pairs = sample.filter(sample.str.contains(MONTH_AND_NUMBER))
+    last_number = "([0-9]+)[^0-9]*$"
+    digits = pairs.str.extract(last_number)
+    numbers = digits.cast(pl.Int8).to_numpy()
+    is_worded = pairs.str.contains("[A-Za-z]").any()
+    months = (
+        pairs.str.replace(last_number, "") if not is_worded else pairs.str.replace("[0-9]+", "")
+    )
+    # Marks such as 07/10 have one number after the stroke.
+    if months.n_unique() < 2 or (not is_worded and digits.n_unique() < 3):
+        return False
+    if numbers.min() == 0 or numbers.max() > 31:
+        return True
+    return not (digits.str.len_bytes().min() == 1 or (numbers.min() <= 7 and numbers.max() >= 28))
 
 
 def _read_written_dates(
     table: Table, name: str, text: pl.Series, trained: DateColumn | None
 ) -> DateReading:
-    values = _iso_days(text)
+    values = iso_days(text)
     rows = np.flatnonzero(np.isnan(values) & text.is_not_null().to_numpy())
     if not rows.size:
         return DateReading(values=values)
@@ -219,15 +274,30 @@ def _read_written_dates(
     order, note = _settle_order(table, name, spellings, trained)
     if order and not spellings.str.contains(_EITHER_ORDER).any():
         _check_not_half_converted(table, name, text)
-    days = _written_days(spellings, order or "day")
-    serials = numbers_in_either_notation(spellings)
-    days = np.where(
-        np.isnan(days), _numbered_days(serials.to_numpy(), table.counts_from_1904), days
+    is_monthly = (
+        trained.is_monthly
+        if trained
+        else _lack_a_part(spellings.filter(spellings.str.contains("[0-9]")))
     )
+    parts = Parts(spellings, order or "day", is_monthly=is_monthly)
+    last_year = trained.last_year if trained else settle_century(parts.short_years, name)
+    if last_year and not trained:
+        century = f"Column {name!r}: read years of two digits as {last_year - 99} to {last_year}."
+        note = f"{note} {century}" if note else century
+    days = parts.days(last_year)
+    serials = numbers_in_either_notation(spellings)
+    days = np.where(np.isnan(days), numbered_days(serials.to_numpy(), table.counts_from_1904), days)
     bad = np.isnan(days) & ~is_gap_word(spellings).to_numpy()
     places = rest.cast(pl.Enum(spellings)).to_physical().to_numpy()
     values[rows] = days[places]
-    return DateReading(values=values, bad_rows=rows[bad[places]], note=note, order=order)
+    return DateReading(
+        values=values,
+        bad_rows=rows[bad[places]],
+        note=note,
+        order=order,
+        last_year=last_year,
+        is_monthly=is_monthly,
+    )
 
 
 def _check_not_half_converted(table: Table, name: str, text: pl.Series) -> None:
@@ -290,95 +360,6 @@ def _proof_of_order(order: Order) -> str:
     """
     first, second = (_LARGE, _SMALL) if order == "day" else (_SMALL, _LARGE)
     return rf"^\s*(?:[A-Za-z]+,? )?{first}[/.\-]{second}{_REST}"
-
-
-def _stored_days(cells: pl.Series) -> Floats:
-    """Convert a date or datetime series. A time with a zone counts as its time in UTC."""
-    micros = cells.dt.epoch("us").to_numpy()
-    days: Floats = micros / _MICROSECONDS_A_DAY
-    days[(days < FIRST_DAY) | (days >= LAST_DAY + 1)] = np.nan
-    return days
-
-
-def _numbered_days(numbers: Floats, from_1904: bool) -> Floats:
-    """Read a spreadsheet's day numbers (1927 to 2119), and 20180903. Others become NaN.
-
-    >>> _numbered_days(np.array([43346.0, 20180903.0, 12.0]), from_1904=False).tolist()
-    [17777.0, 17777.0, nan]
-    """
-    epoch = _EXCEL_EPOCH - 1462 * from_1904
-    micros = np.round((np.clip(numbers, 0, 1e5) - epoch) * 86_400_000) * 1000
-    days = np.where((numbers >= 10_000) & (numbers < 80_000), micros / _MICROSECONDS_A_DAY, np.nan)
-    packed = (numbers >= 19_000_000) & (numbers < 21_000_000) & (numbers == np.floor(numbers))
-    if packed.any():
-        text = pl.Series(numbers[packed].astype(np.int64)).cast(pl.String)
-        days[packed] = _written_days(text, "day")
-    return days
-
-
-def _iso_days(cells: pl.Series) -> Floats:
-    """Quickly read the cells in the same ISO form as the first. Others become NaN."""
-    first = str(cells.first(ignore_nulls=True))
-    form = _ISO_FORMATS[0 if len(first) <= 10 else 2 if "T" in first else 1]
-    days: Floats
-    if len(first) <= 10:
-        days = cells.str.to_date(form, strict=False, cache=False).to_physical().to_numpy() * 1.0
-    else:
-        days = _stored_days(cells.str.to_datetime(form, time_unit="us", strict=False, cache=False))
-    # Polars takes 03-09-18 for a day in the year 3.
-    days[days < (datetime(1000, 1, 1) - _EPOCH).days] = np.nan
-    return days
-
-
-def _written_days(cells: pl.Series, order: Order) -> Floats:
-    """Read dates in any spelling that we know. Other cells become NaN.
-
-    >>> cells = ["03/09/2018", "3.9.2018", "Mon, 3 Sep 2018", "September 3rd, 2018", "20180903"]
-    >>> set(map(_show_days, _written_days(pl.Series(cells), "day")))
-    {'2018-09-03'}
-    >>> cells = ["09/03/18 2:30 pm", "2018-09-03T14:30+02:00", "Sep 2018"]
-    >>> [*map(_show_days, _written_days(pl.Series(cells), "month"))]
-    ['2018-09-03 14:30:00', '2018-09-03 12:30:00', '2018-09-01']
-    >>> _written_days(pl.Series(["1.2.10", "31/02/2018"]), "day").tolist()
-    [nan, nan]
-    """
-    text = pl.col("cell").str.normalize("NFKC").str.to_lowercase().str.strip_chars()
-    text = text.str.replace_all(r"\s+", " ").str.replace(_WEEKDAY, "")
-    swapped = "${3}-${2}-${1}" if order == "day" else "${3}-${1}-${2}"
-    # 1.2.10 is a version number, so a short year with points needs the zeros of 01.02.10.
-    text = text.str.replace(r"^(\d\d)\.(\d\d)\.(\d\d)\b", "${1}/${2}/${3}")
-    text = text.str.replace(r"^(\d{1,2})\.(\d{1,2})\.(\d{4})\b", "${1}/${2}/${3}")
-    text = text.str.replace(r"^(\d{1,2})[/\-](\d{1,2})[/\-](\d{4}|\d\d)\b", swapped)
-    for pattern, rewritten in _REWRITES.items():
-        # The mark keeps a later pattern from rewriting the same cell again.
-        text = text.str.replace(pattern, f"!{rewritten}")
-    parts = text.str.strip_prefix("!").str.extract_groups(_YEAR_FIRST).struct.unnest()
-    return _stored_days(cells.to_frame("cell").select(parts).select(_moment()).to_series())
-
-
-def _moment() -> pl.Expr:
-    def part(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
-
-    century = pl.when(part("year") < 69).then(pl.lit("20")).otherwise(pl.lit("19"))
-    is_short = pl.col("year").str.len_bytes() == 2
-    year = pl.when(is_short).then(century + pl.col("year")).otherwise(pl.col("year"))
-    text = pl.concat_str(year, pl.col("month").replace(_MONTHS), pl.col("day"), separator="-")
-    day = text.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64)
-    hour = (part("hour") % 12 + (pl.col("half") == "pm") * 12).fill_null(part("hour"))
-    zone = (part("zone_hour") * 60 + part("zone_minute")) * (1 - 2 * (pl.col("sign") == "-"))
-    seconds = ((day * 24 + hour) * 60 + part("minute") - zone.fill_null(0)) * 60 + part("second")
-    fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False)
-    on_the_clock = (part("hour") < 24) & (part("minute") < 60) & (part("second") < 61)
-    micros = seconds * 1_000_000 + fraction.fill_null(0)
-    return pl.when(on_the_clock).then(micros).cast(pl.Datetime("us"))
-
-
-def _show_days(days: float) -> str:
-    """Write days since 1970 in ISO form, with the time unless it is midnight."""
-    milliseconds = round(min(max(days, FIRST_DAY), LAST_DAY + 0.99999) * 86_400_000)
-    moment = _EPOCH + timedelta(milliseconds=milliseconds)
-    return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
 _DATE_ORDER = Convention[Order]({"day": _proof_of_order("day"), "month": _proof_of_order("month")})

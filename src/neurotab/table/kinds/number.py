@@ -1,4 +1,4 @@
-"""Numbers as people write them: `1,299.99`, `1.299,99`, `$1,200`, `12%`, `(300)`."""
+"""Numbers: amounts in one unit, flags of 0 and 1, and times of day."""
 
 import math
 import re
@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from neurotab.base.arrays import Floats, Ints
-from neurotab.base.words import show_number
+from neurotab.base.words import count, show_number
 from neurotab.table import identifiers
 from neurotab.table.kinds.category import CategoryColumn
 from neurotab.table.kinds.column import (
@@ -35,21 +35,26 @@ from neurotab.table.kinds.column import (
     unused,
     without_markers,
 )
-from neurotab.table.notation import Convention
-from neurotab.table.spelling import TRUTH, WORDS, canonical, is_gap_word
+from neurotab.table.spelling import FLAGS, WORDS, canonical, is_gap_word
 from neurotab.table.table import Table, as_text, require_polars
+from neurotab.table.written.affixes import read_frame
+from neurotab.table.written.amounts import Units, Written, numbers_in_either_notation
+from neurotab.table.written.digits import DECIMAL_MARK, DIGITS, EITHER_DECIMAL, Mark, plain_numbers
+from neurotab.table.written.times import LIKE_A_TIME, show_hours, stored_hours, written_hours
 
-Mark = Literal[".", ","]
+Clock = Literal["time of day", "length of time"]
 
-_CURRENCY = r"(?:(?:US|R|A|C|NZ|HK)?\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|kr\.?|zł|Kč)"
-_EXPONENT = r"(?:[eE][+-]?[0-9]+)"
-_AROUND = rf"(?:[\s()%+\-\u2212']|{_CURRENCY})*"
-_SPACERS = r"\s'\u2019"
-# 1,200 or 1.200: a thousand times larger under one mark than under the other.
-_EITHER_DECIMAL = rf"^{_AROUND}[1-9]\d{{0,2}}[.,]\d{{3}}{_AROUND}$"
 # Three decimals are left out: 1.200 may be a thousand and two hundred.
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
+_CLEAR_DIGITS = re.compile(rf"{_PLAIN_NUMBER.pattern}|[1-9][0-9]{{0,2}}(?:,[0-9]{{3}})+\.[0-9]+")
+# Digits near the start, or the dash of `$ -`.
+_LIKE_A_NUMBER = r"^.{0,12}[0-9\uff10-\uff19]|(?:^|[^A-Za-z])[\-\u2013\u2014]"
+_DIGITS = re.compile(DIGITS)
 _SAMPLE_ROWS = 100
+_ROWS_FOR_SIZE = 10_000
+_HOURS_A_DAY = 24
+_FEW_VALUES = 10
+_MOST_IN_OTHER_UNITS = 0.15
 _USUAL_DECIMAL: dict[str | None, Mark] = {",": ".", ";": ","}
 # Percentages held as fractions stay well under this; those held as 12 for 12% pass it.
 _LARGEST_FRACTION = 4
@@ -57,10 +62,21 @@ _LARGEST_FRACTION = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Style:
-    """How the training file wrote its numbers. It breaks a tie in a later file."""
+    """How the training file wrote its numbers. Its marks only break a tie in a later file."""
 
     separator: str | None = None
     decimal: Mark | None = None
+    units: Units = field(default_factory=Units)
+    clock: Clock | None = None  # if written like 14:30, and held as 14.5
+
+    @property
+    def unit(self) -> str:
+        """What a bare number counts, if the cells said."""
+        return "hours" if self.clock else self.units.name
+
+
+def _no_rows() -> Ints:
+    return np.zeros(0, dtype=np.int64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,12 +84,26 @@ class NumberReading(Reading):
     """Numbers, and how they were written."""
 
     decimal: Mark | None = None
-    percent_rows: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    units: Units = field(default_factory=Units)
+    clock: Clock | None = None
+    percent_rows: Ints = field(default_factory=_no_rows)
+    limit_rows: Ints = field(default_factory=_no_rows)
+    other_unit_rows: Ints = field(default_factory=_no_rows)  # these are among the bad ones
+
+    @property
+    def noun(self) -> str:
+        """What a bad cell is not."""
+        return self.clock or (f"number in {self.units.name}" if self.units.name else "number")
 
     def style(self, table: Table) -> Style:
         """Fill in what the column did not show from the rest of its file."""
         decimal = self.decimal or table.notation.of_file(DECIMAL_MARK)
-        return Style(separator=table.notation.separator, decimal=decimal)
+        units = self.units
+        if not self.other_unit_rows.size:  # or a letter that was refused would later be read
+            units = units.for_size(np.fmax.reduce(self.values[:_ROWS_FOR_SIZE], initial=0))
+        return Style(
+            separator=table.notation.separator, decimal=decimal, units=units, clock=self.clock
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +117,9 @@ class NumberColumn(Column):
     (True, True)
     >>> rate.show(0.125)
     '12.5%'
+    >>> trip = NumberColumn(name="trip", style=Style(units=Units(after=" km")))
+    >>> trip.read_cell("12.5km"), trip.read_cell(12.5), trip.show(12.5)
+    (12.5, 12.5, '12.5 km')
     """
 
     title: ClassVar[str] = "Numbers"
@@ -97,27 +130,36 @@ class NumberColumn(Column):
     is_percent: bool = False  # written like 12%, and held as 0.12
     has_percents: bool = False  # in any cell at all
     magnitude: float = 0.0  # a power of two above every value, to tell 12 from 12%
+    has_words: bool = False  # training took some as gaps, and so scoring does
+    has_other_units: bool = False  # likewise
     style: Style = Style()
 
     @classmethod
     def guess(cls, cells: Cells) -> Guess | None:
         dtype = cells.series.dtype
         if dtype == pl.String:
-            if not mostly_numbers(cells.sample):
+            if not _mostly_numbers(cells):
                 return None
-        elif not (dtype.is_numeric() or dtype in (pl.Duration, pl.Null)):
+        elif not (dtype.is_numeric() or dtype in (pl.Duration, pl.Time, pl.Null)):
             return None
         reading = read_numbers(cells)
-        if not few_are_bad(cells, reading):
+        if _mixes_units(reading):
+            # Labels such as `2 days` and `3 weeks` do well as categories, and need no remark.
+            if cells.series.n_unique() <= 2 * _FEW_VALUES:
+                return None
+            return Guess(CategoryColumn, reason="it mixes units", note=_mixed_note(cells, reading))
+        if not few_are_bad(cells, reading) or _are_bands(reading):
             return Guess(CategoryColumn, reason="it mixes numbers with words")
-        if reason := _digits_reason(cells.series, reading.values):
+        if not reading.clock and (reason := _digits_reason(cells.series, reading.values)):
             return Guess(CategoryColumn, reason=reason)
         return Guess(cls, reading)
 
     @classmethod
     def fit(cls, cells: Cells, guess: Guess, *, keep: bool) -> Fitted:
         name = cells.name
-        reading = guess.reading if isinstance(guess.reading, NumberReading) else read_numbers(cells)
+        reading = guess.reading
+        if not isinstance(reading, NumberReading):
+            reading = read_numbers(cells, insist=True)
         known = known_values(cells, reading, "number")
         has_gaps = len(known) < len(reading.values)
         low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)
@@ -132,16 +174,18 @@ class NumberColumn(Column):
                     return CategoryColumn.fit(cells, as_codes, keep=False)
         column = cls(
             name=name,
-            reason=guess.reason,
+            reason=guess.reason or _units_reason(reading),
             missing=tuple(cells.missing),
             has_gaps=has_gaps,
             is_flag=(low, high) == (0, 1) and _all_whole(known),
             is_percent=len(reading.percent_rows) * 2 > len(known),
             has_percents=bool(reading.percent_rows.size),
             magnitude=2.0 ** min(math.frexp(max(-low, high))[1], 1023),
+            has_words=len(reading.bad_rows) > len(reading.other_unit_rows),
+            has_other_units=bool(reading.other_unit_rows.size),
             style=reading.style(cells.table),
         )
-        return Fitted(column, reading.values, reading_notes(cells, reading, "number"))
+        return Fitted(column, reading.values, reading_notes(cells, reading, reading.noun))
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
@@ -150,15 +194,27 @@ class NumberColumn(Column):
     def read(self, table: Table, name: str, bad_cells: BadCells) -> Reading:
         cells = Cells(table, name, self.missing)
         reading = read_numbers(cells, self.style)
-        if self.is_flag and reading.bad_rows.size:
-            words = as_text(cells.series.gather(reading.bad_rows))
-            truths = {word: TRUTH.get(canonical(word), np.nan) for word in words.unique()}
-            values = reading.values.copy()
-            values[reading.bad_rows] = [truths[word] for word in words]
-            still_bad = reading.bad_rows[np.isnan(values[reading.bad_rows])]
-            reading = replace(reading, values=values, bad_rows=still_bad)
-        stop_at_bad_number(cells, reading, bad_cells)
+        if self.is_flag:
+            reading = _with_flags(cells, reading)
+        if reading.bad_rows.size:
+            is_expected = np.where(
+                np.isin(reading.bad_rows, reading.other_unit_rows),
+                self.has_other_units,
+                self.has_words,
+            )
+            unexpected = replace(reading, bad_rows=reading.bad_rows[~is_expected])
+            stop_at_bad_number(cells, unexpected, bad_cells)
         return self._check_percentages(cells, reading, bad_cells)
+
+    def accepting(self, table: Table) -> "NumberColumn":
+        cells = Cells(table, self.name, self.missing)
+        reading = read_numbers(cells, self.style)
+        reading = _with_flags(cells, reading) if self.is_flag else reading
+        return replace(
+            self,
+            has_words=self.has_words or len(reading.bad_rows) > len(reading.other_unit_rows),
+            has_other_units=self.has_other_units or bool(reading.other_unit_rows.size),
+        )
 
     def read_cell(self, cell: Any) -> float:
         kind = type(cell)
@@ -174,10 +230,22 @@ class NumberColumn(Column):
             value = float(f"{cell[:-1]}e-2")
             return math.nan if value in self.gap_values else value
         if not WORDS.fullmatch(cell):
-            return UNSURE
+            return self._read_with_unit(cell)
         if is_gap_text(cell, self.missing):
             return math.nan
-        return TRUTH.get(canonical(cell), BAD) if self.is_flag else BAD
+        # `read` lets a word pass where training did, and its message names the unit.
+        word = UNSURE if self.has_words or self.style.unit else BAD
+        return FLAGS.get(canonical(cell), word) if self.is_flag else word
+
+    def _read_with_unit(self, cell: str) -> float:
+        found = _DIGITS.search(cell)
+        if self.missing or not (found and _CLEAR_DIGITS.fullmatch(found[0])):
+            return UNSURE
+        affixes = read_frame(f"{cell[: found.start()]}0{cell[found.end() :]}")
+        meant = affixes and self.style.units.meaning(affixes)
+        if not meant or meant.is_limit or meant.lead or meant.exponent < 0 or self.style.clock:
+            return UNSURE
+        return self.read_cell(meant.sign * float(f"{found[0].replace(',', '')}e{meant.exponent}"))
 
     def cell(self, *values: float) -> Cell:
         (value,) = values
@@ -186,9 +254,13 @@ class NumberColumn(Column):
         return int(value) if float(value).is_integer() and abs(value) < 2**53 else float(value)
 
     def show(self, *values: float) -> str:
-        if self.is_percent and not math.isnan(values[0]):
-            return f"{show_number(values[0] * 100)}%"
-        return super().show(*values)
+        (value,) = values
+        if math.isnan(value):
+            return super().show(value)
+        if self.style.clock:
+            return show_hours(value)
+        number = f"{show_number(value * 100)}%" if self.is_percent else show_number(value)
+        return self.style.units.show(number)
 
     @cached_property
     def gap_values(self) -> frozenset[float]:
@@ -196,11 +268,14 @@ class NumberColumn(Column):
 
     @property
     def form_hints(self) -> dict[str, object]:
-        return {"is_percent": self.is_percent}
+        unit = self.style.unit
+        return {"is_percent": self.is_percent} | ({"unit": unit} if unit else {})
 
     @cached_property
     def _largest_bare(self) -> float:
-        """The largest number that needs no % sign. Beyond it, 12 probably stands for 12%."""
+        """The largest number that means itself. Beyond it, 12 is 12%, and 930 is no hour."""
+        if self.style.clock == "time of day":
+            return _HOURS_A_DAY
         return max(1, 2 * self.magnitude) if self.is_percent else sys.float_info.max
 
     def _check_percentages(
@@ -225,27 +300,114 @@ class NumberColumn(Column):
 KIND = NumberColumn
 
 
-def read_numbers(cells: Cells, trained: Style | None = None) -> NumberReading:
-    """Read a column as numbers. `trained` is the training file's style, when scoring."""
+def read_numbers(
+    cells: Cells, trained: Style | None = None, *, insist: bool = False
+) -> NumberReading:
+    """Read a column as numbers. `trained` is the training file's style, when scoring.
+
+    `insist` takes a unit even where the cells look like codes.
+    """
     series = cells.series
-    if series.dtype == pl.Duration:
-        series = series.dt.total_microseconds() / 1e6
-    if series.dtype.is_numeric():
+    if trained.clock if trained else _mostly_times(cells):
+        reading = _read_times(series, trained.clock if trained else None)
+    elif series.dtype == pl.Duration:
+        reading = NumberReading(values=(series.dt.total_microseconds() / 1e6).to_numpy())
+    elif series.dtype.is_numeric():
         reading = NumberReading(values=series.cast(pl.Float64).to_numpy())
     else:
-        reading = _read_written_numbers(cells.table, cells.name, as_text(series), trained)
+        reading = _read_written_numbers(cells, trained, insist)
     unknown = np.isinf(reading.values)
     if cells.missing:
         unknown |= np.isin(reading.values, [*_marked_numbers(cells.missing)])
+        if reading.clock:
+            unknown |= np.isin(reading.values, written_hours(pl.Series(cells.missing)))
     if unknown.any():
         reading = replace(reading, values=np.where(unknown, np.nan, reading.values))
-    return without_markers(cells, reading)
+    reading = without_markers(cells, reading)
+    if trained is None and reading.bad_rows.size:
+        known = reading.values[~np.isnan(reading.values)]
+        if known.size and known.min() == 0 and known.max() == 1 and _all_whole(known):
+            return _with_flags(cells, reading)
+    return reading
 
 
 def stop_at_bad_number(cells: Cells, reading: NumberReading, bad_cells: BadCells | None) -> None:
-    """`stop_at_bad_cell`, with an example in the file's own notation."""
-    example = NumberColumn.example.replace(".", reading.decimal or ".")
-    stop_at_bad_cell(cells, reading, "number", example, bad_cells)
+    """`stop_at_bad_cell`, with an example in the file's own notation and the column's unit."""
+    example = reading.units.show(NumberColumn.example.replace(".", reading.decimal or "."))
+    stop_at_bad_cell(cells, reading, reading.noun, "14:30" if reading.clock else example, bad_cells)
+
+
+def _with_flags(cells: Cells, reading: NumberReading) -> NumberReading:
+    """Read `yes`, `false` and the like among the bad cells."""
+    if not reading.bad_rows.size:
+        return reading
+    words = as_text(cells.series.gather(reading.bad_rows))
+    flags = {word: FLAGS.get(canonical(word), np.nan) for word in words.unique()}
+    values = reading.values.copy()
+    values[reading.bad_rows] = [flags[word] for word in words]
+    still_bad = reading.bad_rows[np.isnan(values[reading.bad_rows])]
+    return replace(reading, values=values, bad_rows=still_bad)
+
+
+def _units_reason(reading: NumberReading) -> str | None:
+    if reading.clock:
+        return f"a {reading.clock}"
+    return f"unit: {reading.units.name}" if reading.units.name else None
+
+
+def _mixes_units(reading: NumberReading) -> bool:
+    others = len(reading.other_unit_rows) if reading.units.name else 0
+    if others < 2:
+        return False
+    numbers = others + int(np.count_nonzero(~np.isnan(reading.values)))
+    return others > _MOST_IN_OTHER_UNITS * numbers
+
+
+def _mixed_note(cells: Cells, reading: NumberReading) -> str:
+    first = cells.table.row_number(int(reading.other_unit_rows[0]))
+    return (
+        f"Column {cells.name!r} mixes units, so it was not read as numbers: "
+        f"{count(len(reading.other_unit_rows), 'cell')}, from data row {first}, "
+        f"are not in {reading.units.name}. Convert them to one unit."
+    )
+
+
+def _are_bands(reading: NumberReading) -> bool:
+    """Tell the answers 0, 1, 2 and `3+`, or `<10` and `<50`, from measurements with limits."""
+    if len(reading.limit_rows) <= 0.02 * len(reading.values):
+        return False
+    known = reading.values[~np.isnan(reading.values)]
+    distinct = len(np.unique(known))
+    return distinct <= _FEW_VALUES and len(known) >= 2 * distinct
+
+
+def _mostly_times(cells: Cells) -> bool:
+    if cells.series.dtype != pl.String:
+        return cells.series.dtype == pl.Time
+    sample = cells.sample
+    some = sample.to_list()[:: len(sample) // 30 + 1]
+    if sum(1 for cell in some if LIKE_A_TIME.fullmatch(cell)) * 2 <= len(some):
+        return False
+    # Beside 1:02:03, the cell 59:30 counts minutes, and 12:30 could count either.
+    has_seconds = sample.str.contains(r":\d\d:")
+    return not (has_seconds.any() and (written_hours(sample.filter(~has_seconds)) > 24).any())
+
+
+def _read_times(series: pl.Series, clock: Clock | None) -> NumberReading:
+    """Read times as hours. A bare number is hours too."""
+    text = as_text(series)
+    values = stored_hours(series) if series.dtype in (pl.Time, pl.Duration) else written_hours(text)
+    if clock is None:
+        is_long = np.count_nonzero(values > _HOURS_A_DAY) > 1  # one may be a slip
+        clock = "length of time" if is_long else "time of day"
+    is_filled = text.is_not_null().to_numpy()
+    rows = np.flatnonzero(np.isnan(values) & is_filled)
+    values[rows] = plain_numbers(text.gather(rows), ".").to_numpy()
+    if clock == "time of day":
+        values[np.abs(values) > _HOURS_A_DAY] = np.nan
+    rows = np.flatnonzero(np.isnan(values) & is_filled)
+    bad = ~is_gap_word(text.gather(rows)).to_numpy()
+    return NumberReading(values=values, bad_rows=rows[bad], clock=clock)
 
 
 def _marked_numbers(missing: Sequence[str]) -> frozenset[float]:
@@ -256,9 +418,8 @@ def _marked_numbers(missing: Sequence[str]) -> frozenset[float]:
     return frozenset(values.drop_nulls().drop_nans())
 
 
-def _read_written_numbers(
-    table: Table, name: str, text: pl.Series, trained: Style | None
-) -> NumberReading:
+def _read_written_numbers(cells: Cells, trained: Style | None, insist: bool) -> NumberReading:
+    text = as_text(cells.series)
     start = text.head(_SAMPLE_ROWS).drop_nulls()
     if start.str.starts_with(" ").any():
         text, start = text.str.strip_prefix(" "), start.str.strip_prefix(" ")
@@ -267,23 +428,30 @@ def _read_written_numbers(
         whole = text.cast(pl.Int64, strict=False)
         if whole.null_count() == text.null_count():
             return NumberReading(values=whole.cast(pl.Float64).to_numpy())
-    decimal, note = _settle_decimal(table, name, text, trained)
+    decimal, note = _settle_decimal(cells.table, cells.name, text, trained)
     plain = plain_numbers(text, decimal or ".")
     if plain.null_count() == text.null_count():
         return NumberReading(values=plain.to_numpy(), decimal=decimal, note=note)
     rows = (plain.is_null() & text.is_not_null()).arg_true().to_numpy()
     rest = text.gather(rows)
-    written = written_numbers(rest, decimal or ".")
+    if markers := set(map(canonical, cells.missing)):
+        marked = [spelling for spelling in rest.unique() if canonical(spelling) in markers]
+        rest = rest.replace(marked, "") if marked else rest
     values = plain.to_numpy(writable=True)
-    values[rows] = written.to_numpy()
-    bad = written.is_null() & ~is_gap_word(rest)
-    percent = written.is_not_null() & rest.str.contains("[%\uff05]")
+    written = Written(rest, decimal or ".")
+    units = trained.units if trained else written.settle(values, cells.name, insist=insist)
+    amounts = written.amounts(units)
+    values[rows] = amounts.values
+    unread = np.flatnonzero(np.isnan(amounts.values))
     return NumberReading(
         values=values,
-        bad_rows=rows[bad.to_numpy()],
+        bad_rows=rows[unread[~is_gap_word(rest.gather(unread)).to_numpy()]],
         note=note,
         decimal=decimal,
-        percent_rows=rows[percent.to_numpy()],
+        units=units,
+        percent_rows=rows[amounts.is_percent],
+        limit_rows=rows[amounts.is_limit],
+        other_unit_rows=rows[amounts.has_other_unit],
     )
 
 
@@ -296,7 +464,7 @@ def _settle_decimal(
         return ".", None
     if proven := table.notation.of_column(DECIMAL_MARK, name):
         return proven, None
-    unsure = text.str.contains(_EITHER_DECIMAL).arg_true()
+    unsure = text.str.contains(EITHER_DECIMAL).arg_true()
     if unsure.is_empty():
         return None, None
     separator = table.notation.separator
@@ -317,14 +485,24 @@ def _settle_decimal(
     )
 
 
-def mostly_numbers(sample: pl.Series) -> bool:
+def _mostly_numbers(cells: Cells) -> bool:
     """Say whether enough of some text cells are numbers for reading all to be worth a try."""
+    sample = cells.sample
     enough = 0.4 * len(sample)
     if plain_numbers(sample, ".").count() >= enough:
         return True
-    if sample.str.contains(r"^\D{0,6}\d[^-/]*-?$").sum() < enough:
+    if sample.str.contains(_LIKE_A_NUMBER).sum() < enough:
         return False
-    return any(written_numbers(sample, mark).count() >= enough for mark in (".", ","))
+    if _mostly_times(cells):
+        return True
+    marks: tuple[Mark, ...] = (".", ",") if sample.str.contains(r"\d[.,]\d").any() else (".",)
+    for mark in marks:
+        written = Written(sample, mark)
+        amounts = written.amounts(units := written.settle(np.zeros(0), cells.name))
+        is_number = ~np.isnan(amounts.values) | (amounts.has_other_unit & bool(units.name))
+        if is_number.sum() >= enough:
+            return True
+    return False
 
 
 def _digits_reason(cells: pl.Series, values: Floats) -> str | None:
@@ -348,99 +526,3 @@ def _digits_reason(cells: pl.Series, values: Floats) -> str | None:
 
 def _all_whole(known: Floats) -> bool:
     return all((part == np.floor(part)).all() for part in (known[:100], known))
-
-
-def plain_numbers(cells: pl.Series, decimal: Mark) -> pl.Series:
-    """Quickly read the cells that hold only digits, a sign and `decimal`. Others become null.
-
-    >>> plain_numbers(pl.Series(["-1,5", "1.200"]), ",").to_list()
-    [-1.5, None]
-    """
-    if decimal == ",":
-        cells = cells.str.replace_many([",", "."], [".", "_"])
-    return cells.cast(pl.Float64, strict=False)
-
-
-def written_numbers(cells: pl.Series, decimal: Mark) -> pl.Series:
-    """Read numbers with grouping, currency, brackets or a per cent sign. Others become null.
-
-    >>> cells = ["$1,299.99", "12,34,567", "1'299", "(300)", "300-", "12%", "1,23"]
-    >>> written_numbers(pl.Series(cells), ".").to_list()
-    [1299.99, 1234567.0, 1299.0, -300.0, -300.0, 0.12, None]
-    >>> written_numbers(pl.Series(["1.299,99 €", "1 299,5", "1.5"]), ",").to_list()
-    [1299.99, 1299.5, None]
-    """
-    text = (
-        pl.col("cell")
-        .str.normalize("NFKC")
-        .str.replace_all("[\u2212\u2013]", "-")
-        .str.replace(_CURRENCY, "")
-        .str.strip_chars()
-        .str.strip_prefix("'")
-        .str.replace(r"^\(([^+\-]*)\)$", "-${1}")
-        .str.replace(r"^([^+\-]*)-$", "-${1}")
-    )
-    cell = pl.col("cell")
-    digits = cell.str.replace_all(f"[{_marks(decimal)[1]}{_SPACERS}]", "")
-    # Moving the exponent, unlike dividing by 100, gives exactly what 0.123 would.
-    digits = digits.str.replace(",", ".", literal=True).str.replace("%", "e-2", literal=True)
-    valid = cell.str.contains(rf"^[+-]?\s*{_digits(decimal)}\s*%?\s*$")
-    numbers = pl.when(valid).then(digits).cast(pl.Float64, strict=False)
-    return cells.to_frame("cell").select(text).select(numbers).to_series()
-
-
-def numbers_in_either_notation(cells: pl.Series) -> pl.Series:
-    """`written_numbers` with a decimal point, or where that fails, with a decimal comma."""
-    return written_numbers(cells, ".").fill_null(written_numbers(cells, ","))
-
-
-def _marks(decimal: Mark) -> tuple[str, str]:
-    return (r"\.", ",") if decimal == "." else (",", r"\.")
-
-
-def _digits(decimal: Mark) -> str:
-    mark, other = _marks(decimal)
-    spacer = f"[{other}{_SPACERS}]"
-    # Groups of two are Indian: 12,34,567.
-    indian = r"|(?:,[0-9]{2})*" if decimal == "." else ""
-    whole = rf"[1-9][0-9]{{0,2}}(?:(?:{spacer}[0-9]{{3}})*{indian}){spacer}[0-9]{{3}}|[0-9]+"
-    return rf"(?:(?:{whole})(?:{mark}[0-9]*)?|{mark}[0-9]+){_EXPONENT}?"
-
-
-def _proof_of_decimal(decimal: Mark) -> str:
-    """Return a pattern for the cells that are a number only if `decimal` is the decimal mark.
-
-    >>> cells = pl.Series(["1,5", "0,125", "1.234.567", "1,200"])
-    >>> cells.str.contains(_proof_of_decimal(",")).to_list()
-    [True, True, True, False]
-    """
-    mark, other = _marks(decimal)
-    whole = rf"[\d{other}{_SPACERS}]"
-    forms = (
-        rf"{whole}*{mark}(?:\d{{1,2}}|\d{{4,}}|\d+{_EXPONENT})",
-        rf"(?:0?|\d{whole}{{3,}}){mark}\d{{3}}",
-        rf"\d{{1,3}}(?:{other}\d{{2,3}})+{other}\d{{3}}",
-    )
-    return rf"^{_AROUND}(?:{'|'.join(forms)}){_AROUND}$"
-
-
-def _implied_by_thousands(rows: pl.DataFrame, separator: str | None) -> Mark | None:
-    """Beside 856, 1.710 has a thousands mark: decimals would be 856.000, or else 1.71.
-
-    >>> _implied_by_thousands(pl.DataFrame({"area": ["856", "1.710"]}), ";")
-    ','
-    """
-    if separator in (None, ","):
-        return None
-    marks: set[Mark] = set()
-    for cells in rows:
-        text = cells.alias("cell")
-        if text.str.contains(r"^\s*[1-9]\d\d\s*$").any():
-            grouping = text.str.extract(r"^\s*[1-9]\d{0,2}([.,])\d\d0\s*$").drop_nulls()
-            marks |= {"," if mark == "." else "." for mark in grouping.unique()}
-    return marks.pop() if len(marks) == 1 else None
-
-
-DECIMAL_MARK = Convention[Mark](
-    {".": _proof_of_decimal("."), ",": _proof_of_decimal(",")}, _implied_by_thousands
-)
