@@ -19,6 +19,7 @@ from neurotab.base.limits import MAX_PAGE_BYTES, MAX_PARQUET_RATIO
 from neurotab.table.table import check_width
 
 PARQUET_MARK = b"PAR1"
+MOST_DIGITS = 38  # of a decimal in Polars
 
 _Struct = dict[int, Any]  # by the numbers of its fields
 _INT96, _INTERVAL, _REPEATED = 3, 21, 2
@@ -52,7 +53,7 @@ class Layout:
     arrow_schema: bytes
     in_list: tuple[bool, ...]  # for each leaf of the tree of columns
     int96: frozenset[str]  # the columns with timestamps in Spark's and Hive's form
-    intervals: frozenset[str]  # the columns with SQL's intervals, of months, days and milliseconds
+    unreadable: frozenset[str]  # those with SQL's intervals, or decimals that are too long
     has_offsets: bool  # whether a time zone is written as +05:30
 
 
@@ -65,6 +66,15 @@ class Footer:
     file_bytes: int
     unpacked_bytes: int  # an estimate, which counts each text of a dictionary once
 
+    def followed_by(self, other: "Footer") -> "Footer":
+        """Describe two files of the same layout as one."""
+        return Footer(
+            self.layout,
+            self.row_groups + other.row_groups,
+            self.file_bytes + other.file_bytes,
+            self.unpacked_bytes + other.unpacked_bytes,
+        )
+
 
 def read_footer(name: str, content: Path | bytes, like: Layout | None = None) -> Footer:
     """Read and check the footer, and the header of every page. `like` may spare some parsing."""
@@ -75,7 +85,8 @@ def read_footer(name: str, content: Path | bytes, like: Layout | None = None) ->
             raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise TableError(
-                f"{name} is a damaged Parquet file, or is cut short. Copy or save it again."
+                f"{name} is a Parquet file that is damaged, cut short or packed. Unpack it if it "
+                "is packed, or else copy or save it again."
             ) from error
 
 
@@ -123,7 +134,7 @@ def _read_layout(name: str, footer: bytes, arrow_schema: bytes) -> Layout:
     nodes, at = _list_header(footer, _field(footer, at, 0x19))
     awaited = [(b"", False)]  # for each node to come, its column and whether it is within a list
     leaves: list[bool] = []
-    int96, intervals = set(), set()
+    int96, unreadable = set(), set()
     for place in range(nodes):
         node, at = _struct(footer, at)
         column, in_list = awaited.pop()
@@ -135,8 +146,8 @@ def _read_layout(name: str, footer: bytes, arrow_schema: bytes) -> Layout:
             continue
         _require(0 <= node.get(2, 0) <= MAX_PAGE_BYTES)  # the bytes in a value of fixed width
         leaves.append(in_list)
-        if node.get(6) == _INTERVAL:
-            intervals.add(column.decode())
+        if node.get(6) == _INTERVAL or node.get(8, 0) > MOST_DIGITS:
+            unreadable.add(column.decode())
         if node[1] == _INT96:
             int96.add(column.decode())
     has_offsets = bool(_UTC_OFFSET.search(base64.b64decode(arrow_schema)))
@@ -145,7 +156,7 @@ def _read_layout(name: str, footer: bytes, arrow_schema: bytes) -> Layout:
         arrow_schema,
         tuple(leaves),
         frozenset(int96),
-        frozenset(intervals),
+        frozenset(unreadable),
         has_offsets,
     )
 

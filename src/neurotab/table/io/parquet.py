@@ -5,10 +5,11 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from itertools import chain, pairwise
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from queue import Full, Queue
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import polars as pl
 
@@ -17,7 +18,7 @@ from neurotab.base.words import listed
 from neurotab.table.dtypes import map_leaves
 from neurotab.table.io import frames
 from neurotab.table.io.folder import Part
-from neurotab.table.io.footer import Footer, Layout, check_unpacked, read_footer
+from neurotab.table.io.footer import MOST_DIGITS, Footer, Layout, check_unpacked, read_footer
 from neurotab.table.io.frames import polars_errors
 from neurotab.table.notation import Notation
 from neurotab.table.spelling import name_key
@@ -27,8 +28,8 @@ BATCH_CELLS = 3_000_000
 # Without these, Polars panics at a zone such as +05:30, and at SQL's intervals.
 SWITCHES = {"POLARS_IGNORE_TIMEZONE_PARSE_ERROR": "1", "POLARS_IMPORT_INTERVAL_AS_STRUCT": "1"}
 
+_CELL_BYTES = 16
 _BATCH_BYTES = 128_000_000  # for rows that hold long texts or lists
-_MOST_DIGITS = 38  # of a decimal in Polars
 # Polars knows only offsets of whole hours. These places keep the others all year.
 _ZONES = {
     "+03:30": "Asia/Tehran",
@@ -40,45 +41,33 @@ _ZONES = {
     "-09:30": "Pacific/Marquesas",
 }
 _ENVIRONMENT = threading.Lock()
+_Frame = TypeVar("_Frame", pl.DataFrame, pl.LazyFrame)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Parts that follow one another and are alike. Small ones are read sooner together."""
+
+    name: str
+    parts: list[Part]
+    footer: Footer
 
 
 def read_parquet(
     name: str, parts: Sequence[Part], needed: Sequence[str], notes: Sequence[str] = ()
 ) -> Iterator[Table]:
     """Yield the rows of all the parts. A column that only some have is blank in the others."""
-    schemas: dict[Layout, pl.Schema] = {}
-    footers: list[Footer] = []
-    for part in parts:
-        with polars_errors(part.name):
-            footer = read_footer(part.name, part.content, footers[-1].layout if footers else None)
-            if footer.layout not in schemas:
-                schemas[footer.layout] = _schema(part, footer.layout)
-        footers.append(footer)
-    unread = {layout: _unreadable(layout, schema) for layout, schema in schemas.items()}
-    if left_out := [*dict.fromkeys(chain.from_iterable(unread.values()))]:
-        problem = (
-            f"Cannot read {listed(left_out)} in {name}: save SQL's intervals, and decimals of over "
-            f"{_MOST_DIGITS} digits, as plain numbers."
-        )
-        if {*map(name_key, left_out)} & {*map(name_key, needed)}:
-            raise TableError(problem)
-        notes = [*notes, f"{problem} The other columns were read."]
-    shapes: dict[tuple[tuple[str, Any], ...], str] = {}  # each set of columns, and a part with it
-    alike = zip(parts, (footer.layout for footer in footers), strict=True)
-    for part, layout in {(own, *dict(p.partition)): (p, own) for p, own in alike}.values():
-        columns = {
-            key: dtype for key, dtype in schemas[layout].items() if key not in unread[layout]
-        }
-        columns |= {key: pl.String() for key, _ in part.partition}
-        shapes.setdefault(tuple(columns.items()), part.name)
-    notes = [*notes, *_compare(name, {part: dict(shape) for shape, part in shapes.items()})]
-    total = sum(sum(footer.row_groups) for footer in footers)
-    start, width = None, len(next(iter(shapes)))
-    if len(shapes) > 1 or not total:
+    runs = _runs(name, parts)
+    notes = [*notes, *_note_unreadable(name, runs, needed)]
+    total = sum(sum(run.footer.row_groups) for run in runs)
+    kinds = {(run.footer.layout, *dict(run.parts[0].partition)): run for run in runs}
+    start, width = None, len(runs[0].footer.layout.in_list) + len(parts[0].partition)
+    if len(kinds) > 1 or not total:
+        shapes = {tuple(_columns(run).items()): run.parts[0].name for run in kinds.values()}
+        notes += _compare(name, {part: dict(shape) for shape, part in shapes.items()})
         with polars_errors(name):
             start = pl.concat([pl.DataFrame(schema=s) for s in shapes], how="diagonal_relaxed")
-        width = start.width
-    check_width(name, width)
+        check_width(name, width := max(width, start.width))
     step = max(BATCH_CELLS // max(width, 1), 1)
 
     def joined(pending: list[pl.DataFrame]) -> Table:
@@ -92,9 +81,8 @@ def read_parquet(
     def batches() -> Iterator[Table]:
         pending: list[pl.DataFrame] = []
         rows = size = 0
-        for part, footer in zip(parts, footers, strict=True):
-            scan = _scan(part, footer.layout, schemas[footer.layout], unread[footer.layout])
-            for frame in _slices(part, footer, scan, step):
+        for run in runs:
+            for frame in _slices(run, step):
                 pending.append(frame)
                 rows, size = rows + frame.height, size + int(frame.estimated_size())
                 if rows > step // 2 or size > _BATCH_BYTES // 2:
@@ -117,8 +105,48 @@ def read_parquet(
         notes = []
 
 
-def _schema(part: Part, layout: Layout) -> pl.Schema:
-    """The types in which to read a part, which are Polars' own choice where that is right."""
+def _runs(name: str, parts: Sequence[Part]) -> list[_Run]:
+    runs: list[_Run] = []
+    for part in parts:
+        last = runs[-1] if runs else None
+        with polars_errors(part.name):
+            footer = read_footer(part.name, part.content, last.footer.layout if last else None)
+        if (
+            last
+            and last.footer.layout is footer.layout
+            and last.parts[0].partition == part.partition
+            and last.footer.unpacked_bytes + footer.unpacked_bytes < BATCH_CELLS * _CELL_BYTES
+        ):
+            runs[-1] = _Run(name, [*last.parts, part], last.footer.followed_by(footer))
+        else:
+            runs.append(_Run(part.name, [part], footer))
+    return runs
+
+
+def _note_unreadable(name: str, runs: Sequence[_Run], needed: Sequence[str]) -> list[str]:
+    if not (columns := sorted({column for run in runs for column in run.footer.layout.unreadable})):
+        return []
+    problem = (
+        f"Cannot read {listed(columns)} in {name}: save SQL's intervals, and decimals of over "
+        f"{MOST_DIGITS} digits, as plain numbers."
+    )
+    if {*map(name_key, columns)} & {*map(name_key, needed)}:
+        raise TableError(problem)
+    return [f"{problem} The other columns were read."]
+
+
+def _columns(run: _Run) -> dict[str, Any]:
+    with polars_errors(run.name), _switches_for(run.footer.layout):
+        return dict(_with_partition(_scan(run), run).collect_schema())
+
+
+def _scan(run: _Run) -> pl.LazyFrame:
+    """Plan to read a run, within `_switches_for`, and mend the types that Polars gets wrong."""
+    layout = run.footer.layout
+    contents: Any = [part.content for part in run.parts]
+    scan = partial(pl.scan_parquet, contents, glob=False, hive_partitioning=False)
+    if not (layout.int96 or layout.has_offsets or layout.unreadable):
+        return scan()
 
     def in_microseconds(leaf: Any) -> Any:  # Nanoseconds end in 2262.
         return pl.Datetime("us", leaf.time_zone) if leaf == pl.Datetime("ns") else leaf
@@ -128,67 +156,49 @@ def _schema(part: Part, layout: Layout) -> pl.Schema:
             return pl.Datetime(leaf.time_unit, _ZONES.get(leaf.time_zone or "", "UTC"))
         return leaf
 
-    with _switches_for(layout):
-        schema = pl.scan_parquet(part.content, glob=False, hive_partitioning=False).collect_schema()
-    for name, dtype in schema.items() if layout.int96 or layout.has_offsets else ():
-        if name in layout.int96:
-            schema[name] = dtype = map_leaves(dtype, in_microseconds)
-        if layout.has_offsets:
-            schema[name] = map_leaves(dtype, with_named_zone)
-    return schema
+    schema = {
+        name: map_leaves(
+            map_leaves(dtype, in_microseconds) if name in layout.int96 else dtype, with_named_zone
+        )
+        for name, dtype in scan().collect_schema().items()
+        if name not in layout.unreadable
+    }
+    to_our_zones = pl.ScanCastOptions(datetime_cast="convert-timezone")
+    return scan(schema=schema, extra_columns="ignore", cast_options=to_our_zones)
 
 
-def _unreadable(layout: Layout, schema: pl.Schema) -> list[str]:
-    """The columns whose types Polars can name, but cannot decode."""
-    return [
-        name
-        for name, dtype in schema.items()
-        if name in layout.intervals
-        or (isinstance(dtype, pl.Decimal) and dtype.precision > _MOST_DIGITS)
-    ]
-
-
-def _scan(part: Part, layout: Layout, schema: pl.Schema, unread: list[str]) -> pl.LazyFrame:
-    scan = pl.scan_parquet(
-        part.content,
-        glob=False,
-        hive_partitioning=False,
-        schema=schema if layout.int96 or layout.has_offsets else None,
-        cast_options=pl.ScanCastOptions(datetime_cast="convert-timezone"),
-    )
-    return scan.drop(pl.selectors.by_index(*map(schema.names().index, unread))) if unread else scan
-
-
-def _slices(part: Part, footer: Footer, scan: pl.LazyFrame, step: int) -> Iterator[pl.DataFrame]:
+def _slices(run: _Run, step: int) -> Iterator[pl.DataFrame]:
+    footer, unpacked = run.footer, 0
     step = min(step, sum(footer.row_groups) * _BATCH_BYTES // max(footer.unpacked_bytes, 1) + 1)
-    unpacked = 0
+    with polars_errors(run.name), _switches_for(footer.layout):
+        scan = _scan(run)
     for start, end in pairwise(_cuts(footer.row_groups, step)):
-        with polars_errors(part.name), _switches_for(footer.layout):
+        with polars_errors(run.name), _switches_for(footer.layout):
             frame = scan.slice(start, end - start).collect()
         if frame.height != end - start:
-            raise TableError(f"{part.name} lacks some of its rows. Copy or save it again.")
+            raise TableError(f"{run.name} lacks some of its rows. Copy or save it again.")
         # A text that a dictionary repeats takes no room here, but will once it is worked on.
         size = int(frame.estimated_size())
-        check_unpacked(part.name, unpacked := unpacked + size, footer.file_bytes)
+        check_unpacked(run.name, unpacked := unpacked + size, footer.file_bytes)
         pieces = max(size // _BATCH_BYTES, (frame.height - 1) // step) + 1
         for piece in frame.iter_slices(-(-frame.height // pieces)) if pieces > 1 else [frame]:
-            yield _with_partition(piece, part)
+            yield _with_partition(piece, run)
 
 
 def _cuts(row_groups: Sequence[int], step: int) -> Iterator[int]:
-    """Cut between row groups where they allow, as a page that is cut is unpacked twice.
+    """Cut every two steps, or sooner between row groups: a page that is cut is unpacked twice.
 
-    >>> [*_cuts([4, 4, 4, 15, 45], 10)]
-    [0, 12, 27, 37, 47, 57, 72]
+    >>> [*_cuts([8, 8, 8, 15, 45], 10)]
+    [0, 16, 24, 39, 59, 79, 84]
     """
     cut = end = 0
     yield cut
     for rows in row_groups:
+        if end > cut and end + rows - cut > 2 * step:
+            yield (cut := end)
         end += rows
         while end - cut > 2 * step:
-            yield (cut := cut + step)
-        if end - cut >= step:
-            yield (cut := end)
+            yield (cut := cut + 2 * step)
     if end > cut:
         yield end
 
@@ -196,7 +206,7 @@ def _cuts(row_groups: Sequence[int], step: int) -> Iterator[int]:
 @contextmanager
 def _switches_for(layout: Layout) -> Iterator[None]:
     """The environment is the host's, so it is changed only while a file that needs it is read."""
-    if not (layout.has_offsets or layout.intervals):
+    if not (layout.has_offsets or layout.unreadable):
         yield
         return
     with _ENVIRONMENT:
@@ -211,8 +221,8 @@ def _switches_for(layout: Layout) -> Iterator[None]:
             pl.Config.reload_env_vars()
 
 
-def _with_partition(frame: pl.DataFrame, part: Part) -> pl.DataFrame:
-    columns = {key: pl.lit(value, pl.String) for key, value in part.partition}
+def _with_partition(frame: _Frame, run: _Run) -> _Frame:
+    columns = {key: pl.lit(value, pl.String) for key, value in run.parts[0].partition}
     return frame.with_columns(**columns) if columns else frame
 
 
