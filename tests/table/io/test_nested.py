@@ -11,7 +11,7 @@ import pytest
 
 from neurotab import Model, TableError
 from neurotab.serve.routes import create_app
-from neurotab.table import Upload, infer_columns, read_table
+from neurotab.table import Records, Upload, infer_columns, read_table
 from neurotab.table.io import frames
 from tests.helpers.formulas import model_of
 
@@ -152,3 +152,41 @@ def test_bare_values_and_ragged_rows_are_refused():
         read_table(as_json(FLAT.to_json(orient="values")))
     with pytest.raises(TableError, match="data row 2, has 1 cell for 2 columns"):
         read_table(as_json({"columns": ["a", "b"], "data": [[1, 2], [3]]}))
+
+
+LAUNCHES = ["1961-04-12", "1970-01-01", "1970-01-09", "1976-03-10", "2024-02-29", "9999-12-31"]
+
+
+@pytest.mark.filterwarnings("ignore:The default formatting")
+@pytest.mark.parametrize(
+    ("name", "moments"),
+    [
+        ("x", LAUNCHES),
+        ("launched_at", [f"{year}-05-06 07:08:09.123" for year in (1976, 2011, 2024)]),
+    ],
+)
+def test_milliseconds_are_the_dates_that_pandas_wrote(name, moments):
+    frame = pd.DataFrame({name: np.array([*moments, "NaT"], "M8[ms]")})
+    dates, text = infer_columns(read_table(frame)), frame.to_json(orient="records")
+    assert "-" not in text.replace(":-", "")
+    table = read_table(as_json(text))
+    for values in (
+        dates.schema.read(table).values,
+        dates.schema.read(Records(json.loads(text))).values,
+        infer_columns(table).values,
+    ):
+        np.testing.assert_array_equal(values, dates.values)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("ean", [4006381333931, 4006381333948, 4006381333931, 3017620422003]),
+        ("wait_time", [days * 86_400_000 for days in (1, 30, 30, 400)]),
+        ("assets", [1_535_976_000_000, 1_700_000_000_000, 1_700_000_000_000, 990_000_000_000]),
+    ],
+)
+def test_other_long_numbers_are_not_dates(name, cells):
+    assert (
+        infer_columns(read_table([{name: cell} for cell in cells])).schema.columns[0].kind != "date"
+    )

@@ -311,7 +311,7 @@ def test_a_header_that_looks_like_a_mark_is_text(header):
 DAMAGING = """
 import io, polars as pl
 from neurotab import TableError
-from neurotab.table import Upload, read_table
+from neurotab.table.io.parquet import Part, read_parquet
 
 frame = pl.DataFrame({"a": [3, None, 4] * 4, "b": ["x", "yy", None] * 4, "c": [[1], [], None] * 4})
 frame.write_parquet(content := io.BytesIO(), compression="uncompressed", statistics=False)
@@ -320,7 +320,7 @@ for at in range(4, len(whole)):
     for damage in (b"\\x7f", b"\\x02", b"\\xfe\\xff\\xff\\xff\\x07"):
         damaged = whole[:at] + damage + whole[at + len(damage) :]
         try:
-            print(len(read_table(Upload("t.parquet", damaged))))
+            print(sum(map(len, read_parquet("t", [Part("t", damaged)], ()))))
         except TableError:
             print("refused")
 """

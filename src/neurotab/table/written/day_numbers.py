@@ -1,4 +1,4 @@
-"""Numbers that stand for days: 20180903, 201809, and a spreadsheet's 43346.
+"""Numbers that stand for days: 20180903, 201809, a spreadsheet's 43346, and JSON's milliseconds.
 
 The values decide whether a column holds such numbers. Its name only breaks a tie.
 """
@@ -15,6 +15,12 @@ from neurotab.table.written.dates import BIRTH_NAME, EPOCH, Parts
 
 _SERIALS = (10_000, 80_000)  # 1927 to 2119
 _YEAR = 365.25
+_DAY_MS = 86_400_000
+_MILLISECONDS = (
+    1e10,
+    4.2e12,
+)  # either side of 1970: more than any count of seconds, and up to 2103
+_MIDNIGHTS = (-719_162 * _DAY_MS, 2_932_896 * _DAY_MS)  # the years 1 to 9999
 _ROWS_GLANCED_AT = 100
 _ROWS_JUDGED = 5000
 
@@ -23,6 +29,7 @@ _DATE_NAME = re.compile(
     r"|fecha|^dat[ao]$|tarih|дата|日期|日付|날짜"
 )
 _PERIOD_NAME = re.compile(r"(?<!per)(?:day|month|period|monat|mois|mes)$|yyyymm|yearmo")
+_MOMENT_NAME = re.compile(r"(?:ed|s)at$|time$|modified|created|updated|^ts$")
 _OTHER_NAME = re.compile(
     r"zip|post|plz|code|id$|n[or]$|num|price|salar|income|revenue|amount|cost|sales|total|count"
 )
@@ -38,8 +45,10 @@ def could_be_days(cells: pl.Series, name: str, from_1904: bool) -> bool:
         text = [cell.strip().replace(",", ".") for cell in start.to_list()]
         start = pl.Series(text, dtype=pl.String)
     numbers = start.cast(pl.Float64, strict=False).to_numpy()
-    if not (numbers >= _SERIALS[0]).any():
+    if not (np.abs(numbers) >= _SERIALS[0]).any():
         return False
+    if _is_milliseconds(numbers).mean() >= 0.5:
+        return True
     serials = numbers[_is_serial(numbers)]
     if len(serials) * 2 < len(numbers):
         return _mostly_packed(numbers)
@@ -53,6 +62,8 @@ def numbered_days(numbers: Floats, from_1904: bool = False) -> Floats:
 
     >>> numbered_days(np.array([43346, 20180903, 201809, 20180903120000, 20181399, 12.0])).tolist()
     [17777.0, 17777.0, 17775.0, 17777.5, nan, nan]
+    >>> numbered_days(np.array([1535976000000, -86400000, 0, 1535976000.0])).tolist()
+    [17777.5, -1.0, 0.0, nan]
     """
     micros = np.round((np.clip(numbers, 0, 1e5) - _epoch(from_1904)) * 86_400_000) * 1000
     days = np.where(_is_serial(numbers), micros / 86_400_000_000, np.nan)
@@ -60,7 +71,7 @@ def numbered_days(numbers: Floats, from_1904: bool = False) -> Floats:
         distinct, places = np.unique(numbers[packed].astype(np.int64), return_inverse=True)
         text = pl.Series(np.where(distinct < 10**6, distinct * 100 + 1, distinct)).cast(pl.String)
         days[packed] = Parts(text, "day").days()[places]
-    return days
+    return np.where(_is_milliseconds(numbers), numbers / _DAY_MS, days)
 
 
 def stand_for_days(numbers: Floats, name: str, from_1904: bool = False) -> bool:
@@ -77,6 +88,8 @@ def stand_for_days(numbers: Floats, name: str, from_1904: bool = False) -> bool:
         return False
     some = known[:: len(known) // _ROWS_JUDGED + 1]
     key = name_key(name)
+    if _is_milliseconds(some).all() and _is_milliseconds(known).all():
+        return _are_milliseconds(some, key)
     if _mostly_packed(some):
         # A look at some spares most columns of amounts a look at all.
         return _are_packed_days(some, key) and _are_packed_days(known, key)
@@ -98,6 +111,30 @@ def _is_packed(numbers: Floats) -> Bools:
     century = numbers[:, None] / np.array([1e4, 1e6, 1e10, 1e12])
     packed: Bools = ((century >= 19) & (century < 21)).any(axis=1) & (numbers == np.floor(numbers))
     return packed
+
+
+def _is_milliseconds(numbers: Floats) -> Bools:
+    """Counts since 1970, as pandas and JavaScript write dates in JSON."""
+    size = np.abs(numbers)
+    if not (size >= _DAY_MS).any():
+        return np.zeros(len(numbers), bool)
+    is_long = (size >= _MILLISECONDS[0]) & (size < _MILLISECONDS[1]) & (size == np.floor(size))
+    is_midnight = np.round(np.clip(numbers, *_MIDNIGHTS) / _DAY_MS) * _DAY_MS == numbers
+    # 201809031200 is also a moment in 1976, and 0 may be a blank, so the others must show which.
+    is_packed = _is_packed(numbers)
+    is_clear = (is_long & ~is_packed) | (is_midnight & (size > 0))
+    are_most = np.count_nonzero(is_clear) * 2 > np.count_nonzero(size > 0)
+    found: Bools = is_long | is_midnight if are_most else is_clear & ~is_packed
+    return found
+
+
+def _are_milliseconds(known: Floats, key: str) -> bool:
+    """Midnights prove it, unless they are small enough for durations. Else the name decides."""
+    is_named = bool(_DATE_NAME.search(key) or _MOMENT_NAME.search(key))
+    if (known % _DAY_MS).any():
+        return is_named and bool(np.median(known) > 10 * _YEAR * _DAY_MS or (known < 0).any())
+    is_far = np.abs(known).max() > 10 * _YEAR * _DAY_MS
+    return bool(is_far) and (is_named or len(np.unique(known)) >= 3)
 
 
 def _mostly_packed(numbers: Floats) -> bool:
