@@ -68,3 +68,27 @@ def test_a_run_of_empty_lines_never_becomes_cells(monkeypatch):
     table = read_csv(gzip.compress(TEXT + b"\n" * 200_000 + b"tan,2\n"))
     assert (len(table), table.notes) == (3, ("Skipped 200,000 empty rows.",))
     assert sum(heights) == 4
+
+
+@pytest.mark.parametrize("above", [b"", TEXT, TEXT + b"tan,2\n" * 50_000], ids=len)
+def test_a_line_of_millions_of_cells_is_refused_unparsed(monkeypatch, above):
+    monkeypatch.setattr(csv, "_parse_blocks", None)
+    with pytest.raises(TableError, match="has 2,000,001 columns"):
+        read_csv(above + b"a," * 2_000_000 + b"a\n")
+
+
+def test_long_quoted_cells_may_hold_any_number_of_separators():
+    cell = "," * 900_000
+    assert read_csv(f'a,b\n"{cell}","{cell}"\n', needed=["a"]).cells.rows() == [(cell, cell)]
+
+
+def test_a_column_name_past_the_limit_of_a_cell_is_refused():
+    with pytest.raises(TableError, match="name of over 1,000,000 bytes"):
+        read_csv(b"a," + b"b" * 1_000_001 + b"\n1,2\n")
+
+
+def test_a_footnote_does_not_send_a_long_file_to_the_slower_parser(monkeypatch):
+    sizes, parse = [], csv._parse_strictly
+    monkeypatch.setattr(csv, "_parse_strictly", lambda *a: sizes.append(len(a[1])) or parse(*a))
+    assert len(read_csv(TEXT + b"tan,2\n" * 50_000 + b"\nSource: tables\n\n\n")) == 50_002
+    assert 0 < sum(sizes) < 5000

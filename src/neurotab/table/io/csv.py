@@ -63,14 +63,31 @@ def _read_blocks(source: Source, encoding: str) -> Iterator[Block]:
     least = BLOCK_BYTES * min(line_bytes // _WIDE_LINE_BYTES, _MOST_EXTRA_CHUNKS)
     for chunk, read in chunks:
         if end := _end_of_rows(text) if len(text) > least else 0:
-            yield Block(text[:end], progress, is_last=False)
+            yield Block(_checked(source, text[:end]), progress, is_last=False)
         elif len(text) > MAX_LINE_BYTES:
             raise TableError(
                 f"{source.name} has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit. "
                 "Check that it is a table, with one row on each line."
             )
         text, progress = text[end:] + (chunk.replace(b"\r", b"\n") if old_mac else chunk), read
-    yield Block(text, 1.0, is_last=True)
+    yield Block(_checked(source, text), 1.0, is_last=True)
+
+
+def _checked(source: Source, text: bytes) -> bytes:
+    """Refuse a line of a million cells or more, over which either parser would take minutes."""
+    for start in _long_lines(text):
+        codes = np.frombuffer(text[start : text.find(b"\n", start) + 1 or None], dtype=np.uint8)
+        outside = codes[~np.logical_xor.accumulate(codes == ord('"'))].data
+        if (cells := max(_count(outside, each) for each in _SEPARATORS) + 1) > MAX_CELL_BYTES:
+            check_width(source.name, cells)
+    return text
+
+
+def _long_lines(text: bytes) -> set[int]:
+    """Return the start of every line that might hold a cell past the limit."""
+    step = MAX_CELL_BYTES // 2
+    within = (at for at in range(0, len(text) - step, step) if text.find(b"\n", at, at + step) < 0)
+    return {text.rfind(b"\n", 0, at) + 1 for at in within}
 
 
 def _count(text: bytes | memoryview, character: str) -> int:
@@ -116,7 +133,7 @@ def _parse_blocks(source: Source, dialect: _Dialect, blocks: Iterator[Block]) ->
             if cells is None
             else Batch(cells)
         )
-        if batch.cells.height < lines or _has_long_line(block.text):
+        if batch.cells.height < lines or _long_lines(block.text):
             _check_lengths(source, batch.cells, dialect)
         yield replace(batch, progress=block.progress, is_last=block.is_last)
         line += lines
@@ -124,22 +141,28 @@ def _parse_blocks(source: Source, dialect: _Dialect, blocks: Iterator[Block]) ->
 
 def _below_header(blocks: Iterator[Block], dialect: _Dialect) -> Iterator[Block]:
     """Mark the header and all above it. Cutting them off would copy the block."""
-    lines_left, width = dialect.lines_before_data, len(dialect.headers)
+    lines_left = dialect.lines_before_data
     for block in blocks:
         text, start = block.text, 0
         while lines_left and start < len(text):
             start = text.find(b"\n", start) + 1 or len(text)
             lines_left -= 1
-        skipped = text[:start]
-        last_cells = text.count(dialect.separator.encode(), text.rfind(b"\n", 0, -1) + 1) + 1
-        if block.is_last and last_cells < width:
-            # A footnote takes the slower parser, and so comes in a small block of its own.
-            if (end := _end_of_rows(text[:-_FOOTNOTE_BYTES])) > start and len(text) > _SAMPLE_BYTES:
-                yield Block(text[:end], block.progress, is_last=False, skipped=skipped)
-                text, skipped = text[end:], b""
-            if not text[len(skipped) :].isspace():
-                text = text if len(skipped) == len(text) else text.rstrip(b"\r\n") + b"\n"
-        yield replace(block, text=text, skipped=skipped)
+        block = replace(block, skipped=text[:start])
+        yield from _last_blocks(block, dialect) if block.is_last else [block]
+
+
+def _last_blocks(block: Block, dialect: _Dialect) -> Iterator[Block]:
+    """Drop the last empty lines. A footnote takes the slower parser, so it gets a small block."""
+    start, width = max(len(block.text) - _FOOTNOTE_BYTES, len(block.skipped)), len(dialect.headers)
+    end = block.text[start:]
+    rows = end.rstrip(b"\r\n")
+    if width > 1 and end.count(b"\n", len(rows)) > 1:
+        block = replace(block, text=block.text[: start + end.index(b"\n", len(rows)) + 1])
+    is_short = rows.count(dialect.separator.encode(), rows.rfind(b"\n") + 1) + 1 < width
+    if is_short and (cut := _end_of_rows(block.text[:start])) > len(block.skipped) + _SAMPLE_BYTES:
+        yield replace(block, text=block.text[:cut], is_last=False)
+        block = replace(block, text=block.text[cut:], skipped=b"")
+    yield block
 
 
 def _parse_ahead(
@@ -148,10 +171,12 @@ def _parse_ahead(
     """Parse the next block while the caller works on this one, so that no core is idle."""
 
     def parse(block: Block) -> tuple[int, pl.DataFrame | None]:
-        lines = _count(block.body, "\n")
-        # Polars gives an empty line a null in every column, so a run of them could fill memory.
-        is_hollow = lines * len(dialect.headers) > len(block.text)
-        return lines, None if is_hollow else _parse_quickly(block, dialect)
+        cells = (
+            None if _is_hollow(block.text, len(dialect.headers)) else _parse_quickly(block, dialect)
+        )
+        if cells is None or block.text.find(b'"', len(block.skipped)) >= 0:
+            return _count(block.body, "\n"), cells
+        return cells.height, cells
 
     block = next(blocks)
     if block.is_last:
@@ -164,6 +189,13 @@ def _parse_ahead(
             yield block, job.result()
             block, job = following, next_job
         yield block, job.result()
+
+
+def _is_hollow(text: bytes, width: int) -> bool:
+    """Say whether most lines are too short to be rows. Polars would fill memory with nulls."""
+    step = 4099  # A glance at some of the bytes clears nearly every block.
+    most_lines = 2 * len(text) / width
+    return text[::step].count(b"\n") * step > most_lines and _count(text, "\n") > most_lines
 
 
 def _parse_quickly(block: Block, dialect: _Dialect) -> pl.DataFrame | None:
@@ -245,11 +277,6 @@ def _parse_strictly(source: Source, text: bytes, first_line: int, dialect: _Dial
         ) from error
     cells = pl.DataFrame(rows, schema=dialect.schema, orient="row")
     return Batch(cells.select(pl.all().replace("", None)), blanks=blanks, faults=faults)
-
-
-def _has_long_line(text: bytes) -> bool:
-    step = MAX_CELL_BYTES // 2
-    return any(text.find(b"\n", at, at + step) < 0 for at in range(0, len(text) - step, step))
 
 
 def _check_lengths(source: Source, cells: pl.DataFrame, dialect: _Dialect) -> None:
@@ -335,6 +362,11 @@ def _find_dialect(source: Source, start: bytes, needed: Sequence[str]) -> _Diale
     check_width(source.name, max(map(len, rows), default=0))
     found = layout.find_layout(source.name, rows, needed)
     header = found.headers
+    if max(map(len, header)) > MAX_CELL_BYTES:
+        raise TableError(
+            f"{source.name} has a column name of over {MAX_CELL_BYTES:,} bytes, which is the "
+            "limit. Check that it is a table, with a first row of names."
+        )
     # A separator may trail the header alone, or the data rows alone.
     named = max(at for at, cell in enumerate(header) if cell.strip()) + 1
     data = [row for row in rows[found.first_data_row :] if "".join(row).strip()]

@@ -31,6 +31,7 @@ _ROWS_HELD_WHOLE = 200_000
 _KINDS = ("of totals (each adds up other rows)", "of repeated header", "of footnotes or remarks")
 _NO_ROWS = np.zeros(0, dtype=np.int64)
 
+_PLAIN = re.compile(r"[-$€£]?[0-9.,]+")
 _NOTE = re.compile(r"[*†‡©§#(\[¹²³※`]|[0-9a-z]\) |[^\W\d][\w .]{0,30}(?::$|: |\uff1a)")
 
 
@@ -270,7 +271,9 @@ class _Columns:
         self._typed, amounts = set[int](), {}
         for at, (dtype, cells) in enumerate(zip(self._dtypes, self._cells, strict=True)):
             is_text = dtype == pl.String
-            if _mostly(layout.is_amount, cells) if is_text else dtype.is_numeric():
+            # A few values that recur, such as <=50K, are categories unless they are bare numbers.
+            test = layout.is_amount if 4 * len(set(cells)) > len(cells) else _PLAIN.fullmatch
+            if _mostly(test, cells) if is_text else dtype.is_numeric():
                 amounts[at] = cells
             if at in amounts or not is_text or _mostly(layout.is_value, cells):
                 self._typed.add(at)
@@ -461,7 +464,7 @@ class _Columns:
         )
 
 
-def _mostly(test: Callable[[str], bool], cells: list[str]) -> bool:
+def _mostly(test: Callable[[str], object], cells: list[str]) -> bool:
     """Say whether most of the cells that are not gaps pass. A lead of four settles it."""
     lead = 0
     for cell in cells:

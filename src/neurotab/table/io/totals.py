@@ -200,11 +200,11 @@ def _read(column: pl.Series, mark: str) -> Floats:
     if column.dtype != pl.String or quick.null_count() == column.null_count():
         return values
     rows, text = np.flatnonzero(np.isnan(values)), pl.col("cell")
-    digits = text.str.extract(r"^\D*?([.,]?[0-9][0-9.,'\u2019\s]*(?:[eE][-+]?[0-9]+)?)\D*$")
+    digits = text.str.extract(r"^[^0-9]*?([.,]?[0-9][0-9.,'\u2019\s]*(?:[eE][-+]?[0-9]+)?)[^0-9]*$")
     groups = {".": ",", ",": r"\.", "": r"[.,]([0-9]{3})\b|,([0-9]{2}),([0-9]{3})"}[mark]
     plain = digits.str.replace_all(r"[.,]$|['\u2019\s]", "").str.replace_all(groups, "$1$2$3")
     size = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    signed = pl.when(text.str.contains(r"^\D*[-\u2212(]\D{0,5}[0-9]|-\s*$")).then(-size)
+    signed = pl.when(text.str.contains(r"^[^0-9]*[-\u2212(]|-\s*$")).then(-size)
     values[rows] = column.gather(rows).to_frame("cell").select(signed.otherwise(size)).to_series()
     return values
 
