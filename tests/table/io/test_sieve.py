@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from neurotab.base.errors import TableError
 from neurotab.table import Upload, read_batches, read_table
 from neurotab.table.io import csv, sieve
+from neurotab.table.io.spill import Scratch, open_table
 from tests.helpers.tables import read_csv
 
 HEADER = ["ticket", "depot", "crates", "freight", "margin"]
@@ -97,6 +98,14 @@ def test_a_total_is_known_by_its_numbers(how, form):
     assert_only(DATA, [HEADER, *TOTALS[how]], form, "of totals")
 
 
+def test_a_chance_sum_among_the_first_rows_does_not_hide_the_total():
+    crates = [317, 254, 571, *(row[2] for row in DATA)]
+    data = [[f"T{at}", number] for at, number in enumerate(crates)]
+    assert_only(
+        data, [["ticket", "crates"], *data, ["T99", sum(crates)]], mention="1 row of totals"
+    )
+
+
 @pytest.mark.parametrize("label", ["Subtotal", "Yhdessä", None])
 @pytest.mark.parametrize("above", [False, True])
 def test_subtotals_of_two_levels_and_a_grand_total_are_skipped(above, label):
@@ -136,6 +145,7 @@ REAL = {
     "Fibonacci": "x\n" + "".join(f"{round(1.6180339887**n / 5**0.5)}\n" for n in range(20, 32)),
     "running sum": "paid,so far\n120.5,120.5\n310.25,430.75\n77.1,507.85\n19.9,527.75\n",
     "copies": "a,b\n" + "".join(f"{n * 1013.17:.2f},{n * 77}\n" * 2 for n in (9, 4, 7, 1)),
+    "a large value that recurs": "what,paid\n" + "tea,4\nbun,2\nrent,184250\n" * 4,
     "no answers": "size,age,income\nL,unknown,refused\nS,31,5200\nXL,45,6100\nS,28,3900\n",
     "no answers in German": "size,age,pay\nL,unbekannt,verweigert\nS,31,52\nXL,45,61\nS,28,39\n",
     "a name alone": "name,age,pay\nAda,31,5200\nBo,45,6100\nCy,28,3900\nDi,,\n",
@@ -239,9 +249,17 @@ def test_a_short_row_that_is_no_footnote_is_still_a_fault():
         read_table(saved([HEADER, *DATA, ["T0x4"]]))
 
 
-def test_a_frame_keeps_every_row():
+def test_a_frame_keeps_every_row_except_in_training():
     frame = pl.DataFrame([*DATA, total(DATA)], schema=HEADER, orient="row")
     assert len(read_table(frame)) == 41
+    assert open_table(frame, Scratch()).cells.equals(frame.head(40))
+
+
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+def test_the_titles_of_totalled_groups_go_with_their_totals(form):
+    groups = {"Bergen": DATA[:9], "Tromsø": DATA[9:30], "Bodø": DATA[30:]}
+    rows = [row for name, group in groups.items() for row in [[name], *group, total(group), []]]
+    assert_only(DATA, [HEADER, *rows, total(DATA)], form, "3 rows of titles")
 
 
 @settings(max_examples=120)

@@ -19,7 +19,7 @@ from neurotab.base.errors import TableError
 from neurotab.base.words import count, quote
 from neurotab.table.io import layout
 from neurotab.table.io.layout import Filled, Layout, letters
-from neurotab.table.io.totals import FIRST_ROWS, Amounts, Numbers, find_totals
+from neurotab.table.io.totals import FIRST_ROWS, Amounts, Numbers, find_titles, find_totals
 from neurotab.table.spelling import GAP_WORDS
 from neurotab.table.table import Table
 
@@ -28,7 +28,12 @@ _SAMPLE_ROWS, _MOST_SAMPLE_CELLS = 16, 250
 _EDGE_ROWS = 30  # the most that footnotes and titles may take up
 _LONGEST_LABEL = 60
 _ROWS_HELD_WHOLE = 200_000
-_KINDS = ("of totals (each adds up other rows)", "of repeated header", "of footnotes or remarks")
+_KINDS = (
+    "of totals (each adds up other rows)",
+    "of titles of groups",
+    "of repeated header",
+    "of footnotes or remarks",
+)
 _NO_ROWS = np.zeros(0, dtype=np.int64)
 
 _PLAIN = re.compile(r"[-$€£]?[0-9.,]+")
@@ -133,6 +138,7 @@ class Sieve:
         self._source, self._found, self._read = source, found, read
         self._is_stored = is_stored
         self._totals: Ints | None = None
+        self._titles = _NO_ROWS
 
     def sift(self) -> Iterator[tuple[Batch, Ints]]:
         """Yield the data rows in at least one batch, each with the places of the rows left out."""
@@ -143,7 +149,7 @@ class Sieve:
             if rows >= _HEAD_ROWS or rows * batch.cells.width >= _HEAD_CELLS or batch.is_last:
                 break
         head = pl.concat([each.cells for each in held]) if len(held) > 1 else held[0].cells
-        columns = _Columns(head.head(_HEAD_ROWS), self._found)
+        columns = _Columns(head.head(_HEAD_ROWS), self._found, is_stored=self._is_stored)
         is_short = held[-1].is_last and head.height <= FIRST_ROWS
         del head, batch
         tally, first, done = Counter[str](), dict[str, int](), 0
@@ -152,11 +158,14 @@ class Sieve:
             notes = part.notes
             if len(totals) and part.batch.is_last:
                 notes = sorted({*notes, *columns.notes_above(part.batch, cells.height, totals[-1])})
-            totals = totals[(totals >= 0) & (totals < cells.height)]
+            sums, titles = (
+                rows[(rows >= 0) & (rows < cells.height)].tolist()
+                for rows in (totals, self._titles - part.start)
+            )
             skipped = part.skipped
-            if notes or len(totals):
-                skipped = np.union1d(skipped, np.concatenate([totals, notes])).astype(np.int64)
-            for kind, places in zip(_KINDS, (totals.tolist(), part.headers, notes), strict=True):
+            if more := sums + titles + notes:
+                skipped = np.union1d(skipped, more)
+            for kind, places in zip(_KINDS, (sums, titles, part.headers, notes), strict=True):
                 if places:
                     tally[kind] += len(places)
                     first.setdefault(kind, done + places[0] - int(np.sum(skipped < places[0])))
@@ -203,7 +212,11 @@ class Sieve:
                 is_long = each.start + each.batch.cells.height > _ROWS_HELD_WHOLE
                 numbers = each.numbers(amounts)
                 pieces.append(numbers.condensed() if is_long else numbers)
-            self._totals = np.array(find_totals(Numbers.joined(pieces)), dtype=np.int64)
+            numbers = Numbers.joined(pieces)
+            totals = find_totals(numbers)
+            self._totals = np.array(totals, dtype=np.int64)
+            if len(totals) > 1:
+                self._titles = np.array(find_titles(numbers, totals), dtype=np.int64)
         return _NO_ROWS if self._totals is None else self._totals - part.start
 
 
@@ -261,9 +274,9 @@ def _filled(cells: pl.DataFrame, rows: Sequence[int] | Ints) -> list[Filled]:
 class _Columns:
     """What the first rows show of each column, and the tests of a row that follow from it."""
 
-    def __init__(self, head: pl.DataFrame, found: Layout) -> None:
+    def __init__(self, head: pl.DataFrame, found: Layout, *, is_stored: bool) -> None:
         self._head, self._found, self._width = head, found, head.width
-        self._dtypes = head.dtypes
+        self._dtypes, self._is_stored = head.dtypes, is_stored
         size = min(head.height, _SAMPLE_ROWS, max(_MOST_SAMPLE_CELLS // max(head.width, 1), 7))
         rows = _filled(head, [head.height * at // size for at in range(size)])
         self._sample = [row for row in rows if row]
@@ -424,7 +437,7 @@ class _Columns:
         is_apart = bool(run) and run[0][0] - 1 == after
         for place, row in run:
             if not row:
-                is_apart = True
+                is_apart = is_apart or not self._is_stored
             elif self._is_note(row, is_apart=is_apart, is_short=place in batch.faults):
                 notes, is_apart = [*notes, place], True
             else:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import compress
+from operator import itemgetter
 from typing import Self
 
 import numpy as np
@@ -238,6 +239,14 @@ def find_totals(numbers: Numbers, *, is_whole: bool = True) -> list[int]:
     return sorted(found)
 
 
+def find_titles(numbers: Numbers, totals: list[int]) -> list[int]:
+    """Return the places of the rows without a number that open most of the totalled groups."""
+    is_total = np.isin(numbers.places, totals)
+    opens_group = np.concatenate([[True], is_total[:-1]]) & np.isnan(numbers.values).all(axis=0)
+    titles = numbers.places[opens_group & (numbers.places < max(totals, default=0))]
+    return titles.tolist() if len(titles) >= max(2, len(totals) / 2) else []
+
+
 class _Search:
     """A search for totals that stand after their rows."""
 
@@ -252,24 +261,33 @@ class _Search:
 
     def proven(self, is_whole: bool) -> tuple[float, list[int]]:
         """Return the bits and the places of one level of totals."""
-        anyhow = self._chain(0)
-        if not anyhow:
+        chains = [self._chain(0, _MATCH)]
+        if not chains[0]:
             return 0, []
-        sizes = self.numbers.sizes
-        # A chance match would break the chain, so rows that look like totals go first.
-        for looks in (_HAS_LABEL, _HAS_BLANK, 0):
-            chain = self._chain(looks) if looks else anyhow
-            bits = sum(match.bits - 2 for match in chain) + 2
-            if len(chain) == 1 and not looks and chain[0].row - chain[0].start == 2:
-                bits -= 8 * (sizes[chain[0].start : chain[0].row].sum() == 2)
-            covered = sum(sizes[match.start : match.row + 1].sum() for match in chain)
-            if bits >= _PROOF and (not is_whole or covered >= _LEAST_COVERED * sizes.sum()):
-                rows = [*(match.row for match in chain), *self._of_single_rows(chain)]
-                return bits, self.numbers.places[rows].tolist()
-        alone = [m for m in anyhow if m.bits >= _PROOF_ALONE and m.row - m.start > 2]
+        if any(match.bits < _PROOF for match in chains[0]):
+            # A chance match breaks a chain, so others are tried that ask more of each link.
+            chains += [self._chain(_HAS_LABEL, _MATCH), self._chain(_HAS_BLANK, _MATCH)]
+            chains.append(self._chain(0, _PROOF))
+        bits, chain = max(
+            ((self._bits(each, is_whole), each) for each in chains), key=itemgetter(0)
+        )
+        if bits >= _PROOF:
+            rows = [*(match.row for match in chain), *self._of_single_rows(chain)]
+            return bits, self.numbers.places[rows].tolist()
+        alone = [m for m in chains[-1] if m.bits >= _PROOF_ALONE and m.row - m.start > 2]
         return sum(m.bits for m in alone), self.numbers.places[[m.row for m in alone]].tolist()
 
-    def _chain(self, looks: int) -> list[_Match]:
+    def _bits(self, chain: list[_Match], is_whole: bool) -> float:
+        """Weigh a chain. One that leaves much of the table out counts for nothing."""
+        sizes = self.numbers.sizes
+        covered = sum(sizes[match.start : match.row + 1].sum() for match in chain)
+        if not chain or (is_whole and covered < _LEAST_COVERED * sizes.sum()):
+            return 0
+        is_bare_pair = covered == 3 and not self.numbers.looks[chain[0].row]
+        # Each later link had a choice of starts.
+        return sum(match.bits for match in chain) - 2 * (len(chain) - 1) - 8 * bool(is_bare_pair)
+
+    def _chain(self, looks: int, least: int) -> list[_Match]:
         """Follow totals from the top, each adding up the rows since the one before."""
         is_break = self.opens.copy()
         is_break[1:] |= self.numbers.looks[:-1] >= _HAS_LABEL
@@ -278,21 +296,21 @@ class _Search:
         start = failures = 0
         while start < len(self.numbers) and failures < _MOST_BREAKS:
             summed = chain[-1].columns if chain and not looks else frozenset()
-            if match := self._next(start, looks, summed):
+            if match := self._next(start, looks, least, summed):
                 chain.append(match)
                 start = match.row + 1
             else:
                 start, failures = int(breaks[breaks > start].min(initial=2**62)), failures + 1
         return chain
 
-    def _next(self, first: int, looks: int, summed: frozenset[int]) -> _Match | None:
+    def _next(self, first: int, looks: int, least: int, summed: frozenset[int]) -> _Match | None:
         best = None
         for _, (row, start) in zip(range(_MOST_TRIES), self._near(first, looks), strict=False):
             if best and row > best.row:
                 break
             match = self._weigh(start, row)
             is_alike = not any(self.values[at, row] for at in summed - match.columns)
-            if is_alike and match.bits >= _MATCH and not (best and best.bits >= match.bits):
+            if is_alike and match.bits >= least and not (best and best.bits >= match.bits):
                 best = match
         return best
 
@@ -323,7 +341,7 @@ class _Search:
         for at, (total, exact) in enumerate(zip(totals, sums, strict=True)):
             if not total:
                 continue
-            if (weight := _agreement(total, exact, block[at, :20], rows)) is not None:
+            if (weight := _agreement(total, exact, block[at], rows)) is not None:
                 bits[at] = weight
             else:
                 misses += abs(total - exact / rows) > 0.01 * abs(total)  # An average is no miss.
@@ -365,7 +383,8 @@ class _Search:
 def _agreement(total: float, exact: float, cells: Floats, rows: int) -> float | None:
     """Return the bits in which `total` agrees with the sum, or None if it is no rounding of it.
 
-    Round numbers agree more easily: 300 = 100 + 200 says no more than 3 = 1 + 2.
+    Round numbers agree more easily: 300 = 100 + 200 says no more than 3 = 1 + 2. And a value
+    that recurs is near any sum of itself and a few small ones, which says nothing.
 
     >>> _agreement(400.0, 400.0, np.array([100.0, 300.0]), 2)
     2.0
@@ -374,11 +393,12 @@ def _agreement(total: float, exact: float, cells: Floats, rows: int) -> float | 
         return None
     scale = 10.0 ** (10 - math.ceil(math.log10(abs(total))))  # to whole numbers of ten digits
     size, error = round(abs(total) * scale), abs(total - exact) * scale
-    step = math.gcd(size, *(round(cell * scale) for cell in cells.tolist()))
+    step = math.gcd(size, *(round(cell * scale) for cell in cells[:20].tolist()))
     # The total may be rounded, and so may each row that it was worked out from.
     if error > _last_digit(size) + 1.2 * _last_digit(step) * math.sqrt(rows):
         return None
-    return math.log2(size / max(step, 2 * error))
+    beyond = abs(total - cells[np.abs(cells).argmax()]) * scale if len(cells) > 1 else size
+    return math.log2(max(min(size, 4 * beyond) / max(step, 2 * error), 1))
 
 
 def _last_digit(number: int) -> float:
