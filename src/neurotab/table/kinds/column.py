@@ -18,7 +18,7 @@ import polars as pl
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import OptionError
 from neurotab.base.words import count, quote, show_number
-from neurotab.table.spelling import GAP_WORDS, canonical, is_gap_word
+from neurotab.table.spelling import GAP_WORDS, canonical
 from neurotab.table.table import Table, as_text
 
 BadCells = Literal["stop", "missing"]
@@ -54,10 +54,11 @@ class Cells:
         spread = filled.gather(
             np.linspace(0, len(filled) - 1, min(len(filled), _SAMPLE_ROWS), dtype=int)
         )
-        spread = spread.filter(~is_gap_word(spread))
+        # For so few cells, Python is quicker than Polars.
+        some = [c for c in spread.to_list() if c is not None and c.strip().lower() not in GAP_WORDS]
         if markers := set(map(canonical, self.missing)):
-            return pl.Series([c for c in spread if canonical(c) not in markers], dtype=pl.String)
-        return spread
+            some = [cell for cell in some if canonical(cell) not in markers]
+        return pl.Series("cell", some, dtype=pl.String)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,7 @@ _MIDNIGHTS = (-719_162 * _DAY_MS, 2_932_896 * _DAY_MS)  # the years 1 to 9999
 _ROWS_GLANCED_AT = 100
 _ROWS_JUDGED = 5000
 
+_LONG_NUMBER = re.compile("[0-9]{5}")
 _DATE_NAME = re.compile(
     r"(?<!up)(?<!candi)(?<!to)(?<!man)(?<!vali)date|datum|^dte?|dt$|^dob$|birthday|timestamp"
     r"|fecha|^dat[ao]$|tarih|дата|日期|日付|날짜"
@@ -42,7 +43,9 @@ def could_be_days(cells: pl.Series, name: str, from_1904: bool) -> bool:
     start = cells.head(_ROWS_GLANCED_AT)
     start = cells.drop_nulls().head(_ROWS_GLANCED_AT) if start.has_nulls() else start
     if start.dtype == pl.String:
-        text = [cell.strip().replace(",", ".") for cell in start.to_list()]
+        if not _LONG_NUMBER.search("|".join(written := start.to_list())):
+            return False
+        text = [cell.strip().replace(",", ".") for cell in written]
         start = pl.Series(text, dtype=pl.String)
     numbers = start.cast(pl.Float64, strict=False).to_numpy()
     if not (np.abs(numbers) >= _SERIALS[0]).any():
