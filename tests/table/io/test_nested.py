@@ -124,6 +124,9 @@ def test_records_that_share_no_keys_are_refused(monkeypatch):
     monkeypatch.setattr(frames, "MAX_ABSENT_CELLS", 1000)
     with pytest.raises(TableError, match="100 different keys"):
         read_table(as_json([{f"k{n}": 1} for n in range(100)]))
+    # Each column lacks 2,500 - 21 * 100 = 400 cells too many, so only two are taken apart.
+    rows = [{column: {f"k{n % 25}": 1} for column in "abc"} for n in range(100)]
+    assert read_table(rows).cells.width == 25 + 25 + 1
 
 
 @pytest.mark.parametrize("orient", ["split", "index", "columns", "records", "table"])

@@ -75,7 +75,7 @@ def from_records(name: str, records: Sequence[Any], needed: Sequence[str] = ()) 
     """Make a table of dicts. A key that only some of them have is a gap in the others."""
     keys = dict.fromkeys(chain.from_iterable(Records(records, name).rows))
     check_width(name, len(keys))
-    if _is_too_sparse(records, len(keys)):
+    if _absent_cells(records, len(keys)) > MAX_ABSENT_CELLS:
         raise TableError(
             f"{name} has {len(keys):,} different keys, and its {len(records):,} records lack "
             f"nearly all of them. The limit is {MAX_ABSENT_CELLS:,} absent cells, plus "
@@ -102,12 +102,10 @@ def from_lists(
     return builder.table(headers, [*map(builder.of_objects, headers, columns)])
 
 
-def _is_too_sparse(records: Sequence[Any], keys: int) -> bool:
-    cells = len(records) * keys
-    if cells <= MAX_ABSENT_CELLS:
-        return False
+def _absent_cells(records: Sequence[Any], keys: int) -> int:
+    """Count the cells that records lack, beyond the share that those they have allow."""
     present = sum(map(len, filter(None, records)))
-    return cells - present > MAX_ABSENT_CELLS + MAX_ABSENT_RATIO * present
+    return max(len(records) * keys - present - MAX_ABSENT_RATIO * present, 0)
 
 
 class _Builder:
@@ -116,6 +114,7 @@ class _Builder:
     def __init__(self, name: str, needed: Sequence[str]) -> None:
         self._name, self._needed = name, needed
         self._with_points: set[str] = set()
+        self._absent = 0  # from the records within all the columns
 
     def table(self, headers: Sequence[str], columns: Sequence[pl.Series]) -> Table:
         flat: list[tuple[str, pl.Series]] = []
@@ -164,7 +163,9 @@ class _Builder:
         are_records = all(issubclass(each, Mapping) for each in types)
         if types and are_records and depth < MAX_RECORD_DEPTH and header not in self._needed:
             keys = dict.fromkeys(chain.from_iterable(filter(None, cells)))
-            if 0 < len(keys) <= MAX_RECORD_FIELDS and not _is_too_sparse(cells, len(keys)):
+            absent = self._absent + _absent_cells(cells, len(keys))
+            if 0 < len(keys) <= MAX_RECORD_FIELDS and absent <= MAX_ABSENT_CELLS:
+                self._absent = absent
                 return self._of_records(header, cells, keys, depth + 1)
         series, has_points = _from_objects(cells, types)
         if has_points:
