@@ -26,6 +26,7 @@ from neurotab.predictor.predictor import Predictor
 from neurotab.serve import serve
 from neurotab.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES
 from neurotab.serve.routes import create_app
+from tests.helpers import workbooks
 from tests.helpers.deploying import churn_model, customers, doc_examples, serving
 from tests.helpers.users import PATIENCE
 
@@ -368,6 +369,13 @@ def test_reasons_stop_when_their_client_leaves(monkeypatch, path):
     scope = {"type": "http", "method": "POST", "path": path, "query_string": b"explain=1"}
     asyncio.run(app(scope | {"headers": [(b"host", b"localhost")]}, receive, send))
     assert (len(steps), sent[0]["status"]) == (3, 400)
+
+
+def test_a_workbook_with_a_far_cell_leaves_the_service_up(client):
+    book = workbooks.xlsb({(0, 0): "a", (1, 0): 1, (1_048_575, 16_383): 2})
+    refusal = problem(client.post("/predict/file", content=book.content))
+    assert "cell XFD1048576" in refusal["msg"]
+    assert client.get("/health").status_code == 200
 
 
 def test_a_parquet_file_that_would_abort_polars_leaves_the_service_up(client):

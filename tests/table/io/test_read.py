@@ -15,7 +15,7 @@ import pytest
 
 from neurotab.base.errors import OptionError, TableError
 from neurotab.table import Upload, infer_columns, read_batches, read_table
-from neurotab.table.io import csv, excel, source
+from neurotab.table.io import csv, excel_survey, source
 from tests.helpers.tables import NAN, assert_same, days, read_csv
 
 CLEAN = "age,city,spend\n31,Lyon,10.5\n45,Köln,7.25\n28,Lyon,3\n"
@@ -298,7 +298,7 @@ def test_archives_that_unpack_too_far_are_refused(monkeypatch):
     monkeypatch.setattr(source, "MAX_LINE_BYTES", 1000)
     with pytest.raises(TableError, match="times its size"):
         read_csv(gzip.compress(b"a,b\n" + b"1,1\n" * 1_000_000))
-    monkeypatch.setattr(excel, "MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr(excel_survey, "MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(TableError, match="unpacks to over"):
         read_table(workbook(data=ROWS))
 

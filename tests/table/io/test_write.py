@@ -21,7 +21,7 @@ READERS = {
     "csv": lambda path: pd.read_csv(path, dtype={"^id$": str}),
     "tsv": lambda path: pd.read_csv(path, sep="\t", dtype={"^id$": str}),
     "csv.gz": lambda path: pd.read_csv(gzip.open(path), dtype={"^id$": str}),  # noqa: SIM115
-    "xlsx": lambda path: pd.read_excel(path, dtype=object),
+    "xlsx": lambda path: pd.read_excel(path, dtype=object, engine="openpyxl"),
     "parquet": pd.read_parquet,
     "json": lambda path: pd.DataFrame(json.loads(path.read_text())),
     "jsonl": lambda path: pd.DataFrame(map(json.loads, path.read_text().splitlines())),
