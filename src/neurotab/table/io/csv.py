@@ -349,7 +349,8 @@ def _find_dialect(source: Source, start: bytes, needed: Sequence[str]) -> _Diale
             f"{source.name} is not a text table in UTF-8. If it is Excel's Unicode text, pass "
             "--encoding utf-16."
         )
-    lines = text.split("\n", 20 * layout.SAMPLE_ROWS)[: 20 * layout.SAMPLE_ROWS]
+    most = layout.SAMPLE_ROWS * (20 if '"' in text else 1)  # A quoted cell may span lines.
+    lines = text.split("\n", most)[:most]
     declared = re.fullmatch(r'"?sep=([ -~\t])"?[,;\t]*\r?', lines[0], re.IGNORECASE)
     if declared:
         lines[0] = ""
@@ -369,11 +370,10 @@ def _find_dialect(source: Source, start: bytes, needed: Sequence[str]) -> _Diale
         )
     # A separator may trail the header alone, or the data rows alone.
     named = max(at for at, cell in enumerate(header) if cell.strip()) + 1
-    data = [row for row in rows[found.first_data_row :] if "".join(row).strip()]
+    data = [row for row in rows[found.first_data_row :] if any(map(str.strip, row))]
     width = Counter(map(len, data)).most_common(1)[0][0] if data else len(header)
-    if width < named or any(
-        "".join(row[len(header) :]).strip() for row in data if len(row) == width
-    ):
+    extra = (row[len(header) :] for row in data if len(row) == width > len(header))
+    if width < named or any("".join(cells).strip() for cells in extra):
         width = len(header)
     headers = (*header, *[""] * width)[:width]
     return _Dialect(separator, headers, found, line_counts[found.first_data_row - 1])

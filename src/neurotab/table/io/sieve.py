@@ -149,7 +149,7 @@ class Sieve:
             if rows >= _HEAD_ROWS or rows * batch.cells.width >= _HEAD_CELLS or batch.is_last:
                 break
         head = pl.concat([each.cells for each in held]) if len(held) > 1 else held[0].cells
-        columns = _Columns(head.head(_HEAD_ROWS), self._found, is_stored=self._is_stored)
+        columns = _Columns(head.slice(0, _HEAD_ROWS), self._found, is_stored=self._is_stored)
         is_short = held[-1].is_last and head.height <= FIRST_ROWS
         del head, batch
         tally, first, done = Counter[str](), dict[str, int](), 0

@@ -6,7 +6,7 @@ A row can equal a sum by chance, so each match is weighed in bits: n bits are a 
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import compress
 from operator import itemgetter
@@ -105,12 +105,14 @@ class Amounts:
 
     def numbers(self, cells: pl.DataFrame, places: Ints, opens: Bools) -> Numbers:
         """Read some rows. `places` and `opens` are as in `Numbers`."""
-        return Numbers(*self._read(cells.to_series), np.ones_like(places), places, opens)
+        return Numbers(*self._read(cells), np.ones_like(places), places, opens)
 
-    def _read(self, column: Callable[[int], pl.Series]) -> tuple[Floats, Ints]:
+    def _read(self, frame: pl.DataFrame, picked: list[int] | None = None) -> tuple[Floats, Ints]:
         """Return the values, and how much each row looks like a total."""
-        columns = {at: column(at) for at in {*self._marks, *self._labels, 0}}
-        rows = len(columns[0])
+        places = list({*self._marks, *self._labels, 0})
+        frame = pl.DataFrame([frame.to_series(at) for at in places])
+        frame = frame if picked is None else frame[pl.Series(picked, dtype=pl.UInt32)]
+        columns, rows = dict(zip(places, frame, strict=True)), frame.height
         values = np.empty((len(self._marks), rows))
         # A call to Polars costs more than a few cells do, so like columns are read as one.
         ways = [(mark, columns[at].dtype) for at, mark in self._marks.items()]
@@ -121,9 +123,10 @@ class Amounts:
         sizes = np.abs(values)
         values[(sizes > 1e100) | ((sizes < 1e-100) & (sizes > 0))] = np.nan
         looks = np.zeros(rows, dtype=np.int64)
-        for cells in columns.values():
+        gaps = dict(zip(self._marks, np.isnan(values), strict=True))
+        for at, cells in columns.items():
             if 0 < 2 * cells.null_count() <= rows:
-                looks[cells.is_null().to_numpy()] = _HAS_BLANK
+                looks[gaps[at] if at in gaps else cells.is_null().to_numpy()] = _HAS_BLANK
         if self._labels:
             found = _stacked([columns[at] for at in self._labels]).str.contains(_LABEL)
             if found.any():
@@ -141,8 +144,8 @@ class Amounts:
         ends = [*first[:3], *(rows[-_STARTS:] if is_last else ())]
         peaks = [_peak(cells.to_series(at)) for at in list(self._marks)[-_PEAK_COLUMNS:]]
         spread = rows[_STARTS : -_STARTS : max(len(rows) // _SPREAD_ROWS, 1)]
-        picked = pl.Series([*ends, *peaks, *spread, *first], dtype=pl.UInt32)
-        values, looks = self._read(lambda at: cells.to_series(at).gather(picked))
+        picked = [*ends, *peaks, *spread, *first]
+        values, looks = self._read(cells, picked)
         odd, top = len(ends) + len(peaks), slice(len(picked) - len(first), None)
         places = np.arange(len(first))
         start = Numbers(values[:, top], looks[top], np.ones_like(places), places, places < 0)
