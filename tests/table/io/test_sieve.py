@@ -249,6 +249,12 @@ def test_a_short_row_that_is_no_footnote_is_still_a_fault():
         read_table(saved([HEADER, *DATA, ["T0x4"]]))
 
 
+def test_a_stored_name_is_no_pattern():
+    header = ["^t.+x$", "*", "^$", "freight", "^flag$"]
+    rows = [*([*row[:4], True] for row in DATA), total(DATA)[:4], ["Source: harbour office"]]
+    assert_only(DATA, [header, *rows], "parquet", "of totals")
+
+
 def test_a_frame_keeps_every_row_except_in_training():
     frame = pl.DataFrame([*DATA, total(DATA)], schema=HEADER, orient="row")
     assert len(read_table(frame)) == 41

@@ -108,8 +108,11 @@ def data_tables(read: Callable[[], Iterator[Table]]) -> Iterator[Table]:
     unread = [first_reading()]
 
     def batches() -> Iterator[Batch]:
-        reading = unread.pop() if unread else read()
-        return (Batch(table.cells, is_last=table.progress == 1) for table in reading)
+        for table in unread.pop() if unread else read():
+            cells = table.cells.clone()
+            # Polars would take a name such as ^a.*$ for a pattern.
+            cells.columns = [f"column_{at + 1}" for at in range(cells.width)]
+            yield Batch(cells, is_last=table.progress == 1)
 
     sieve = Sieve(name, Layout(0, 1, headers, [headers], ()), batches, is_stored=True)
     for batch, skipped in sieve.sift():
