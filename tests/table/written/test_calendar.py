@@ -144,13 +144,15 @@ def test_scoring_accepts_words_among_dates_only_where_training_met_some():
 def test_a_time_of_day_is_the_same_number_from_every_source(tmp_path):
     times = [time(n // 3600, n // 60 % 60, n % 60) for n in RNG.integers(86_400, size=50).tolist()]
     hours = [(3600 * t.hour + 60 * t.minute + t.second) / 3600 for t in times]
-    write_batches([pl.DataFrame({"x": times})], tmp_path / "calls.parquet")
+    for name in ("calls.parquet", "calls.xlsx"):
+        write_batches([pl.DataFrame({"x": times})], tmp_path / name)
     tables = [
         one_column(times),
         one_column([f"{t:%H:%M:%S}" for t in times]),
         one_column([f"{t:%I:%M:%S %p}" for t in times]),
         read_table([{"x": t} for t in times]),
         read_table(tmp_path / "calls.parquet"),
+        read_table(tmp_path / "calls.xlsx"),
     ]
     for table in tables:
         typed = infer_columns(table)

@@ -28,7 +28,7 @@ def messy_columns(draw):
     def cell():
         form, n = forms[-1 if rng.random() < second_share else 0], int(rng.integers(largest))
         if form in MOMENTS:
-            return (datetime(1951, 3, 2) + timedelta(n * 0.27 if largest > 8 else n * 40.3)).strftime(form)
+            return (datetime(1951, 3, 2) + timedelta(n * 0.27)).strftime(form)
         return ["No", "Yes"][n % 2] if form == "flag" else form.format(n)
 
     cells = [cell() for _ in range(40)]
