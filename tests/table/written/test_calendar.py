@@ -100,8 +100,9 @@ def test_whole_numbers_are_dates_on_evidence_under_any_name(dates, write):
         assert_same(score(column, cells), values)
 
 
-def test_a_placeholder_among_packed_dates_is_a_gap():
-    cells = [*(int(f"{day:%Y%m%d}") for day in between(2001, 2020)), 0, 99999999]
+@pytest.mark.parametrize("odd", [[0, 99999999], ["50k", "61234+"]])
+def test_a_placeholder_among_packed_dates_is_a_gap(odd):
+    cells = [*(type(odd[0])(f"{day:%Y%m%d}") for day in between(2001, 2020)), *odd]
     column, values = learn(cells)
     assert (column.kind, np.isnan(values).sum()) == ("date", 2)
     assert_same(score(column, cells), values)

@@ -115,10 +115,11 @@ class DateColumn(Column):
         if not stand_for_days(numbers.values, cells.name, from_1904):
             return as_numbers
         days = numbered_days(numbers.values, from_1904)
-        bad_rows = np.union1d(
-            numbers.bad_rows, np.flatnonzero(np.isnan(days) != np.isnan(numbers.values))
-        )
-        reading = DateReading(values=days, bad_rows=bad_rows, note=numbers.note, were_numbers=True)
+        is_plain = cells.series.cast(pl.Float64, strict=False).count() == cells.series.count()
+        if is_plain and (np.isnan(days) == np.isnan(numbers.values)).all():
+            reading = DateReading(values=days, were_numbers=True)
+        else:  # as scoring will read them, to which `50k` is no day
+            reading = replace(read_dates(cells), were_numbers=True)
         return Guess(cls, reading, "numbers that stand for dates")
 
     @classmethod
