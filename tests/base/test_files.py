@@ -1,4 +1,6 @@
+import bz2
 import errno
+import lzma
 import os
 import stat
 import subprocess
@@ -132,3 +134,10 @@ def test_two_outputs_that_do_not_exist_yet_cannot_share_a_name(tmp_path, monkeyp
     check_output("a", "b", {"a frame": "not a path"})
     with pytest.raises(OutputError, match="would overwrite"):
         check_output("a", tmp_path / "a")
+
+
+@pytest.mark.parametrize("packing", [bz2, lzma])
+def test_a_packed_table_is_known_as_one(tmp_path, packing):
+    (path := tmp_path / "rows.csv.packed").write_bytes(packing.compress(b"age\n40\n"))
+    with pytest.raises(OutputError, match="is a table, which a model cannot replace"):
+        check_output(path, sort="a model")

@@ -28,7 +28,7 @@ _SORTS: dict[Sort, tuple[bytes, tuple[str, ...]]] = {
         (".toml",),
     ),
     "a table": (
-        rb"PAR1|PK\x03\x04|\x1f\x8b|\s*[\[{]|[^\0\n]*[,;\t|]",
+        rb"PAR1|PK\x03\x04|\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ\0|\s*[\[{]|[^\0\n]*[,;\t|]",
         (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".gz", ".xlsx", ".parquet"),
     ),
 }

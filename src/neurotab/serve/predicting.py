@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -45,6 +44,7 @@ from neurotab.table import (
     read_batches,
     write_stream,
 )
+from neurotab.table.io.source import Source
 
 _Answer = asyncio.Future[tuple[Scored[Records], Surprises]]
 
@@ -64,6 +64,7 @@ _SCORING_OPTIONS: Readers = {
 }
 _FILE_OPTIONS = _SCORING_OPTIONS | {"name": str, "encoding": str, "sheet": str}
 _KEPT_FORMATS = (".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
+_WRITTEN_AS = {".ndjson": ".jsonl"} | dict.fromkeys((".xls", ".xlsb", ".xlsm", ".ods"), ".xlsx")
 
 
 class Batcher:
@@ -211,8 +212,8 @@ class Predicting:
         progress("Reading", 0.0)
         reading = {name: options.pop(name) for name in ("encoding", "sheet") if name in options}
         asked = Asked(**options)
-        suffix = Path(upload.name.lower().removesuffix(".gz")).suffix
-        suffix = {".xls": ".xlsx", ".ndjson": ".jsonl"}.get(suffix, suffix)
+        suffix = Source.of(upload).suffix
+        suffix = _WRITTEN_AS.get(suffix, suffix)
         name = "scored" + (suffix if suffix in _KEPT_FORMATS else ".csv")
         surprises = Surprises()
         with _refusing(with_row=True), ExitStack() as on_failure:

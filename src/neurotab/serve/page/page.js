@@ -100,7 +100,7 @@ function startFiles(model) {
       const content = await response.blob();
       if (turn !== latest) return;
       const extension = /\.\w+(?="$)/.exec(response.headers.get("Content-Disposition"))[0];
-      link.download = `${file.name.replace(/\.\w+(\.gz)?$/i, "")}-scored${extension}`;
+      link.download = `${file.name.replace(/\.\w+(\.(gz|bz2|xz|zip))?$/i, "")}-scored${extension}`;
       link.textContent = `Download ${link.download}`;
       link.href = URL.createObjectURL(content);
       link.hidden = false;

@@ -13,7 +13,7 @@ _NOT_TABLES = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture",
     rb"%PDF-": "a PDF document",
     rb"SQLite format|(?s:.{8})DUCK[^,;]\0|\0\x01\0\0Standard (Jet|ACE)": "a database",
-    rb"<!DOCTYPE|<!doctype|<html": "a web page",
+    rb"<!DOCTYPE|<!doctype|<html|<HTML|<table[ >]|<TABLE[ >]": "a web page",
     rb"<\?xml": "an XML document",
 }
 _OTHER_FORMATS = {
