@@ -55,9 +55,10 @@ from neurotab.table.written.day_numbers import could_be_days, numbered_days, sta
 from neurotab.table.written.times import stored_hours
 
 _SMALL, _LARGE = r"(?:0?[1-9]|1[0-2])", r"(?:1[3-9]|2\d|3[01])"
-_REST = r"[/.\-](?:\d{4}|\d\d)(?:$|[\s,T])"
-_EITHER_ORDER = rf"^\s*(?:[A-Za-z]+,? )?{_SMALL}[/.\-]{_SMALL}{_REST}"
-_YEAR_LAST = rf"^\s*(?:[A-Za-z]+,? )?(\d{{1,2}})[/.\-](\d{{1,2}}){_REST}"
+_BREAK = r"(?:[/\-]|\. ?)"
+_REST = rf"{_BREAK}(?:\d{{4}}|\d\d)\.?(?:$|[\s,T])"
+_EITHER_ORDER = rf"^\s*(?:[A-Za-z]+,? )?{_SMALL}{_BREAK}{_SMALL}{_REST}"
+_YEAR_LAST = rf"^\s*(?:[A-Za-z]+,? )?(\d{{1,2}}){_BREAK}(\d{{1,2}}){_REST}"
 _ISO_DAY = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}")
 _AN_AMOUNT = "^[^0-9A-Za-z]*[0-9]+(?:[., ][0-9]{3})*(?:[.,][0-9]+)?[^0-9A-Za-z]*$"
 _LIKE_A_DATE = (
@@ -360,7 +361,7 @@ def _proof_of_order(order: Order) -> str:
     [True, False]
     """
     first, second = (_LARGE, _SMALL) if order == "day" else (_SMALL, _LARGE)
-    return rf"^\s*(?:[A-Za-z]+,? )?{first}[/.\-]{second}{_REST}"
+    return rf"^\s*(?:[A-Za-z]+,? )?{first}{_BREAK}{second}{_REST}"
 
 
 _DATE_ORDER = Convention[Order]({"day": _proof_of_order("day"), "month": _proof_of_order("month")})

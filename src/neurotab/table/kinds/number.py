@@ -50,6 +50,8 @@ _CLEAR_DIGITS = re.compile(rf"{_PLAIN_NUMBER.pattern}|[1-9][0-9]{{0,2}}(?:,[0-9]
 # Digits near the start, or the dash of `$ -`.
 _LIKE_A_NUMBER = r"^.{0,12}[0-9\uff10-\uff19]|(?:^|[^A-Za-z])[\-\u2013\u2014]"
 _DIGITS = re.compile(DIGITS)
+_ADDRESS = re.compile(r"(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.|$)){4}")
+_VERSION = re.compile(r"[0-9]{1,2}(?:\.[12]?[0-9])?")
 _SAMPLE_ROWS = 100
 _ROWS_FOR_SIZE = 10_000
 _HOURS_A_DAY = 24
@@ -150,7 +152,8 @@ class NumberColumn(Column):
             return Guess(CategoryColumn, reason="it mixes units", note=_mixed_note(cells, reading))
         if not few_are_bad(cells, reading) or _are_bands(reading):
             return Guess(CategoryColumn, reason="it mixes numbers with words")
-        if not reading.clock and (reason := _digits_reason(cells.series, reading.values)):
+        reason = None if reading.clock else _digits_reason(cells.series, reading.values)
+        if reason := reason or _dotted_reason(cells):
             return Guess(CategoryColumn, reason=reason)
         return Guess(cls, reading)
 
@@ -326,7 +329,8 @@ def read_numbers(
     reading = without_markers(cells, reading)
     if trained is None and reading.bad_rows.size:
         known = reading.values[~np.isnan(reading.values)]
-        if known.size and known.min() == 0 and known.max() == 1 and _all_whole(known):
+        are_flags = known.size and known.min() == 0 and known.max() == 1 and _all_whole(known)
+        if are_flags or (insist and not known.size):
             return _with_flags(cells, reading)
     return reading
 
@@ -522,6 +526,18 @@ def _digits_reason(cells: pl.Series, values: Floats) -> str | None:
         if padded.str.contains(r"^\s*0\d+\s*$").any() and not (values % 1 > 0).any():
             return "codes with leading zeros"
     return None
+
+
+def _dotted_reason(cells: Cells) -> str | None:
+    """Say why the points among digits are no decimal or thousands marks."""
+    if cells.series.dtype != pl.String:
+        return None
+    spellings = set(cells.sample.to_list())
+    if spellings and all(map(_ADDRESS.fullmatch, spellings)):
+        return "network addresses"
+    # As amounts, 1.1 and 1.10 would be one value, and others would end like 1.05 or 1.75.
+    has_both = any(cell.endswith(".10") and cell[:-1] in spellings for cell in spellings)
+    return "version numbers" if has_both and all(map(_VERSION.fullmatch, spellings)) else None
 
 
 def _all_whole(known: Floats) -> bool:

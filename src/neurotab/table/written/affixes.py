@@ -67,6 +67,8 @@ _HEAD = re.compile(
 # 12,- and 500/- are whole amounts.
 _TAIL = re.compile(r"(?:[.,/]--?|[.,](?= |$))?(?P<inner> ?[)+-]|)(?P<unit>.*?) ?(?P<outer>[)+-]?)")
 _NO_UNIT = re.compile(r"(?:st|nd|rd|th)(?: .*)?| ?[ap]\.?m\.?|.{25,}", re.IGNORECASE)
+# The endings by which other languages part one from many: Tag and Tage, anno and anni.
+_INFLECTED = re.compile(r"([^\W\d]{3,}?)(?:e[nr]|[aeio])")
 _MEGA = re.compile(r"M(?:W|Wh|Pa|J|V)")
 
 
@@ -99,11 +101,15 @@ def unit_key(unit: str) -> str:
 
     >>> [unit_key(unit) for unit in (" Hours", "hour", "EUR ", "sq. ft.", "ms", "mW", "MW")]
     ['hour', 'hour', '€', 'sqft', 'ms', 'mw', 'MW']
+    >>> [unit_key(one) == unit_key(many) for one, many in [("Tag", "Tage"), ("mes", "meses")]]
+    [True, True]
     """
     key = re.sub(r"[\s.]", "", unit)
     key = key if _MEGA.fullmatch(key) else key.casefold()
     if len(key) > 2 and key not in _CURRENCIES:
         key = key.removesuffix("s")
+    if key not in _CURRENCIES and (stem := _INFLECTED.fullmatch(key)):
+        key = stem[1].removesuffix("s")
     return _SYNONYMS.get(key, key)
 
 

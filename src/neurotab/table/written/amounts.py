@@ -20,7 +20,6 @@ from neurotab.table.written.affixes import (
     Affixes,
     is_currency,
     read_frame,
-    unit_key,
 )
 from neurotab.table.written.digits import DIGITS, Mark, ungrouped
 
@@ -28,6 +27,7 @@ _ROWS_TO_SAVE = 2  # so that a saved unit is never one row's own text
 _ROWS_AMONG_BARE = 5
 _FEW_LABELS = 5
 _MANY_VALUES = 10
+_SMALL_LABEL = 50
 _ROWS_JUDGED = 2000
 _GROUPED = r"^\d{1,3}(?:(?:[,']\d{3})+(?:\.|$)|(?:\.\d{3})+(?:,|\.\d{3}$))"
 _TEMPERATURE = re.compile("temp|kelvin", re.IGNORECASE)
@@ -211,7 +211,7 @@ class Written:
             return (
                 is_currency(before)
                 or (before in DOUBTFUL_CODES and is_varied)
-                or (is_priced and (len(unit_key(before)) <= 3 or values.max() >= 1000))
+                or (is_priced and (len(before.rstrip("s.")) <= 3 or values.max() >= 1000))
             )
         after = unit.after
         if values.min() == values.max() and not is_currency(after):
@@ -244,6 +244,10 @@ class Written:
         spelt = {each.after for at in frames if (each := self._affixes[at])}
         letters = {after.strip() for after in spelt}
         if not insist and not bare.size and _are_labels(digits, values):
+            return False
+        # Thousands that run on into millions pass through the hundreds. Seats and classes do not.
+        is_small = values.max() < _SMALL_LABEL and not _has_marks(digits)
+        if not insist and not bare.size and len(letters) > 1 and is_small:
             return False
         is_rare = lettered.sum() * 10 < bare.size
         if is_rare and not _has_marks(digits) and np.abs(bare).max() < 500:

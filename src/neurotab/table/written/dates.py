@@ -85,6 +85,7 @@ _SHORT_MONTHS = {
         r"^(?P<month>\d\d)/(?P<year>\d\d)$": _FIRST_OF_MONTH,
     }
 }
+_SPACED_POINTS = r"^(\d{1,4})\. ?(\d\d?)\. ?(\d{1,4})(?:\.( |$))?"  # 3. 9. 2018 and 2018. 09. 03.
 _YEAR_FIRST = rf"^{_YEAR}-(?P<month>\d{{1,2}}|{_LETTERS}+)-(?P<day>\d{{1,2}}){_TIME}"
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 MONTH_AND_NUMBER = (
@@ -120,6 +121,7 @@ class Parts:
         text = pl.col("cell").str.normalize("NFKC").str.to_lowercase().str.strip_chars()
         text = text.str.replace_all(r"\s+", " ").str.replace(_WEEKDAY, "")
         swapped = "${3}-${2}-${1}" if order == "day" else "${3}-${1}-${2}"
+        text = text.str.replace(_ascii(_SPACED_POINTS), "${1}.${2}.${3}${4}")
         # 1.2.10 is a version number, so a short year with points needs the zeros of 01.02.10.
         text = text.str.replace(_ascii(r"^(\d\d)\.(\d\d)\.(\d\d)\b"), "${1}/${2}/${3}")
         text = text.str.replace(_ascii(r"^(\d{1,2})\.(\d{1,2})\.(\d{4})\b"), "${1}/${2}/${3}")

@@ -9,10 +9,12 @@ from neurotab.base.arrays import Floats
 _MICROSECONDS_AN_HOUR = 3_600_000_000
 _TIME = (
     r"(?i)^\s*(?<hour>[0-9]{1,3})"
-    r"(?::(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]+))?)?)?"
-    r"\s*(?:(?<half>[ap])\.?m\.?|uhr|h|hrs)?\s*$"
+    r"(?:(?::| ?h ?)(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]+))?)?)?"
+    r"\s*(?:(?<half>[ap])\.?m\.?|(?<word>uhr|h|hrs))?\s*$"
 )
-LIKE_A_TIME = re.compile(r"(?i)\s*[0-9]{1,3}(?::[0-5][0-9][^/\-]{0,14}|\s?[ap]\.?m\.?\s*)")
+LIKE_A_TIME = re.compile(
+    r"(?i)\s*[0-9]{1,3}(?::[0-5][0-9][^/\-]{0,14}| ?h ?[0-5][0-9]\s*|\s?[ap]\.?m\.?\s*)"
+)
 
 
 def written_hours(cells: pl.Series) -> Floats:
@@ -21,6 +23,8 @@ def written_hours(cells: pl.Series) -> Floats:
     >>> cells = ["14:30", "2:30:00 PM", "2 p.m.", "12:15 am", "36:45:00", "13pm", "16:9", "7"]
     >>> written_hours(pl.Series(cells)).tolist()
     [14.5, 14.5, 14.0, 0.25, 36.75, nan, nan, nan]
+    >>> written_hours(pl.Series(["9h15", "14 h"])).tolist()
+    [9.25, 14.0]
     """
 
     def part(name: str) -> pl.Expr:
@@ -31,7 +35,9 @@ def written_hours(cells: pl.Series) -> Floats:
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
     micros = ((hour * 60 + part("minute")) * 60 + part("second")) * 1_000_000 + fraction
     is_time = (
-        pl.when(half.is_null()).then(pl.col("minute").is_not_null()).otherwise(part("hour") <= 12)
+        pl.when(half.is_null())
+        .then(pl.coalesce("minute", "word").is_not_null())
+        .otherwise(part("hour") <= 12)
     )
     parts = cells.str.extract_groups(_TIME).struct.unnest()
     return _as_hours(parts.select(pl.when(is_time).then(micros)).to_series())
