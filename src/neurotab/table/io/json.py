@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
 from neurotab.base.errors import TableError
+from neurotab.base.limits import MAX_JSON_RATIO, MAX_JSON_VALUES, MAX_RECORD_DEPTH
+from neurotab.base.process import memory_bytes
 from neurotab.base.words import count
 from neurotab.table.dtypes import beyond_calendar, leaves, plain
 from neurotab.table.io import frames
@@ -17,11 +20,13 @@ from neurotab.table.io.source import Source
 from neurotab.table.spelling import name_key
 from neurotab.table.table import Table, as_text
 
+_SMALL_BYTES, _LARGE_BYTES = 1_000_000, 100_000_000
+_MOST_WRAPPERS = 5  # More objects than these, or two with the same keys, are rows or columns.
+
 
 def read_json(source: Source, encoding: str, needed: Sequence[str]) -> Table:
     # Python's parser, because Polars' forces one type on a column that mixes numbers and words.
-    content = b"".join(chunk for chunk, _ in source.utf8_chunks(2**24, encoding))
-    text = source.decode(content).removeprefix("\ufeff")
+    text = source.decode(b"".join(_within_limits(source, encoding))).removeprefix("\ufeff")
     decoder, space = json.JSONDecoder(), re.compile(r"\s*")
     values, at = [], 0
     try:
@@ -34,13 +39,10 @@ def read_json(source: Source, encoding: str, needed: Sequence[str]) -> Table:
             "or one record on each line."
         ) from error
     except MemoryError:
-        raise TableError(
-            f"{source.name} does not fit in memory as JSON. Save it as CSV or Parquet, which are "
-            "read a batch at a time."
-        ) from None
+        raise _too_large(source) from None
     whole = values[0] if len(values) == 1 else values
     if isinstance(whole, dict):
-        return _from_json_object(source.name, whole, needed)
+        return _from_json_object(source.name, _unwrapped(whole, needed), needed)
     records = whole if isinstance(whole, list) else [whole]
     if records and isinstance(records[0], list):
         raise TableError(
@@ -50,6 +52,33 @@ def read_json(source: Source, encoding: str, needed: Sequence[str]) -> Table:
     if not records:
         return no_rows(source.name, needed)
     return frames.from_records(source.name, records, needed)
+
+
+def _within_limits(source: Source, encoding: str) -> Iterator[bytes]:
+    """Yield the text, and stop before it is parsed if its values would swamp the memory."""
+    values = least_bytes = 0
+    for chunk, _ in source.utf8_chunks(2**24, encoding):
+        if len(chunk) + least_bytes > _SMALL_BYTES:
+            marks = np.frombuffer(chunk, np.uint8)
+            commas = np.count_nonzero(marks == ord(","))
+            containers = np.count_nonzero(marks | 32 == ord("{"))  # and `[`
+            values += commas + containers
+            least_bytes += len(chunk) + 8 * commas + 56 * containers
+            if values > MAX_JSON_VALUES + MAX_JSON_RATIO * source.size:
+                raise TableError(
+                    f"{source.name} unpacks to over {MAX_JSON_RATIO} values for each of its bytes, "
+                    "which is the limit. If it really is a table, unpack it first."
+                )
+            if least_bytes > _LARGE_BYTES and least_bytes > memory_bytes():
+                raise _too_large(source)
+        yield chunk
+
+
+def _too_large(source: Source) -> TableError:
+    return TableError(
+        f"{source.name} does not fit in memory as JSON. Save it as CSV or Parquet, which are "
+        "read a batch at a time."
+    )
 
 
 def _from_json_object(name: str, whole: dict[str, Any], needed: Sequence[str]) -> Table:
@@ -77,6 +106,29 @@ def _from_json_object(name: str, whole: dict[str, Any], needed: Sequence[str]) -
     return frames.from_records(name, [whole], needed)
 
 
+def _unwrapped(whole: dict[str, Any], needed: Sequence[str]) -> dict[str, Any]:
+    """Find the one list of records deep in a web service's answer, unless that is itself a row.
+
+    >>> _unwrapped({"meta": {"page": 1}, "data": {"items": [{"x": 1}]}}, ["x"])
+    {'items': [{'x': 1}]}
+    """
+    level, stems = [whole], _stems(needed)
+    for _ in range(MAX_RECORD_DEPTH):
+        if any(stems.intersection(map(name_key, each)) for each in level):
+            break
+        values = [(each, value) for each in level for value in each.values()]
+        if holders := [each for each, v in values if type(v) is list and v and type(v[0]) is dict]:
+            return holders[0] if len(holders) == 1 else whole
+        level = [value for _, value in values if type(value) is dict]
+        if len(level) > _MOST_WRAPPERS or len({*map(frozenset, level)}) < len(level):
+            break
+    return whole
+
+
+def _stems(needed: Sequence[str]) -> set[str]:
+    return {name_key(column).partition(".")[0] for column in needed}
+
+
 def _from_split(name: str, whole: dict[str, Any], needed: Sequence[str]) -> Table:
     headers, rows, index = whole["columns"], whole["data"], whole.get("index")
     for number, row in enumerate(rows, 1):
@@ -102,8 +154,7 @@ def _outer_keys(
     """Say what the keys of an object of objects name. `fields` are those of a single record."""
     inner = next(iter(whole.values()))
     is_grid = all(value.keys() == inner.keys() for value in whole.values())
-    stems = {name_key(column).partition(".")[0] for column in needed}
-    wanted = {*map(name_key, needed)}
+    stems, wanted = _stems(needed), {*map(name_key, needed)}
     stemmed = (key for key in whole if name_key(key) in stems)
     if any(name_key(f"{key}.{field}") in wanted for key in stemmed for field in whole[key]):
         return "fields"

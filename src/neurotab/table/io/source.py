@@ -62,6 +62,13 @@ class Source:
         """The extension in lower case, looking through that of a packing."""
         return Path(re.sub(r"\.(?:gz|bz2|xz|zip)$", "", self.name.lower())).suffix
 
+    @property
+    def size(self) -> int:
+        """The number of bytes, still packed."""
+        with _reading(self.name):
+            content = self.content
+            return len(content) if isinstance(content, bytes) else content.stat().st_size
+
     def start(self) -> bytes:
         """Return the first bytes, unpacked."""
         return next(self.chunks(4096), (b"", 1.0))[0]
