@@ -324,7 +324,7 @@ class Model:
 
         check_report(report, data)
         needed, surprises = needed_to_evaluate(self.trained), Surprises()
-        batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed)
+        batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed, only_data=True)
         result = evaluate_batches(
             self.trained,
             _watched(batches, "Scoring", progress),
@@ -356,7 +356,9 @@ class Model:
         if data is None:
             drivers = require_kept(self.trained.drivers, "explaining without a table")
         else:
-            batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed)
+            batches = read_batches(
+                data, encoding=encoding, sheet=sheet, needed=needed, only_data=True
+            )
             drivers = explain_batches(
                 self.trained,
                 _watched(batches, "Reading", progress),
@@ -420,7 +422,7 @@ class Model:
     ) -> Drift:
         """Compare rows with the training rows, column by column. See the result's `is_serious`."""
         batches = read_batches(
-            data, encoding=encoding, sheet=sheet, needed=self.trained.schema.names
+            data, encoding=encoding, sheet=sheet, needed=self.trained.schema.names, only_data=True
         )
         surprises = Surprises()
         found = drift_batches(

@@ -14,10 +14,11 @@ import polars as pl
 from pydantic import Discriminator, GetPydanticSchema
 
 from neurotab.base.arrays import Bools, Floats, Ints
-from neurotab.base.errors import suggest
+from neurotab.base.errors import TableError, suggest
 from neurotab.base.process import core_count
 from neurotab.base.words import count, quote
-from neurotab.table.io.frames import from_columns
+from neurotab.table.io.frames import from_columns, from_records
+from neurotab.table.io.read import only_data_rows
 from neurotab.table.kinds import KINDS
 from neurotab.table.kinds.column import (
     BAD,
@@ -143,8 +144,29 @@ class Schema:
     def read(self, rows: Table | Records, bad_cells: BadCells = "stop") -> Parsed:
         """Find each used column by name, and read it as training did."""
         check_bad_cells(bad_cells)
-        if isinstance(rows, Records):
-            return self._read_records(rows, bad_cells)
+        read: Callable[[Any, BadCells], Parsed]
+        read = self._read_records if isinstance(rows, Records) else self._read_table
+        try:
+            return read(rows, bad_cells)
+        except CellError:
+            if bad_cells != "stop" or not self._data_rows_pass(rows):
+                raise
+        return read(rows, "missing")
+
+    def _data_rows_pass(self, rows: Table | Records) -> bool:
+        """Say whether only such rows as a repeated header, which a frame keeps, have bad cells."""
+        if len(rows) <= _FEW_ROWS or not (isinstance(rows, Records) or rows.is_unsifted):
+            return False
+        require_polars()
+        with suppress(TableError):
+            if isinstance(rows, Records):
+                rows = from_records(rows.name, rows.rows, self.names)
+            if len(data := only_data_rows(rows)) < len(rows):
+                self._read_table(data, "stop")
+                return True
+        return False
+
+    def _read_table(self, rows: Table, bad_cells: BadCells) -> Parsed:
         names = _find_columns(rows, self.names)
         values = np.empty((len(rows), len(self.variables)), order="F")
 

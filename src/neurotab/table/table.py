@@ -51,6 +51,7 @@ class Table:
     notes: tuple[str, ...] = ()
     progress: float = 1.0
     has_byte_order_mark: bool = False
+    is_unsifted: bool = False  # as a frame is, in which totals and the like still stand
     source_rows: range | Ints  # each row's place in the source, from 0
     counts_from_1904: bool = False  # as some workbooks do, in a bare number that stands for a day
     # Why some columns cannot be used. They stop only a run that asks for their cells.

@@ -76,14 +76,28 @@ def read_batches(
     encoding: str = "utf-8",
     sheet: str | int | None = None,
     needed: Sequence[str] = (),
+    only_data: bool = False,
 ) -> Iterator[Table]:
-    """Yield the rows of `data` in order, in at least one batch. Each note is in one batch only."""
+    """Yield the rows of `data` in order, in at least one batch. Each note is in one batch only.
+
+    A file loses its totals and the like. A frame keeps every row, so that scores line up with it,
+    unless `only_data` is asked for.
+    """
     require_polars()
     batches = _read_any(data, encoding, sheet, needed)
+    if not isinstance(data, str | os.PathLike | Upload | Table):
+        [frame] = batches
+        batches = iter([only_data_rows(frame) if only_data else replace(frame, is_unsifted=True)])
     for batch in unchanged(data, batches) if isinstance(data, str | os.PathLike) else batches:
         # A column that nobody needs may hold anything. Training checks each that it takes up.
         batch.check_calendar(chain.from_iterable(map(batch.matches, needed)) if needed else None)
         yield batch
+
+
+def only_data_rows(table: Table) -> Table:
+    """Leave out the totals, footnotes and repeated headers of a table that is all in memory."""
+    [sifted] = data_tables(lambda: iter([table]))
+    return sifted
 
 
 def _read_any(
@@ -145,8 +159,7 @@ def _read_file(
     if source.suffix == ".parquet":
         raise TableError(f"{source.name} is not a Parquet file, or is damaged. Save it again.")
     if source.suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*(\[\s*)?\{\s*"', start):
-        table = read_json(source, encoding, needed)
-        yield from data_tables(lambda: iter([table]))
+        yield only_data_rows(read_json(source, encoding, needed))
     else:
         is_marked = start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         for batch in read_delimited(source, encoding, needed):

@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -29,8 +29,6 @@ from neurotab.base.errors import OutputError
 from neurotab.base.threads import Progress, silent
 from neurotab.table.dtypes import plain
 from neurotab.table.io.read import Data, join_batches, read_batches
-from neurotab.table.io.sieve import data_tables
-from neurotab.table.io.source import Upload
 from neurotab.table.notation import Notation
 from neurotab.table.table import Table
 
@@ -189,11 +187,8 @@ def open_table(
     needed: Sequence[str] = (),
 ) -> Table:
     """Read all of `data`: into memory, or onto disk if it is a file that proves to be large."""
-    batches, held = read_batches(data, encoding=encoding, sheet=sheet, needed=needed), []
-    if not isinstance(data, str | os.PathLike | Upload):
-        # A frame that is scored keeps every row, to match its index. Here it need not.
-        batches = data_tables(partial(iter, list(batches)))
-    size = 0
+    batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed, only_data=True)
+    held, size = [], 0
     for batch in batches:
         scratch.progress("Reading", batch.progress)
         held.append(batch)
