@@ -144,14 +144,14 @@ class Schema:
     def read(self, rows: Table | Records, bad_cells: BadCells = "stop") -> Parsed:
         """Find each used column by name, and read it as training did."""
         check_bad_cells(bad_cells)
-        read: Callable[[Any, BadCells], Parsed]
-        read = self._read_records if isinstance(rows, Records) else self._read_table
         try:
-            return read(rows, bad_cells)
+            if isinstance(rows, Records):
+                return self._read_records(rows, bad_cells)
+            return self._read_table(rows, bad_cells)
         except CellError:
             if bad_cells != "stop" or not self._data_rows_pass(rows):
                 raise
-        return read(rows, "missing")
+        return self.read(rows, "missing")
 
     def _data_rows_pass(self, rows: Table | Records) -> bool:
         """Say whether only such rows as a repeated header, which a frame keeps, have bad cells."""

@@ -60,8 +60,8 @@ def _within_limits(source: Source, encoding: str) -> Iterator[bytes]:
     for chunk, _ in source.utf8_chunks(2**24, encoding):
         if len(chunk) + least_bytes > _SMALL_BYTES:
             marks = np.frombuffer(chunk, np.uint8)
-            commas = np.count_nonzero(marks == ord(","))
-            containers = np.count_nonzero(marks | 32 == ord("{"))  # and `[`
+            commas = int(np.count_nonzero(marks == ord(",")))
+            containers = int(np.count_nonzero(marks | 32 == ord("{")))  # and `[`
             values += commas + containers
             least_bytes += len(chunk) + 8 * commas + 56 * containers
             if values > MAX_JSON_VALUES + MAX_JSON_RATIO * source.size:
