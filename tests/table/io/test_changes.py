@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +95,24 @@ def test_a_part_without_an_ending_is_watched_and_never_replaced(tmp_path, after_
     after_first_batch(part.touch)
     with pytest.raises(neurotab.TableError, match="changed while"):
         list(read_batches(part.parent))
+
+
+def test_no_row_of_a_changed_part_is_passed_on(tmp_path, after_first_batch):
+    first, second = (save(tmp_path / "d" / f"{number}.parquet") for number in (1, 2))
+    after_first_batch(lambda: replaced(second))
+    passed = []
+    with pytest.raises(neurotab.TableError, match="changed while"):
+        passed.extend(map(len, read_batches(first.parent)))
+    assert 0 < sum(passed) <= 3000
+
+
+def test_a_part_is_looked_at_no_more_often_in_a_larger_folder(tmp_path, monkeypatch):
+    def looks(parts):
+        files = [save(tmp_path / str(parts) / f"{at}.parquet", 600) for at in range(parts)]
+        seen, stat = [], Path.stat
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "stat", lambda path, **how: seen.append(path) or stat(path, **how))
+            assert len(list(read_batches(files[0].parent))) >= parts
+        return seen.count(files[0])
+
+    assert looks(8) == looks(2)

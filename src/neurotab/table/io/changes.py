@@ -2,13 +2,13 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from neurotab.base.errors import TableError
 from neurotab.base.files import PathLike
-from neurotab.table.io.folder import find_parts
+from neurotab.table.io.folder import Part, find_parts
 from neurotab.table.table import Table
 
 
@@ -20,24 +20,30 @@ def unchanged(data: PathLike, batches: Iterator[Table]) -> Iterator[Table]:
     name, path = ("Standard input", "/dev/stdin") if data == "-" else (data, data)
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
     files = _files(path)
-    before = _stamps(files)
+    check = watch(str(name), files)
+    try:
+        for batch in batches:
+            if files == [path]:  # A folder's reader checks just the parts that it has read from.
+                check(files)
+            yield batch
+    except Exception:
+        check(files)  # A file that is half written looks damaged.
+        raise
+    check({*files, *_files(path)})  # A part may have been added.
 
-    def check() -> None:
-        if _stamps(files) != before:
+
+def watch(name: str, files: Iterable[Path]) -> Callable[[Iterable[Path]], None]:
+    """Return a check that some of a table's files are still what they are now."""
+    before = {file: _stamp(file) for file in files}
+
+    def check(some: Iterable[Path]) -> None:
+        if any(_stamp(file) != before.get(file) for file in some):
             raise TableError(
                 f"{name} changed while it was being read. Wait until whatever writes it has "
                 "finished, or work on a copy, and try again."
             )
 
-    try:
-        for batch in batches:
-            check()
-            yield batch
-    except Exception:
-        check()  # A file that is half written looks damaged.
-        raise
-    files += _files(path)  # A part may have been added.
-    check()
+    return check
 
 
 def _files(path: Path) -> list[Path]:
@@ -45,16 +51,19 @@ def _files(path: Path) -> list[Path]:
         return [path]
     with suppress(TableError):  # What is wrong with a folder is for its reader to say.
         parts, _ = find_parts(str(path), path)
-        return [part.content for part in parts if isinstance(part.content, Path)]
+        return files_of(parts)
     return []
 
 
-def _stamps(files: Sequence[Path]) -> dict[Path, tuple[int, int, int]]:
-    """Each file's inode, size and time of writing. A pipe has none."""
-    stamps = {}
-    for file in files:
-        with suppress(OSError, ValueError):
-            facts = file.stat()
-            if stat.S_ISREG(facts.st_mode):
-                stamps[file] = (facts.st_ino, facts.st_size, facts.st_mtime_ns)
-    return stamps
+def files_of(parts: Iterable[Part]) -> list[Path]:
+    """Return the parts that lie on disk."""
+    return [part.content for part in parts if isinstance(part.content, Path)]
+
+
+def _stamp(file: Path) -> tuple[int, int, int] | None:
+    """A file's inode, size and time of writing. A pipe has none."""
+    with suppress(OSError, ValueError):
+        facts = file.stat()
+        if stat.S_ISREG(facts.st_mode):
+            return facts.st_ino, facts.st_size, facts.st_mtime_ns
+    return None

@@ -282,7 +282,7 @@ def _read_grid(source: str, grid: _Grid, needed: Sequence[str]) -> Table:
     kept = [
         at
         for at, header in enumerate(found.headers)
-        if header.strip() or not layout.is_blank(text.to_series(at).gather(places)).all()
+        if header.strip() or not layout.is_blank(text.to_series(at)[places]).all()
     ]
     data = set(places) if grid.merged or grid.uncalculated else set()
     unset = [(row, column) for row, column in grid.uncalculated if row in data]
@@ -293,9 +293,9 @@ def _read_grid(source: str, grid: _Grid, needed: Sequence[str]) -> Table:
     first_unset = {column: row for row, column in reversed(unset)}
     columns, with_points = [], []
     for place, at in enumerate(kept):
-        own = [cells for part in parts[at] if (cells := part.gather(places)).count()]
+        own = [cells for part in parts[at] if (cells := part[places]).count()]
         typed = None if at in first_unset else in_one_type(own)
-        columns.append(text.to_series(at).gather(places) if typed is None else typed)
+        columns.append(text.to_series(at)[places] if typed is None else typed)
         if typed is None and any(
             part.dtype == pl.Float64 and (part % 1 != 0).any() for part in own
         ):

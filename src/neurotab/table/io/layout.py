@@ -51,11 +51,12 @@ class Layout:
 
 def names_found(row: Sequence[str], needed: Sequence[str]) -> int:
     """Count the needed names that stand in a row."""
-    return len(_keys(tuple(needed)).intersection(map(_key, row))) if needed else 0
-
-
-def _key(cell: str) -> str:
-    return cell.lower() if cell.isascii() and cell.isalnum() else name_key(cell)
+    if not (needed and row):
+        return 0
+    # One call for the whole row takes a fifth of the time of one for each cell.
+    keys = name_key("\0".join(row)).split("\0")
+    found = keys if len(keys) == len(row) else map(name_key, row)
+    return len(_keys(tuple(needed)).intersection(found))
 
 
 @lru_cache(maxsize=1)

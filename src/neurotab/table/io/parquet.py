@@ -17,6 +17,7 @@ from neurotab.base.errors import TableError
 from neurotab.base.words import listed
 from neurotab.table.dtypes import map_leaves
 from neurotab.table.io import frames
+from neurotab.table.io.changes import files_of, watch
 from neurotab.table.io.folder import Part
 from neurotab.table.io.footer import MOST_DIGITS, Footer, Layout, check_unpacked, read_footer
 from neurotab.table.io.frames import polars_errors
@@ -57,6 +58,7 @@ def read_parquet(
     name: str, parts: Sequence[Part], needed: Sequence[str], notes: Sequence[str] = ()
 ) -> Iterator[Table]:
     """Yield the rows of all the parts. A column that only some have is blank in the others."""
+    check_unchanged = watch(name, files_of(parts))
     runs = _runs(name, parts)
     notes = [*notes, *_note_unreadable(name, runs, needed)]
     total = sum(sum(run.footer.row_groups) for run in runs)
@@ -83,9 +85,11 @@ def read_parquet(
         rows = size = 0
         for run in runs:
             for frame in _slices(run, step):
+                check_unchanged(files_of(run.parts))
                 pending.append(frame)
-                rows, size = rows + frame.height, size + int(frame.estimated_size())
-                if rows > step // 2 or size > _BATCH_BYTES // 2:
+                # Sizing takes a pass over every text, which a full batch is spared.
+                is_full = (rows := rows + frame.height) > step // 2
+                if is_full or (size := size + int(frame.estimated_size())) > _BATCH_BYTES // 2:
                     yield joined(pending)
                     pending, rows, size = [], 0, 0
         if pending or not total:
@@ -144,7 +148,9 @@ def _scan(run: _Run) -> pl.LazyFrame:
     """Plan to read a run, within `_switches_for`, and mend the types that Polars gets wrong."""
     layout = run.footer.layout
     contents: Any = [part.content for part in run.parts]
-    scan = partial(pl.scan_parquet, contents, glob=False, hive_partitioning=False)
+    scan = partial(
+        pl.scan_parquet, contents, glob=False, hive_partitioning=False, use_statistics=False
+    )
     if not (layout.int96 or layout.has_offsets or layout.unreadable):
         return scan()
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,8 @@ from neurotab.table.io.layout import Filled, Layout, letters
 from neurotab.table.io.totals import FIRST_ROWS, Amounts, Numbers, find_titles, find_totals
 from neurotab.table.spelling import GAP_WORDS
 from neurotab.table.table import Table
+
+Row = tuple[Any, ...]
 
 _HEAD_ROWS, _HEAD_CELLS = 1000, 200_000
 _SAMPLE_ROWS, _MOST_SAMPLE_CELLS = 16, 250
@@ -90,7 +93,7 @@ def data_rows(source: str, text: pl.DataFrame, found: Layout) -> tuple[pl.Series
     body = Batch(text.slice(found.first_data_row))
     [(batch, skipped)] = Sieve(source, found, lambda: iter([body])).sift()
     places = np.delete(np.arange(body.cells.height), skipped) + found.first_data_row
-    return pl.Series(places), list(batch.notes)
+    return pl.Series(places, dtype=pl.UInt32), list(batch.notes)
 
 
 def data_tables(read: Callable[[], Iterator[Table]]) -> Iterator[Table]:
@@ -254,24 +257,9 @@ def _split(batch: Batch, end: int) -> tuple[Batch, Batch | None]:
     return replace(batch, cells=batch.cells.head(end), faults=early), rest
 
 
-def _filled(cells: pl.DataFrame, rows: Sequence[int] | Ints) -> list[Filled]:
-    """Return some rows as text. A stored date or list is only seen to be there."""
-    if not all(dtype == pl.String or dtype.is_numeric() for dtype in cells.dtypes):
-        seen = [
-            column
-            if column.dtype == pl.String or column.dtype.is_numeric()
-            else column.is_not_null().cast(pl.Int8).replace(0, None)
-            for column in cells[list(rows)]
-        ]
-        cells, rows = pl.DataFrame(seen), range(len(rows))
-    return [
-        {
-            at: text
-            for at, cell in enumerate(cells.row(int(row)))
-            if cell is not None and (text := str(cell).strip())
-        }
-        for row in rows
-    ]
+def _as_text(row: Row) -> Filled:
+    cells = enumerate(row)
+    return {at: text for at, cell in cells if cell is not None and (text := str(cell).strip())}
 
 
 class _Columns:
@@ -279,28 +267,50 @@ class _Columns:
 
     def __init__(self, head: pl.DataFrame, found: Layout, *, is_stored: bool) -> None:
         self._head, self._found, self._width = head, found, head.width
-        self._dtypes, self._is_stored = head.dtypes, is_stored
+        self._is_stored = is_stored
+        kinds = list(map(type, head.dtypes))
+        numeric = {kind for kind in set(kinds) if kind.is_numeric()}
+        self._texts = {at for at, kind in enumerate(kinds) if kind is pl.String}
+        numbers = {at for at, kind in enumerate(kinds) if kind in numeric}
+        self._opaque = set(range(head.width)) - self._texts - numbers
         size = min(head.height, _SAMPLE_ROWS, max(_MOST_SAMPLE_CELLS // max(head.width, 1), 7))
-        rows = _filled(head, [head.height * at // size for at in range(size)])
-        self._sample = [row for row in rows if row]
-        self._cells = [[row[at] for row in rows if at in row] for at in range(head.width)]
-        self._typed, amounts = set[int](), {}
-        for at, (dtype, cells) in enumerate(zip(self._dtypes, self._cells, strict=True)):
-            is_text = dtype == pl.String
+        self._sampled = self._rows(head, [head.height * at // size for at in range(size)])
+        columns = zip(*self._sampled, strict=True) if size else [()] * head.width
+        self._cells = [[cell for cell in column if cell is not None] for column in columns]
+        self._typed, labels = numbers | self._opaque, []
+        for at in sorted(self._texts):
+            cells = self._cells[at] = list(filter(None, map(str.strip, self._cells[at])))
             # A few values that recur, such as <=50K, are categories unless they are bare numbers.
             test = layout.is_amount if 4 * len(set(cells)) > len(cells) else _PLAIN.fullmatch
-            if _mostly(test, cells) if is_text else dtype.is_numeric():
-                amounts[at] = cells
-            if at in amounts or not is_text or _mostly(layout.is_value, cells):
+            if _mostly(test, cells):
+                numbers.add(at)
+            if at in numbers or _mostly(layout.is_value, cells):
                 self._typed.add(at)
-        labels = [
-            at
-            for at, cells in enumerate(self._cells)
-            if self._dtypes[at] == pl.String
-            and (at == 0 or at not in self._typed)
-            and sum(map(len, cells)) <= _LONGEST_LABEL * len(cells)
-        ]
+            may_be_label = at == 0 or at not in self._typed
+            if may_be_label and sum(map(len, cells)) <= _LONGEST_LABEL * len(cells):
+                labels.append(at)
+        amounts = {at: self._cells[at] for at in sorted(numbers)}
         self.amounts = Amounts(head, amounts, labels) if amounts else None
+
+    def _rows(self, cells: pl.DataFrame, rows: Sequence[int] | Ints) -> list[Row]:
+        """Return some rows. A stored date or list is only seen to be there, as a 1."""
+        if self._opaque:
+            index = pl.Series(rows, dtype=pl.UInt32)
+            columns = [
+                [1 if is_there else None for is_there in column[index].is_not_null().to_list()]
+                if at in self._opaque
+                else column[index].to_list()
+                for at, column in enumerate(cells)
+            ]
+            return list(zip(*columns, strict=True))
+        return [cells.row(int(row)) for row in rows]
+
+    def _filled(self, cells: pl.DataFrame, rows: Sequence[int] | Ints) -> list[Filled]:
+        return list(map(_as_text, self._rows(cells, rows)))
+
+    @cached_property
+    def _sample(self) -> list[Filled]:
+        return list(filter(None, map(_as_text, self._sampled)))
 
     def blank_rows(self, cells: pl.DataFrame) -> Ints:
         """Return the rows in which every cell is empty, or holds only spaces."""
@@ -328,7 +338,7 @@ class _Columns:
         """Return the rows that name the columns again, however they are spelt."""
         rows = self._wordy_rows(cells)
         repeats = []
-        for place, row in zip(rows, _filled(cells, rows) if rows else (), strict=True):
+        for place, row in zip(rows, self._filled(cells, rows) if rows else (), strict=True):
             spelt, names = _spelt(row), self._heading[-1]
             if self._typed and spelt != names and sorted(spelt.values()) == sorted(names.values()):
                 raise TableError(
@@ -343,7 +353,7 @@ class _Columns:
         """Find the few rows that could be a header, at the cost of one comparison for each."""
         headers = self._found.headers[: self._width]
         named = [at for at, name in enumerate(headers) if name.strip()]
-        if not named or any(self._dtypes[at] != pl.String for at in named):
+        if not named or not self._texts.issuperset(named):
             return []
         # Digits, signs and spaces sort before a colon, and letters after it.
         plain = [
@@ -386,7 +396,7 @@ class _Columns:
         found, rows = self._found, [header]
         titles = [row for row in self._heading[: found.header_row] if row]
         for place in range(header - 1, max(header - _EDGE_ROWS, -1), -1) if titles else ():
-            if row := _filled(cells, [place])[0]:
+            if row := self._filled(cells, [place])[0]:
                 at, title = min(row), titles.pop()
                 is_alike = self._is_sparse(row) and row.keys() == title.keys()
                 if _spelt(row) != title and not (is_alike and self._is_new(at, row[at])):
@@ -395,7 +405,7 @@ class _Columns:
                 if not titles:
                     break
         for place in range(header + 1, min(header + 5, cells.height)):
-            [row] = _filled(cells, [place])
+            [row] = self._filled(cells, [place])
             others = [other for other in self._sample if other != row]
             if not row or not (
                 _spelt(row) in self._heading
@@ -412,16 +422,16 @@ class _Columns:
 
     def _is_new(self, at: int, cell: str) -> bool:
         """Say whether `cell` is words that no full row has in this column."""
-        if self._dtypes[at] != pl.String or not layout.is_word(cell):
+        if at not in self._texts or not layout.is_word(cell):
             return False
         alike = self._head.filter(self._head.to_series(at).alias("cell") == cell).head(5)
-        return all(map(self._is_sparse, _filled(alike, range(alike.height))))
+        return all(map(self._is_sparse, self._filled(alike, range(alike.height))))
 
     def doubtful_end(self, cells: pl.DataFrame) -> int:
         """Count the last rows that might be a footnote, a title or a header."""
         most = min(cells.height, _EDGE_ROWS)
         for number in range(most):
-            [row] = _filled(cells, [cells.height - 1 - number])
+            [row] = self._filled(cells, [cells.height - 1 - number])
             has_values = any(not layout.is_word(row[at]) for at in self._typed & row.keys())
             is_data = (has_values or not self._typed) and _spelt(row) not in self._heading
             if is_data and not self._is_sparse(row):
@@ -430,9 +440,11 @@ class _Columns:
 
     def notes_above(self, batch: Batch, end: int, after: int | None = None) -> list[int]:
         """Return the footnotes that end just before `end`. `after` is the last total."""
+        if not self._texts:
+            return []
         run: list[tuple[int, Filled]] = []
         for place in range(end - 1, max(end - _EDGE_ROWS, -1), -1):
-            [row] = _filled(batch.cells, [place])
+            [row] = self._filled(batch.cells, [place])
             if place == after or not (self._is_sparse(row) or place in batch.faults):
                 break
             run.insert(0, (place, row))
@@ -472,7 +484,7 @@ class _Columns:
         if not len(full):
             return self._head.height
         lone = np.flatnonzero(filled[: full[-1]] == 1)
-        rows = _filled(self._head, lone[:_EDGE_ROWS])
+        rows = self._filled(self._head, lone[:_EDGE_ROWS])
         # The titles and footnotes of joined files do not count.
         return sum(
             not any(map(_NOTE.match, row.values())) and _spelt(row) not in self._heading

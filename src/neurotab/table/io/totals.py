@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import compress
 from operator import itemgetter
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -91,7 +91,7 @@ class Amounts:
     """The columns of a file that might be added up, and how to read them."""
 
     def __init__(
-        self, head: pl.DataFrame, samples: dict[int, list[str]], labels: list[int]
+        self, head: pl.DataFrame, samples: dict[int, list[Any]], labels: list[int]
     ) -> None:
         """`samples` has some cells of each column of amounts. A label may stand in `labels`."""
         places = list(samples)
@@ -110,9 +110,11 @@ class Amounts:
     def _read(self, frame: pl.DataFrame, picked: list[int] | None = None) -> tuple[Floats, Ints]:
         """Return the values, and how much each row looks like a total."""
         places = list({*self._marks, *self._labels, 0})
-        frame = pl.DataFrame([frame.to_series(at) for at in places])
-        frame = frame if picked is None else frame[pl.Series(picked, dtype=pl.UInt32)]
-        columns, rows = dict(zip(places, frame, strict=True)), frame.height
+        columns, rows = {at: frame.to_series(at) for at in places}, frame.height
+        if picked is not None:
+            # Unlike a frame, a series picks its rows without waking other threads.
+            index, rows = pl.Series(picked, dtype=pl.UInt32), len(picked)
+            columns = {at: cells[index] for at, cells in columns.items()}
         values = np.empty((len(self._marks), rows))
         # A call to Polars costs more than a few cells do, so like columns are read as one.
         ways = [(mark, columns[at].dtype) for at, mark in self._marks.items()]
