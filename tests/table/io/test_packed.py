@@ -92,3 +92,13 @@ def test_a_footnote_does_not_send_a_long_file_to_the_slower_parser(monkeypatch):
     monkeypatch.setattr(csv, "_parse_strictly", lambda *a: sizes.append(len(a[1])) or parse(*a))
     assert len(read_csv(TEXT + b"tan,2\n" * 50_000 + b"\nSource: tables\n\n\n")) == 50_002
     assert 0 < sum(sizes) < 5000
+
+
+def test_a_line_is_refused_one_byte_past_the_limit(monkeypatch):
+    line = b",".join([b"x" * 400_000] * 3)
+    text = b"a,b,c\r\n" + b"1,2,3\r\n" * 5 + line + b"\r\n4,5,6\r\n"
+    monkeypatch.setattr(csv, "MAX_LINE_BYTES", len(line))
+    assert sum(map(len, read_batches(Upload("long.csv", text)))) == 7
+    monkeypatch.setattr(csv, "MAX_LINE_BYTES", len(line) - 1)
+    with pytest.raises(TableError, match="a line of over 1,200,001 bytes"):
+        list(read_batches(Upload("long.csv", text)))

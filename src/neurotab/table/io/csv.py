@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
@@ -48,6 +49,11 @@ class Block:
         """The rest of `text`."""
         return memoryview(self.text)[len(self.skipped) :]
 
+    @cached_property
+    def has_quotes(self) -> bool:
+        """Whether `body` has any."""
+        return self.text.find(b'"', len(self.skipped)) >= 0
+
 
 def _read_blocks(source: Source, encoding: str) -> Iterator[Block]:
     """Yield the file in UTF-8, in at least one block."""
@@ -65,18 +71,25 @@ def _read_blocks(source: Source, encoding: str) -> Iterator[Block]:
         if end := _end_of_rows(text) if len(text) > least else 0:
             yield Block(_checked(source, text[:end]), progress, is_last=False)
         elif len(text) > MAX_LINE_BYTES:
-            raise TableError(
-                f"{source.name} has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit. "
-                "Check that it is a table, with one row on each line."
-            )
+            raise _line_too_long(source)
         text, progress = text[end:] + (chunk.replace(b"\r", b"\n") if old_mac else chunk), read
     yield Block(_checked(source, text), 1.0, is_last=True)
 
 
+def _line_too_long(source: Source) -> TableError:
+    return TableError(
+        f"{source.name} has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit. "
+        "Check that it is a table, with one row on each line."
+    )
+
+
 def _checked(source: Source, text: bytes) -> bytes:
-    """Refuse a line of a million cells or more, over which either parser would take minutes."""
+    """Refuse a line past the limit, or of a million cells, which would take minutes to parse."""
     for start in _long_lines(text):
-        codes = np.frombuffer(text[start : text.find(b"\n", start) + 1 or None], dtype=np.uint8)
+        line = text[start : text.find(b"\n", start) + 1 or None]
+        if len(line.rstrip(b"\r\n")) > MAX_LINE_BYTES:
+            raise _line_too_long(source)
+        codes = np.frombuffer(line, dtype=np.uint8)
         outside = codes[~np.logical_xor.accumulate(codes == ord('"'))].data
         if (cells := max(_count(outside, each) for each in _SEPARATORS) + 1) > MAX_CELL_BYTES:
             check_width(source.name, cells)
@@ -174,7 +187,7 @@ def _parse_ahead(
         cells = (
             None if _is_hollow(block.text, len(dialect.headers)) else _parse_quickly(block, dialect)
         )
-        if cells is None or block.text.find(b'"', len(block.skipped)) >= 0:
+        if cells is None or block.has_quotes:
             return _count(block.body, "\n"), cells
         return cells.height, cells
 
@@ -200,8 +213,7 @@ def _is_hollow(text: bytes, width: int) -> bool:
 
 def _parse_quickly(block: Block, dialect: _Dialect) -> pl.DataFrame | None:
     """Parse with Polars. Return None for any text in which it could hide a fault."""
-    text, separator = block.text, dialect.separator
-    has_quotes = text.find(b'"', len(block.skipped)) >= 0
+    text, separator, has_quotes = block.text, dialect.separator, block.has_quotes
     if not block.body or (has_quotes and not _quotes_are_regular(block.body, separator)):
         return None
     # Polars unpacks whatever starts like zlib, gzip or Zstandard, as the cell x^2 does.
