@@ -268,7 +268,7 @@ class _Columns:
     def __init__(self, head: pl.DataFrame, found: Layout, *, is_stored: bool) -> None:
         self._head, self._found, self._width = head, found, head.width
         self._is_stored = is_stored
-        kinds = list(map(type, head.dtypes))
+        kinds = [type(dtype) for dtype in head.dtypes]
         numeric = {kind for kind in set(kinds) if kind.is_numeric()}
         self._texts = {at for at, kind in enumerate(kinds) if kind is pl.String}
         numbers = {at for at, kind in enumerate(kinds) if kind in numeric}
@@ -276,10 +276,11 @@ class _Columns:
         size = min(head.height, _SAMPLE_ROWS, max(_MOST_SAMPLE_CELLS // max(head.width, 1), 7))
         self._sampled = self._rows(head, [head.height * at // size for at in range(size)])
         columns = zip(*self._sampled, strict=True) if size else [()] * head.width
-        self._cells = [[cell for cell in column if cell is not None] for column in columns]
+        self._cells: list[Sequence[Any]] = list(columns)
         self._typed, labels = numbers | self._opaque, []
         for at in sorted(self._texts):
-            cells = self._cells[at] = list(filter(None, map(str.strip, self._cells[at])))
+            cells = list(filter(None, map(str.strip, filter(None, self._cells[at]))))
+            self._cells[at] = cells
             # A few values that recur, such as <=50K, are categories unless they are bare numbers.
             test = layout.is_amount if 4 * len(set(cells)) > len(cells) else _PLAIN.fullmatch
             if _mostly(test, cells):

@@ -91,13 +91,13 @@ class Amounts:
     """The columns of a file that might be added up, and how to read them."""
 
     def __init__(
-        self, head: pl.DataFrame, samples: dict[int, list[Any]], labels: list[int]
+        self, head: pl.DataFrame, samples: dict[int, Sequence[Any]], labels: list[int]
     ) -> None:
         """`samples` has some cells of each column of amounts. A label may stand in `labels`."""
         places = list(samples)
         if len(places) > _MOST_COLUMNS:
             # Sums tend to stand on the right, and a column of many different values proves most.
-            varied = sorted(places, key=lambda at: len(set(samples[at])))
+            varied = sorted(places, key=lambda at: len({*samples[at]} - {None}))
             places = sorted({*places[-_MOST_COLUMNS // 2 :], *varied[-_MOST_COLUMNS // 2 :]})
         self._marks = {at: _decimal_mark(head.to_series(at), samples[at]) for at in places}
         self._labels = labels[:3]
@@ -174,7 +174,7 @@ def _stacked(columns: list[pl.Series]) -> pl.Series:
     return cells
 
 
-def _decimal_mark(column: pl.Series, sample: list[str]) -> str:
+def _decimal_mark(column: pl.Series, sample: Sequence[str]) -> str:
     """Return the mark that the cells prove, or nothing if they may all be whole."""
     if column.dtype != pl.String:
         return "."
