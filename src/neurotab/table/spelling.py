@@ -24,6 +24,10 @@ GAP_WORDS = frozenset(
     | {"?", "-", "--", "\u2013", "\u2014", ".", "∞", "-∞", "inf", "+inf", "-inf"}
     | {"infinity", "+infinity", "-infinity"}
     | {"#n/a", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+    | {"#spill!", "#calc!", "#field!", "#blocked!", "#connect!", "#busy!", "#unknown!"}
+    # The commonest errors, as Excel writes them to CSV in other languages.
+    | {"#n/d", "#n/b", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#valore!", "#valor!", "#¡valor!"}
+    | {"#¡div/0!", "#¡ref!", "#rif!", "#waarde!", "#deel/0!", "#verw!"}
 )
 
 WORDS = re.compile(r"[A-Za-z ?/]*")  # a cell that no notation can turn into a number or a date

@@ -57,3 +57,9 @@ def test_flags_are_numbers_if_asked(cells):
 def test_other_words_are_no_numbers_even_if_asked():
     with pytest.raises(TableError, match="is not a number"):
         learn(["red", "green", "red"], kinds={"x": "number"})
+
+
+def test_a_spreadsheets_errors_are_gaps_as_text_too():
+    column, _ = learn([4.5, 7.25, 9.0])
+    cells = ["#SPILL!", "#CALC!", "#WERT!", "#¡VALOR!", "#N/D", "7.25"]
+    assert_same(score_both_ways(column, cells), [np.nan] * 5 + [7.25])
