@@ -6,11 +6,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import train_test_split
 
+from neurotab.base.groups import dense, merge_groups
 from neurotab.training import splits
 
 GROUPS = (
     st.lists(st.integers(0, 30), min_size=8, max_size=80)
-    .map(lambda codes: splits.dense(np.array(codes)))
+    .map(lambda codes: dense(np.array(codes)))
     .filter(lambda groups: groups.max() >= 2)
 )
 SEEDS, SHARES = st.integers(0, 2**32 - 1), st.floats(0.05, 0.95)
@@ -91,12 +92,12 @@ def test_without_groups_the_latest_rows_are_the_test():
 
 @given(GROUPS, SEEDS)
 def test_merged_groups_are_connected_components(first, seed):
-    second = splits.dense(np.random.default_rng(seed).integers(len(first), size=len(first)))
+    second = dense(np.random.default_rng(seed).integers(len(first), size=len(first)))
     linked = np.equal.outer(first, first) | np.equal.outer(second, second)
     expected = connected_components(coo_array(linked))[1]
-    np.testing.assert_array_equal(splits.merge_groups(first, second), splits.dense(expected))
+    np.testing.assert_array_equal(merge_groups(first, second), dense(expected))
 
 
 def test_a_long_chain_of_groups_merges_into_one():
     rows = np.random.default_rng(0).permutation(200_000)
-    assert not splits.merge_groups(splits.dense(rows // 2), splits.dense((rows + 1) // 2)).any()
+    assert not merge_groups(dense(rows // 2), dense((rows + 1) // 2)).any()

@@ -84,6 +84,7 @@ def train(data: Data, options: Options) -> Model:
             neither this nor `test`, each row is scored by the networks that did not train on it.
         group: A column, such as a customer's id, whose rows stay on one side of every split.
         time: A column of numbers or dates. The latest rows are scored from the earlier ones.
+            By default such a column is looked for, and `"none"` turns that off.
         weight: A column that says how much each row counts, in training and in the scores.
         seed: The same data, seed and machine give the same model.
         effort: `fast`, `normal` or `best`.

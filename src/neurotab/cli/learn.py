@@ -74,7 +74,9 @@ class Train:
         share_option("Score on this share of the rows, such as 0.2, kept apart."),
     ] = None
     group: Annotated[str | None, _column("Keep rows that share its value on one side.")] = None
-    time: Annotated[str | None, _column("Score the latest rows from the earlier ones.")] = None
+    time: Annotated[
+        str | None, _column("Score the latest rows from the earlier ones; `none` never does.")
+    ] = None
     weight: Annotated[str | None, _column("How much each row counts.")] = None
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0
     effort: Annotated[

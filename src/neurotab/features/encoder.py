@@ -215,13 +215,18 @@ def fit_encoder(
     target: Target,
     preparation: Preparation,
     owned: OwnedRows | None = None,
+    places: Sequence[int] | None = None,
 ) -> CrossEncoder:
-    """Fit on training rows. Given them as `owned`, or a sample, it keeps no one subject's value."""
+    """Fit on training rows. Given them as `owned`, or a sample, it keeps no one subject's value.
+
+    `places` are the variables to encode, in order. By default they all are.
+    """
     variables = schema.variables
     sample = source.block(0, math.ceil(len(source) * len(variables) / _SAMPLE_CELLS))
     own_steps = _steps_by_name(preparation, schema)
     plan = _Plan()
-    for position, variable in enumerate(variables):
+    for position in range(len(variables)) if places is None else places:
+        variable = variables[position]
         steps = own_steps.get(variable.column.name, ColumnSteps())
         scalar = ScalarSteps(
             variable.column.name,

@@ -23,7 +23,7 @@ def _gather_columns_in_schema(model: Json) -> None:
         "number": (*shared, "is_flag", "is_percent", "has_percents", "magnitude", "style"),
         "date": (*shared, "order"),
         "category": (*shared, "levels"),
-        "unused": ("name", "kind", "reason", "identifies_rows"),
+        "unused": ("name", "kind", "reason"),
     }
     columns = model.pop("columns")
     for column in columns:

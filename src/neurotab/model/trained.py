@@ -1,7 +1,9 @@
 """Everything that a model file holds, and the questions that its parts answer together."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
+
+import numpy as np
 
 from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.checks.overlap import Sketch
@@ -55,6 +57,7 @@ class TrainedModel:
     background: Background | None = None
     tradeoff: Tradeoff | None = None  # two classes only
     error_model: ErrorModel | None = None  # regression only
+    errors_of_strangers: ErrorModel | None = None  # for the rows that `predictor.strangers` scores
     distributions: tuple[Distribution, ...] | None = None  # one for each variable
     extents: Extents = field(default_factory=Extents)
     sketch: Sketch | None = None
@@ -77,6 +80,16 @@ class TrainedModel:
         """Return each row's prediction interval. `predicted` is the predictor's for `values`."""
         floor = self.predictor.calibration.floor
         intervals = self.require_error_model().intervals(values, predicted, level, floor)
+        if (strangers := self.predictor.strangers) and self.errors_of_strangers:
+            wider = self.errors_of_strangers.intervals(
+                values[:, strangers.variables], predicted, level, floor
+            )
+            is_known = strangers.are_known(np, values)
+            intervals = replace(
+                intervals,
+                lower=np.where(is_known, intervals.lower, wider.lower),
+                upper=np.where(is_known, intervals.upper, wider.upper),
+            )
         return self.extents.widen(intervals, values, floor)
 
     def is_valid(self) -> bool:
@@ -95,7 +108,11 @@ class TrainedModel:
             and self.predictor.is_valid(schema, target)
             and self.extents.is_valid(schema)
             and all(part.is_valid(target) for part in (self.evaluation, self.drivers) if part)
-            and all(part.is_valid(schema) for part in (self.background, self.error_model) if part)
+            and all(
+                part.is_valid(schema)
+                for part in (self.background, self.error_model, self.errors_of_strangers)
+                if part
+            )
             and all(part.is_valid() for part in (self.curves, self.tradeoff, self.sketch) if part)
             and (self.distributions is None or all(own.is_valid(v) for own, v in pairs))
         )

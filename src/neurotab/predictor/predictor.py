@@ -7,13 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor
+from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor, line_up
 from neurotab.base.process import core_count
 from neurotab.base.threads import map_on_cores
 from neurotab.features.encoder import Encoder
 from neurotab.features.rows import Rows
 from neurotab.network.head import Head, softmax
 from neurotab.network.pack import Pack
+from neurotab.predictor.trend import Trend
 from neurotab.table import Schema, Target, Task
 
 _SIDES, _LARGEST_EXPONENT = np.array([1.0, -1.0]), np.array(700.0)
@@ -22,6 +23,8 @@ _ENCODED_CELLS = 100_000
 _WORTH_THREADS = 30_000_000
 
 _VAST = 1e200  # far beyond any target that training accepts
+
+_MIXERS = (math.sqrt(2), 1000 * math.pi)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +82,35 @@ class Predictor:
     encoders: tuple[Encoder, ...]
     parts: tuple[Part, ...]
     calibration: Calibration
+    trend: Trend | None = None
+    strangers: "Strangers | None" = None
 
     def trace(self, xp: Namespace, values: Array) -> Array:
         """float64 (row, variable) -> (row, class) probabilities or (row, 1) values."""
+        if (strangers := self.strangers) is None:
+            return self._answer(xp, values)
+        is_known = strangers.are_known(xp, values)
+        theirs = xp.take(values, xp.asarray(strangers.variables), axis=1)
+        if xp is not np:
+            answers = self._answer(xp, values), strangers.predictor.trace(xp, theirs)
+            return xp.where(is_known[:, None], *answers)
+        if is_known.all():
+            return self._answer(np, values)
+        others = strangers.predictor.trace(np, theirs[~is_known])
+        predicted = np.empty((len(values), others.shape[1]))
+        predicted[~is_known] = others
+        if is_known.any():
+            predicted[is_known] = self._answer(np, values[is_known])
+        return predicted
+
+    def _answer(self, xp: Namespace, values: Array) -> Array:
+        if self.trend is None:
+            return self.calibration.apply(xp, self.blend(xp, values))
+        moved, ahead = self.trend.move_back(xp, values)
+        return self.calibration.apply(xp, self.trend.grow(xp, self.blend(xp, moved), ahead))
+
+    def blend(self, xp: Namespace, values: Array) -> Array:
+        """(row, variable) -> (row, output): the packs' logits or numbers, before calibration."""
         inputs = [encoder.encode(xp, values) for encoder in self.encoders]
         blended = None
         for part in self.parts:
@@ -91,7 +120,7 @@ class Predictor:
             if part.share != 1:
                 weighted *= part.share
             blended = weighted if blended is None else blended + weighted
-        return self.calibration.apply(xp, blended)
+        return blended
 
     def predict(self, values: Floats) -> Floats:
         """`trace` in NumPy, in bounded memory and on every core."""
@@ -122,6 +151,8 @@ class Predictor:
             and bool((np.abs(predicted) < _VAST).all())
             and self.calibration.task == target.task
             and all(part.is_valid() for part in self.parts)
+            and (self.trend is None or self.trend.is_valid(len(schema.variables)))
+            and (self.strangers is None or self.strangers.is_valid(schema, target))
         )
 
     @cached_property
@@ -132,6 +163,52 @@ class Predictor:
     @cached_property
     def _rows_at_once(self) -> int:
         return min(4096, max(256, _ENCODED_CELLS // max(e.width for e in self.encoders)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Strangers:
+    """A second predictor, for rows whose subject, such as a town, training did not have.
+
+    The first may lean on what it learned of each subject. This one was tested on unseen subjects.
+    """
+
+    predictor: Predictor
+    variables: Tensor  # (its variable,) their places among the model's
+    keys: Tensor  # (key,) the places of the variables by which a subject is known
+    known: Tensor  # (subject,) their fingerprints, rising
+
+    def are_known(self, xp: Namespace, values: Array) -> Array:
+        """(row, variable) -> (row,)."""
+        found = fingerprints(xp, values, self.keys)
+        if xp is np:
+            return self.known.take(np.searchsorted(self.known, found), mode="clip") == found
+        return xp.any(found[:, None] == xp.asarray(self.known), axis=1)
+
+    def is_valid(self, schema: Schema, target: Target) -> bool:
+        """Say whether a loaded predictor of strangers fits the model's schema."""
+        own = {schema.variables[place].column.name for place in self.variables}
+        narrow, left = schema.without(dict.fromkeys(set(schema.names) - own, ""))
+        return (
+            self.predictor.strangers is None
+            and np.array_equal(self.variables, np.flatnonzero(left))
+            and self.predictor.is_valid(narrow, target)
+            and line_up(self.known)
+            and all(0 <= place < len(left) for place in self.keys)
+        )
+
+
+def fingerprints(xp: Namespace, values: Array, keys: Tensor) -> Array:
+    """(row, variable) -> (row,): a short hash of some variables, which gives none of them back.
+
+    It only multiplies, adds and rounds down, so that every runtime gets the same bits.
+    """
+    mixed = 0.0
+    for place in keys.tolist():
+        cells = values[:, place] * _MIXERS[0]
+        cells = xp.where(xp.abs(cells) < math.inf, cells, 0.5)
+        mixed = (cells - xp.floor(cells) + mixed) * _MIXERS[1]
+        mixed = mixed - xp.floor(mixed)
+    return xp.floor(mixed * 2.0**32)
 
 
 @dataclass(frozen=True, kw_only=True)

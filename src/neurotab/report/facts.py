@@ -80,7 +80,8 @@ def _finite(value: object) -> object:
 
 
 def _column(column: Column | UnusedColumn) -> Facts:
-    reason = {"reason": column.reason} if column.reason else {}
+    why = column.explanation if isinstance(column, UnusedColumn) else column.reason
+    reason = {"reason": why} if why else {}
     return {"name": column.name, "kind": column.kind, **reason}
 
 

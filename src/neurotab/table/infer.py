@@ -1,8 +1,9 @@
 """Deciding, from all of a column's cells, what the column means."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from types import MappingProxyType
 from typing import cast
 
@@ -10,10 +11,9 @@ import numpy as np
 
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError, TableError, suggest
-from neurotab.table import identifiers
 from neurotab.table.io.spill import StoredColumn, StoredTable, StoredValues
 from neurotab.table.kinds import KINDS
-from neurotab.table.kinds.column import Cells, Column, Fitted, Guess, UnusedColumn, unused
+from neurotab.table.kinds.column import Cells, Fitted, Guess, unused
 from neurotab.table.schema import Schema, each_column
 from neurotab.table.table import Table, is_nested
 
@@ -25,6 +25,17 @@ class Typed:
     schema: Schema
     values: Floats | StoredValues  # (row, variable), on disk if the table is
     notes: tuple[str, ...]
+
+    def without(self, reasons: Mapping[str, str]) -> "Typed":
+        """Set the named columns aside, each for its reason."""
+        if not reasons:
+            return self
+        (schema, left), values = self.schema.without(reasons), self.values
+        if isinstance(values, StoredValues):
+            values = replace(values, columns=tuple(compress(values.columns, left)))
+        else:
+            values = values.T[left].T  # which keeps each variable contiguous
+        return Typed(schema, values, self.notes)
 
 
 def guess_kind(cells: Cells) -> Guess:
@@ -65,7 +76,9 @@ def infer_columns(
         cells, keep = Cells(table, name, markers.get(name, ())), keep_all or bool(kind)
         if not keep:
             if not header or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", header):
-                return unused(name, "it has no name, like a saved index")
+                guessed = guess_kind(cells).kind
+                if_kept = next(known for known, each in KINDS.items() if each is guessed)
+                return unused(name, "it has no name, like a saved index", if_kept)
             if table.find(header) != name:
                 return unused(name, f"a copy of {header!r}")
             if is_nested(cells.series):
@@ -86,8 +99,6 @@ def infer_columns(
 
     decided = each_column(decide_and_store, names, rows=len(table))
     schema = Schema(tuple(fitted.column for fitted in decided))
-    if not keep_all:
-        schema = _set_subjects_aside(schema, store.start_of, len(table), keep=set(chosen))
     notes = tuple(note for fitted in decided for note in fitted.notes)
     return Typed(schema, store.gather(schema.names), notes)
 
@@ -107,9 +118,6 @@ class _InMemory:
         else:
             self._own[name] = values
 
-    def start_of(self, name: str) -> Floats:
-        return self._own[name][: identifiers.ROWS_COMPARED, 0]
-
     def gather(self, names: Sequence[str]) -> Floats:
         parts = [self._own[name] for name in names]
         if any(part.shape[1] > 1 for part in parts):
@@ -128,9 +136,6 @@ class _OnDisk:
         self._own[name] = [StoredColumn.put(self._file, variable) for variable in values.T]
         self._table.scratch.progress("Checking columns", len(self._own) / len(self._names))
 
-    def start_of(self, name: str) -> Floats:
-        return self._own[name][0].read(identifiers.ROWS_COMPARED).astype(np.float64)
-
     def gather(self, names: Sequence[str]) -> StoredValues:
         variables = tuple(variable for name in names for variable in self._own[name])
         return StoredValues(self._table.scratch, len(self._table), variables)
@@ -140,20 +145,3 @@ def as_markers(values: Sequence[str | float] | str | float) -> tuple[str, ...]:
     """Return `--missing` values as text, whether one was given or several."""
     is_one = isinstance(values, str) or not isinstance(values, Iterable)
     return (str(values),) if is_one else tuple(map(str, cast(Iterable[object], values)))
-
-
-def _set_subjects_aside(
-    schema: Schema, start_of: Callable[[str], Floats], rows: int, keep: set[str]
-) -> Schema:
-    def review(column: Column | UnusedColumn) -> Column | UnusedColumn:
-        name = column.name
-        if isinstance(column, UnusedColumn) or name in keep or not column.categories:
-            return column
-        levels = len(column.categories)
-        others = (start_of(other) for other in schema.names if other != name)
-        if not identifiers.repeats_a_subject(name, start_of(name), levels, others):
-            return column
-        reason = f"an identifier that repeats: {levels:,} of them in {rows:,} rows"
-        return UnusedColumn(name=name, reason=reason, identifies_rows=True)
-
-    return Schema(tuple(map(review, schema.columns)))

@@ -120,7 +120,9 @@ class Schema:
     def without(self, reasons: Mapping[str, str]) -> tuple["Schema", Bools]:
         """Set the named columns aside, and say which variables are left."""
         columns = tuple(
-            UnusedColumn(name=c.name, reason=reasons[c.name]) if c.name in reasons else c
+            UnusedColumn(name=c.name, reason=reasons[c.name], kind_if_kept=c.kind)
+            if c.name in reasons
+            else c
             for c in self.columns
         )
         left = [variable.column.name not in reasons for variable in self.variables]

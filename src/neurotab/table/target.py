@@ -13,7 +13,6 @@ from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError, TableError, suggest
 from neurotab.base.limits import MAX_CLASSES
 from neurotab.base.words import quote
-from neurotab.table import identifiers
 from neurotab.table.infer import as_markers, guess_kind
 from neurotab.table.kinds.category import (
     CategoryColumn,
@@ -29,6 +28,7 @@ from neurotab.table.kinds.number import (
     read_numbers,
     stop_at_bad_number,
 )
+from neurotab.table.names import named_as_id
 from neurotab.table.spelling import TRUTH, canonical, is_gap_word
 from neurotab.table.table import Table, as_text, is_nested
 
@@ -150,8 +150,11 @@ def _task_for_numbers(where: str, name: str, known: Floats) -> tuple[Task, str]:
     distinct = np.unique(known)
     whole = bool((distinct == np.floor(distinct)).all())
     if whole and len(distinct) == len(known) >= _ROWS_TO_JUDGE:
-        is_count = identifiers.numbering_reason(name, known) and np.ptp(known) < 2 * len(known)
-        if is_count or identifiers.named_as_id(name):
+        # Measurements packed as closely as a count would repeat by chance.
+        is_count = (
+            np.ptp(known) < min(2 * len(known), len(known) ** 2 / 40) or (np.diff(known) == 1).all()
+        )
+        if is_count or named_as_id(name):
             raise _identifier(where, " If it is a quantity, pass --task regression.")
     if len(distinct) == 2:
         return "binary", "it has 2 different values"

@@ -1,55 +1,70 @@
 """From a table to labelled rows in numeric form, with test rows kept apart from the start."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+from functools import cached_property, partial
 
 import numpy as np
 
-from neurotab.analysis.checks.copies import check_copies, recurring_share
+from neurotab.analysis.checks.copies import check_copies, whole_copies
 from neurotab.analysis.checks.findings import Finding
-from neurotab.analysis.checks.screening import screen, useless_names
+from neurotab.analysis.checks.identifiers import useless_names
+from neurotab.analysis.checks.screening import screen
+from neurotab.analysis.checks.timeline import Clock, check_latest_outcomes
 from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.errors import OptionError
+from neurotab.base.groups import dense
 from neurotab.base.threads import Progress
 from neurotab.features.rows import Rows, RowSource
 from neurotab.predictor.predictor import Calibration
-from neurotab.table import (
-    Data,
-    Schema,
-    Scratch,
-    StoredValues,
-    Table,
-    Target,
-    Typed,
-    open_table,
-)
+from neurotab.table import Data, Schema, Scratch, StoredValues, Table, Target, Typed, open_table
 from neurotab.training import splits
 from neurotab.training.disk import kinds_of_truth, sample_rows, write_rows
+from neurotab.training.grouping import Structure, find_structure
 from neurotab.training.labelling import (
     Labelled,
     check_columns,
     check_enough,
+    check_weights,
+    chosen_columns,
     claimed_columns,
     find_target,
     labelled_rows,
     type_columns,
-    unused_reasons,
+    without_wild_targets,
 )
 from neurotab.training.options import Options
-from neurotab.training.splits import Grouping, Sample, find_grouping
+from neurotab.training.splits import Sample
 from neurotab.training.testing import (
+    TEST_SHARE,
     UnreadTestRows,
     hold_out_at_random,
-    hold_out_latest,
     read_test_rows,
     wants_random_split,
 )
 
 FOLDS = 5
+_FEWEST_IN_A_PERIOD = 20  # rows, for a time that was found rather than given
 
-Periods = tuple[Bools, Bools]
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """When the training rows happened, and the two periods of a back-test. Arrays are (row,)."""
+
+    column: str
+    times: Floats
+    earlier: Bools
+    latest: Bools
+    leads: bool  # the back-test gives the headline, however easy later rows prove to be
+    earlier_source: RowSource | None = None  # all the earlier rows, if they are on disk
+
+    def take(self, rows: Ints) -> "Timeline":
+        """The same, for some of the rows."""
+        return replace(
+            self, times=self.times[rows], earlier=self.earlier[rows], latest=self.latest[rows]
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,13 +77,17 @@ class Dataset:
     sample: Sample  # the training rows, or as many as memory allows
     test: Sample | None = None
     test_source: str = ""  # which rows those are, as a phrase
-    # With --time: the rows before the test rows, and the test rows, within `sample`.
-    periods: Periods | None = None
-    earlier_source: RowSource | None = None  # all the earlier rows, if `source` is on disk
+    timeline: Timeline | None = None  # of `sample`
     is_shuffled: bool = False  # the training rows stand in random order
     places: Ints | None = None  # if so, where those of `sample` stood in the table
     labelled_rows: int
-    group: str | None = None
+    has_subjects: bool = False  # each group of `sample` is a subject, and not just copies
+    group: str | None = None  # the column that names them
+    # Where it is unclear whether new rows will have the same subjects, this dataset's folds let
+    # them recur. `of_strangers` then keeps them apart, and `known_by` tells who is known.
+    of_strangers: "Dataset | None" = None
+    known_by: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()  # used columns that the networks are not shown
     has_copies: bool = False  # more rows repeat than chance explains
     recurring: float = 0.0  # the share of new rows expected to be copies of training rows
     notes: tuple[str, ...] = ()
@@ -77,8 +96,31 @@ class Dataset:
     @property
     def subjects(self) -> Ints:
         """Whose each row of `sample` is. The model stores no value that one of them alone has."""
-        # Without a column that names them, a group is only rows that happen to be alike.
-        return self.sample.groups if self.group else np.arange(len(self.sample.groups))
+        return self.sample.groups if self.has_subjects else np.arange(len(self.sample.groups))
+
+    @property
+    def cautious(self) -> "Dataset":
+        """The dataset that gives the headline."""
+        return self.of_strangers or self
+
+    @property
+    def suspects(self) -> tuple[str, ...]:
+        """The used columns that nearly give the target away."""
+        named = {name for f in self.findings if f.kind == "leak" for name in f.columns}
+        return tuple(name for name in self.cautious.schema.names if name in named)
+
+    @cached_property
+    def inputs(self) -> tuple[int, ...]:
+        """The variables that the networks see, in an order that only their values decide.
+
+        So neither the order of a table's columns nor their names change the model.
+        """
+        values = self.sample.rows.values
+        cells = np.nan_to_num(values[:: max(1, len(values) // 2000)].T + 0.0, nan=np.inf)
+        shown = [p for p, v in enumerate(self.schema.variables) if v.column.name not in self.hidden]
+        return tuple(
+            sorted(shown, key=lambda place: hashlib.sha256(cells[place].tobytes()).digest())
+        )
 
     @property
     def plain_calibration(self) -> Calibration:
@@ -104,116 +146,210 @@ def build_dataset(table: Table, options: Options) -> Dataset:
     """Decide what each column means, split the rows, and check the training side."""
     target, truth = find_target(table, options)
     claimed, notes = claimed_columns(table, target, options), list(table.notes)
-    labelled = labelled_rows(table, truth, options.weight, notes)
+    labelled, findings = labelled_rows(table, truth, options.weight, notes), tuple[Finding, ...]()
+    type_inputs = partial(type_columns, target=target, options=options, unused=claimed)
+    if not (
+        options.as_estimator or target.classes or target.name in chosen_columns(table, options)
+    ):
+        labelled, target, findings = without_wild_targets(labelled, target, type_inputs)
     check_enough(labelled, target, options)
-    typed = type_columns(labelled.table, target, claimed, options)
-    grouping = find_grouping(labelled.table, typed, options.group, folds=FOLDS)
-    if grouping.column:
-        notes.append(f"Rows with the same {grouping.column!r} stay together in every split.")
+    if options.weight and not options.as_estimator:
+        check_weights(labelled, options.weight)
+    structure = find_structure(labelled, type_inputs(labelled.table), target, options)
+    unused = [column.name for column in structure.typed.schema.unused if column not in claimed]
+    copies = whole_copies(structure.copies, labelled.table, [*unused, *structure.labels])
 
-    groups, copies, test = grouping.groups, grouping.copies, None
-    recurring = (
-        0.0 if copies is None or grouping.column or options.time else recurring_share(copies)
+    side, test = _training_side(labelled, structure, target, options)
+    if not options.as_estimator:
+        side, found = _screened(side, target, structure, table, options)
+        findings += found + check_copies(copies, stay_together=structure.joins_copies)
+    if len(side.places) < len(table):
+        trained = np.asarray(labelled.table.source_rows)[side.places]
+        left_out = table.take(~np.isin(np.asarray(table.source_rows), trained))
+        side = replace(
+            side, typed=replace(side.typed, schema=side.typed.schema.accepting(left_out))
+        )
+    subjects = structure.subjects
+    strict = replace(side, typed=side.typed.without(structure.labels))
+    strict, of_subjects = (
+        strict.less_some_subjects(options) if side.loose_groups is not None else (strict, None)
     )
-    if wants_random_split(options):
-        trained, test = hold_out_at_random(labelled, groups, target, options)
-        recurring = recurring_share(groups[trained]) if recurring else 0.0
-        labelled, groups = labelled.take(trained), splits.dense(groups[trained])
-        # Typed afresh, so that not even a list of categories comes from the test rows.
-        typed = type_columns(labelled.table, target, claimed | unused_reasons(typed), options)
-
-    side = _TrainingSide.of(labelled, typed, groups, options)
-    sample, periods = side.in_memory(target, options.seed)
-    schema, sample, findings = _checked(side, sample, target, grouping, options)
-    check_columns(table, schema)
-    if len(labelled.table) < len(table):
-        left_out = ~np.isin(np.asarray(table.source_rows), labelled.table.source_rows)
-        schema = schema.accepting(table.take(left_out))
-    dataset = Dataset(
-        schema=schema,
-        target=target,
-        source=sample.rows,
-        sample=sample,
-        periods=periods,
-        is_shuffled=test is not None,
-        places=trained if test and len(trained) == len(sample.rows) else None,
-        labelled_rows=len(grouping.groups),
-        group=grouping.column,
+    dataset = replace(
+        strict.as_dataset(target, options),
+        test=of_subjects,
+        test_source=f"a random {TEST_SHARE:.0%} of the subjects, kept out of training"
+        if of_subjects
+        else "",
+        labelled_rows=len(labelled.truth),
+        has_subjects=subjects is not None and not subjects.are_occasional,
+        group=subjects.column if subjects else None,
         has_copies=copies is not None,
-        recurring=recurring,
-        notes=(*notes, *typed.notes),
+        recurring=0.0 if options.time_column else structure.recurring(side.places),
+        notes=(*notes, *filter(None, [structure.note]), *side.typed.notes),
         findings=findings,
     )
-    return side.with_rows_on_disk(_with_test(dataset, test, options), options.seed)
+    if subjects and side.loose_groups is not None:
+        dataset = replace(
+            replace(side, groups=side.loose_groups).as_dataset(target, options),
+            of_strangers=dataset,
+            known_by=subjects.known_by,
+            labelled_rows=dataset.labelled_rows,
+            group=dataset.group,
+            has_copies=dataset.has_copies,
+            notes=(*notes, *side.typed.notes),
+            findings=findings,
+        )
+    return _with_test(dataset, test, options)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _TrainingSide:
-    """Every training row, whose values may be on disk."""
+    """Every training row, whose values may be on disk. Arrays are (row,)."""
 
-    labelled: Labelled
     typed: Typed
+    truth: Floats
+    weights: Floats
     groups: Ints
-    folds: Ints
-    periods: Periods | None
+    loose_groups: Ints | None
+    clock: Clock | None
+    places: Ints  # in the table
+    is_shuffled: bool
+    trains: Bools | None = None  # where some of these rows are kept back for a second test
 
-    @classmethod
-    def of(cls, labelled: Labelled, typed: Typed, groups: Ints, options: Options) -> Self:
-        time = options.time
-        periods = hold_out_latest(labelled.table, time, groups, options) if time else None
-        folds = _deal(labelled.truth, groups, periods, options)
-        return cls(labelled, typed, groups, folds, periods)
+    def in_memory(
+        self, target: Target, folds: Ints, seed: int, *cover: Bools
+    ) -> tuple[Sample, Ints]:
+        """All the rows, or a sample of those on disk, and their places."""
+        values = self.typed.values
+        kept: Ints = np.arange(len(self.truth))
+        if isinstance(values, StoredValues):
+            codes: list[Ints | Bools] = [kinds_of_truth(self.truth, target), folds, *cover]
+            kept = sample_rows(len(kept), len(values.columns), seed, codes)
+        if self.trains is not None:
+            kept = kept[self.trains[kept]]
+        if len(kept) == len(folds) and not isinstance(values, StoredValues):
+            return Sample(
+                rows=Rows(values, self.truth, self.weights, folds), groups=self.groups
+            ), kept
+        return self._sample(kept, folds), kept
 
-    def in_memory(self, target: Target, seed: int) -> tuple[Sample, Periods | None]:
-        """All the rows, or a sample of those on disk, and their periods."""
-        values, periods = self.typed.values, self.periods
-        truth, weights, folds = self.labelled.truth, self.labelled.weights, self.folds
-        if not isinstance(values, StoredValues):
-            return Sample(rows=Rows(values, truth, weights, folds), groups=self.groups), periods
-        cover = [kinds_of_truth(truth, target), folds, *(periods or ())]
-        kept = sample_rows(len(truth), len(values.columns), seed, cover)
-        rows = Rows(values[kept], truth[kept], weights[kept], folds[kept])
-        sample = Sample(rows=rows, groups=splits.dense(self.groups[kept]))
-        return sample, periods and (periods[0][kept], periods[1][kept])
+    def _sample(self, kept: Ints, folds: Ints) -> Sample:
+        rows = Rows(self.typed.values[kept], self.truth[kept], self.weights[kept], folds[kept])
+        return Sample(rows=rows, groups=dense(self.groups[kept]))
 
-    def with_rows_on_disk(self, dataset: Dataset, seed: int) -> Dataset:
-        """Where memory holds only a sample, let `dataset` train from shuffled files of all rows."""
-        values, periods = self.typed.values, self.periods
-        if not isinstance(values, StoredValues):
-            return dataset
-        left = set(dataset.schema.names)
-        pairs = zip(values.columns, self.typed.schema.variables, strict=True)
-        stored = [cells for cells, variable in pairs if variable.column.name in left]
-        labels = (self.labelled.truth, self.labelled.weights, self.folds)
-        write = partial(write_rows, values.scratch, stored, labels, seed=seed)
-        is_sampled = periods is not None and len(dataset.sample.rows) < len(values)
-        return replace(
-            dataset,
-            source=write(np.ones(len(values), bool)),
-            earlier_source=write(periods[0]) if periods else None,
-            test_source="a sample of " * is_sampled + dataset.test_source,
+    def less_some_subjects(self, options: Options) -> tuple["_TrainingSide", Sample | None]:
+        """A lone network has no folds, so keep some subjects back to test it on."""
+        if options.network is None:
+            return self, None
+        _, tested = splits.split_at_random(self.groups, None, TEST_SHARE, options.seed)
+        trains = ~np.isin(np.arange(len(self.truth)), tested)
+        tested = tested[sample_rows(len(tested), len(self.typed.schema.variables), options.seed)]
+        return replace(self, trains=trains), self._sample(tested, np.zeros(len(trains), np.intp))
+
+    def as_dataset(self, target: Target, options: Options) -> Dataset:
+        """Deal the rows into folds. Those that memory cannot hold train from shuffled files."""
+        timeline = self._timeline(options)
+        periods = (timeline.earlier, timeline.latest) if timeline else ()
+        folds = _deal(self.truth, self.groups, timeline, options)
+        sample, kept = self.in_memory(target, folds, options.seed, *periods)
+        sample = replace(
+            sample, rows=replace(sample.rows, values=np.ascontiguousarray(sample.rows.values))
+        )
+        source: RowSource = sample.rows
+        if isinstance(values := self.typed.values, StoredValues):
+            labels = (self.truth, self.weights, folds)
+            write = partial(write_rows, values.scratch, values.columns, labels, seed=options.seed)
+            trains = np.ones(len(folds), bool) if self.trains is None else self.trains
+            source = write(trains)
+            if timeline:
+                timeline = replace(timeline, earlier_source=write(timeline.earlier & trains))
+        return Dataset(
+            schema=self.typed.schema,
+            target=target,
+            source=source,
+            sample=sample,
+            timeline=timeline and timeline.take(kept),
+            is_shuffled=self.is_shuffled,
+            places=self.places[kept] if self.is_shuffled else None,
+            labelled_rows=len(folds),
         )
 
+    def _timeline(self, options: Options) -> Timeline | None:
+        if self.clock is None:
+            return None
+        name, times, is_given = self.clock.column, self.clock.times, options.time_column is not None
+        problem = "every row has the same time"
+        if times.min() < times.max():
+            share = (is_given and options.test_size) or TEST_SHARE
+            earlier, latest = splits.split_by_time(times, self.groups, share, options.seed)
+            if self.trains is not None:
+                earlier, latest = earlier & self.trains, latest & self.trains
+            fewest = 1 if is_given else _FEWEST_IN_A_PERIOD
+            if min(earlier.sum(), latest.sum()) >= fewest and np.ptp(self.groups[earlier]):
+                return Timeline(
+                    column=name, times=times, earlier=earlier, latest=latest, leads=is_given
+                )
+            problem = "too few rows are left on one side"
+        if is_given:
+            raise OptionError(
+                f"--time {name} does not divide the rows into earlier and later ones: {problem}."
+            )
+        return None
 
-def _checked(
-    side: _TrainingSide, sample: Sample, target: Target, grouping: Grouping, options: Options
-) -> tuple[Schema, Sample, tuple[Finding, ...]]:
-    """The columns and the sample, less what the checks set aside, and their findings."""
-    schema, rows, findings = side.typed.schema, sample.rows, tuple[Finding, ...]()
-    if not options.as_estimator:
-        keep, truth = set(map(side.labelled.table.find, options.kind or ())), side.labelled.truth
-        useless = useless_names(schema, side.typed.values, truth, side.folds, target)
-        schema, rows, findings = screen(schema, rows, sample.groups, target, useless, keep)
-        findings += check_copies(grouping.copies, stay_together=grouping.joins_copies)
-    rows = replace(rows, values=np.ascontiguousarray(rows.values))
-    return schema, replace(sample, rows=rows), findings
+
+def _training_side(
+    labelled: Labelled, structure: Structure, target: Target, options: Options
+) -> tuple[_TrainingSide, UnreadTestRows | None]:
+    """Split off a random share of the rows, if the model is to be tested on one."""
+    typed, groups, loose, clock = (
+        structure.typed,
+        structure.groups,
+        structure.loose_groups,
+        structure.clock,
+    )
+    places: Ints = np.arange(len(groups))
+    test = None
+    if wants_random_split(options):
+        places, test = hold_out_at_random(
+            labelled, groups if loose is None else loose, target, options
+        )
+        labelled, groups = labelled.take(places), dense(groups[places])
+        loose = None if loose is None else dense(loose[places])
+        clock = clock and replace(clock, times=clock.times[places])
+        # Typed afresh, so that not even a list of categories comes from the test rows.
+        typed = type_columns(labelled.table, target, options, typed.schema.unused, structure.codes)
+    side = _TrainingSide(
+        typed=typed,
+        truth=labelled.truth,
+        weights=labelled.weights,
+        groups=groups,
+        loose_groups=loose,
+        clock=clock,
+        places=places,
+        is_shuffled=test is not None,
+    )
+    return side, test
+
+
+def _screened(
+    side: _TrainingSide, target: Target, structure: Structure, table: Table, options: Options
+) -> tuple[_TrainingSide, tuple[Finding, ...]]:
+    """The rows less the columns that the checks set aside, and the checks' findings."""
+    keep, typed = chosen_columns(table, options), side.typed.without(structure.labels)
+    folds = _deal(side.truth, side.groups, None, options)
+    useless = useless_names(typed.schema, typed.values, side.truth, folds, target)
+    reasons = {name: reason for name, reason in useless.items() if name not in keep}
+    typed = typed.without(reasons)
+    check_columns(table, typed.schema)
+    sample, _ = replace(side, typed=typed).in_memory(target, folds, options.seed)
+    leaks, findings = screen(typed.schema, sample.rows, sample.groups, target, keep)
+    if clock := side.clock:
+        findings += check_latest_outcomes(clock.column, clock.times, side.truth, target)
+    return replace(side, typed=side.typed.without(reasons | leaks)), findings
 
 
 def _with_test(dataset: Dataset, test: UnreadTestRows | None, options: Options) -> Dataset:
     """Say what the model is tested on. `test` is a share of the table, if one was split off."""
-    if dataset.periods:
-        source = f"the latest rows by {options.time}, predicted from the earlier ones"
-        return replace(dataset, test_source=source)
     schema, target = dataset.schema, dataset.target
     with Scratch() as scratch:
         if options.test is not None:
@@ -225,13 +361,13 @@ def _with_test(dataset: Dataset, test: UnreadTestRows | None, options: Options) 
     return replace(dataset, test=sample, test_source=test.source, notes=dataset.notes + notes)
 
 
-def _deal(truth: Floats, groups: Ints, periods: Periods | None, options: Options) -> Ints:
+def _deal(truth: Floats, groups: Ints, timeline: Timeline | None, options: Options) -> Ints:
     """Each row's fold. The groups of the earlier period fill every fold by themselves."""
     # With twice the folds, each network sees nine tenths of the rows instead of four fifths.
     count = 2 * FOLDS if options.effort == "best" else FOLDS
-    if periods is None:
+    if timeline is None:
         return splits.assign_folds(truth, groups, min(count, groups.max() + 1), options.seed)
-    folds, is_early = np.zeros(len(truth), np.intp), np.isin(groups, groups[periods[0]])
+    folds, is_early = np.zeros(len(truth), np.intp), np.isin(groups, groups[timeline.earlier])
     for part in filter(np.any, (is_early, ~is_early)):
-        folds[part] = _deal(truth[part], splits.dense(groups[part]), None, options)
+        folds[part] = _deal(truth[part], dense(groups[part]), None, options)
     return folds

@@ -4,6 +4,8 @@ The student learns the blend's answers on the real rows and on many synthetic ro
 that it also copies what the blend does between the real ones.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from neurotab.base.arrays import Floats
@@ -59,7 +61,7 @@ def _lesson(
     origins = np.resize(rng.permutation(len(real)), count)
     values = real.values[origins]
     changed = slice(min(len(real), count // 2), None)
-    values[changed] = _blur(values[changed], real.values, rng)
+    values[changed] = _blur(values[changed], real.values, dataset.inputs, rng)
     answers = teacher.predict(values)
     truth = answers if dataset.target.task == "multiclass" else answers[:, -1]
     rows = Rows(values, truth, real.weights[origins], np.zeros(count, np.intp))
@@ -67,13 +69,17 @@ def _lesson(
     share = min(1.0, share_of_epochs(count) / share_of_epochs(_FEWEST_ROWS))
     training = recipe.training.model_copy(update={"epochs": round(recipe.training.epochs * share)})
     recipe = recipe.model_copy(update={"training": training})
-    builder = JobBuilder(dataset.schema, dataset.target, rows, rows, origins)
+    builder = JobBuilder(dataset.schema, dataset.target, rows, rows, origins, dataset.inputs)
     builder.adopt(recipe, CrossEncoder(teacher.encoders[0]))
     return builder.job([Run(recipe=recipe, held_out=(1,), seed=seed)], workers.device)
 
 
-def _blur(values: Floats, donors: Floats, rng: np.random.Generator) -> Floats:
+def _blur(
+    values: Floats, donors: Floats, inputs: Sequence[int], rng: np.random.Generator
+) -> Floats:
     """Give each row some of another row's cells (after MUNGE: Buciluă et al., 2006)."""
     others = donors[rng.integers(len(donors), size=len(values))]
-    swapped = rng.random(values.shape, np.float32) < _SWAPPED_SHARE * rng.random((len(values), 1))
+    swapped = np.zeros(values.shape, bool)
+    draws = rng.random((len(values), len(inputs)), np.float32)
+    swapped[:, inputs] = draws < _SWAPPED_SHARE * rng.random((len(values), 1))
     return np.where(swapped, others, values)

@@ -40,19 +40,24 @@ class JobBuilder:
     source: RowSource
     scored: Rows  # all of `source`, or a sample
     subjects: Ints  # whose each of those is
+    inputs: Sequence[int]  # the variables that the networks see, in order
     encoders: dict[str, CrossEncoder] = field(default_factory=dict)  # by `repr(recipe.inputs)`
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         """For a dataset's training rows."""
         rows = dataset.sample.rows
-        return cls(dataset.schema, dataset.target, dataset.source, rows, dataset.subjects)
+        return cls(
+            dataset.schema, dataset.target, dataset.source, rows, dataset.subjects, dataset.inputs
+        )
 
     def encoder(self, recipe: Recipe) -> CrossEncoder:
         """The encoder of all recipes that prepare their inputs as this one does."""
         if (key := repr(recipe.inputs)) not in self.encoders:
             owned = OwnedRows(self.scored.values, self.subjects)
-            fitted = fit_encoder(self.source, self.schema, self.target, recipe.inputs, owned)
+            fitted = fit_encoder(
+                self.source, self.schema, self.target, recipe.inputs, owned, self.inputs
+            )
             self.encoders.setdefault(key, fitted)
         return self.encoders[key]
 

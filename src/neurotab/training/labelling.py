@@ -1,18 +1,24 @@
 """Applying the options to a table: its target, the rows that count, and each column's kind."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import MappingProxyType
 
 import numpy as np
 
+from neurotab.analysis.checks.findings import Finding
+from neurotab.analysis.checks.outliers import are_explained, find_codes, find_heavy_row, find_slips
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError, TableError
 from neurotab.base.privacy import without_folders
+from neurotab.base.words import as_options, count
 from neurotab.table import (
     Schema,
     Table,
     Target,
     Typed,
+    UnusedColumn,
     infer_columns,
     infer_target,
     parse_weights,
@@ -20,6 +26,8 @@ from neurotab.table import (
 from neurotab.training.options import Options
 
 _FEWEST_ROWS = 20
+
+_ROWS_NAMED = 5
 _LARGEST_TARGET = 1e150  # so that squared errors stay within float64
 
 
@@ -65,17 +73,22 @@ def find_target(table: Table, options: Options) -> tuple[Target, Floats]:
     return target, truth
 
 
-def claimed_columns(table: Table, target: Target, options: Options) -> dict[str, str]:
+def claimed_columns(table: Table, target: Target, options: Options) -> list[UnusedColumn]:
     """The columns that an option claims, each with the reason why it is no input."""
     taken = {target.name: "target"}
-    for option in ("weight", "group", "time"):
-        if (name := getattr(options, option)) is not None:
+    roles = {"weight": options.weight, "group": options.group, "time": options.time_column}
+    for option, name in roles.items():
+        if name is not None:
             found = table.find(name)
             if found in taken:
                 raise OptionError(f"{found!r} cannot be both --{taken[found]} and --{option}.")
             taken[found] = option
     reasons = {"weight": "it weights the rows", "group": "it groups the rows"}
-    return {name: reasons[option] for name, option in taken.items() if option in reasons}
+    return [
+        UnusedColumn(name=name, reason=reasons[role])
+        for name, role in taken.items()
+        if role in reasons
+    ]
 
 
 def labelled_rows(table: Table, truth: Floats, weight: str | None, notes: list[str]) -> Labelled:
@@ -110,26 +123,79 @@ def check_enough(labelled: Labelled, target: Target, options: Options) -> None:
         )
 
 
-def unused_reasons(typed: Typed) -> dict[str, str]:
-    """Why each unused column is so."""
-    return {column.name: column.reason for column in typed.schema.unused}
-
-
-def type_columns(table: Table, target: Target, unused: dict[str, str], options: Options) -> Typed:
-    """Give each column a kind. `unused` gives the reasons of those that are already out."""
+def type_columns(
+    table: Table,
+    target: Target,
+    options: Options,
+    unused: Iterable[UnusedColumn],
+    codes: Mapping[str, str] = MappingProxyType({}),
+) -> Typed:
+    """Give each column a kind. Some are already `unused`, or hold `codes`, for a reason."""
+    decided = {column.name: column for column in unused}
     typed = infer_columns(
         table,
         exclude=[target.name],
-        ignore=[*options.ignored, *unused],
-        kinds=options.kind or {},
+        ignore=[*options.ignored, *decided],
+        kinds={**dict.fromkeys(codes, "category"), **(options.kind or {})},
         missing=options.markers,
         keep_all=options.as_estimator,
     )
-    columns = tuple(
-        replace(c, reason=unused[c.name]) if c.name in unused else c for c in typed.schema.columns
+    columns = (decided.get(column.name, column) for column in typed.schema.columns)
+    schema = Schema(
+        tuple(
+            replace(c, reason=codes[c.name]) if c.name in codes and c.name not in decided else c
+            for c in columns
+        )
     )
-    check_columns(table, schema := Schema(columns))
+    check_columns(table, schema)
     return replace(typed, schema=schema)
+
+
+def chosen_columns(table: Table, options: Options) -> set[str]:
+    """The columns whose kind the user gave, which no check may overrule."""
+    return set(map(table.find, options.kind or ()))
+
+
+def without_wild_targets(
+    labelled: Labelled, target: Target, type_inputs: Callable[[Table], Typed]
+) -> tuple[Labelled, Target, tuple[Finding, ...]]:
+    """Leave out the rows whose target is a code for "unknown" or a slip, and name them."""
+    name, findings = target.name, []
+    undo = f"If they are real, train again with {as_options('kind', [f'{name}=number'])}."
+    if codes := find_codes(labelled.truth):
+        is_coded, markers = np.isin(labelled.truth, codes), [f"{code:.15g}" for code in codes]
+        message = (
+            f"{name!r} is {' or '.join(markers)} in {count(int(is_coded.sum()), 'row')}, far from "
+            f'every other value. That was taken to mean "unknown", so they were left out. {undo}'
+        )
+        findings.append(Finding(kind="wild_target", columns=(name,), message=message))
+        labelled, target = (
+            labelled.take(~is_coded),
+            replace(target, missing=(*target.missing, *markers)),
+        )
+    slips = find_slips(labelled.truth)
+    if slips.size and not are_explained(slips, type_inputs(labelled.table).values):
+        numbers = [str(labelled.table.row_number(row)) for row in slips[:_ROWS_NAMED].tolist()]
+        where = f"data row {', '.join(numbers)}" + ", ..." * (len(slips) > _ROWS_NAMED)
+        message = (
+            f"Left out {count(len(slips), 'row')} ({where}) whose {name!r} lies far beyond all the "
+            f"others, as if a decimal point had slipped. Correct such values. {undo}"
+        )
+        findings.append(Finding(kind="wild_target", columns=(name,), message=message))
+        labelled = labelled.take(np.delete(np.arange(len(labelled.truth)), slips))
+    return labelled, target, tuple(findings)
+
+
+def check_weights(labelled: Labelled, name: str) -> None:
+    """Refuse weights under which a handful of rows would decide the model and its scores."""
+    if heavy := find_heavy_row(labelled.weights):
+        raise labelled.table.cell_error(
+            labelled.table.find(name),
+            heavy.row,
+            f"is {heavy.share:.1%} of all the weight. The weights leave too few rows to learn "
+            f"from: about as many as {heavy.effective_rows:.0f} of equal weight. Correct the "
+            "largest, cap them, or leave out --weight.",
+        )
 
 
 def check_columns(table: Table, schema: Schema) -> None:

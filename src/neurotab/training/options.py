@@ -90,7 +90,7 @@ class Options:
         given = {
             "test": self.test is not None,
             "test-size": share is not None,
-            "time": self.time is not None,
+            "time": self.time_column is not None,
             "recipe": self.network is not None,
             "effort": self.effort != "normal",
             "compact": self.compact,
@@ -103,6 +103,11 @@ class Options:
     def files(self) -> tuple[object, ...]:
         """The options that may name a file, which no output may replace."""
         return self.test, self.recipe
+
+    @property
+    def time_column(self) -> str | None:
+        """The column that `time` names. `none` names none, and stops the search for one."""
+        return None if self.time is None or self.time.lower() == "none" else self.time
 
     @cached_property
     def ignored(self) -> tuple[str, ...]:

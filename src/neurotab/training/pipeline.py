@@ -1,15 +1,15 @@
 """From a table to a model: check, split, encode, fit, blend, score."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
 
+from neurotab.analysis.checks.evidence import CLEAR, likeness, ranks
 from neurotab.analysis.checks.findings import gravest_first
 from neurotab.analysis.checks.overlap import OverlapCounter, check_test_rows, make_sketch
-from neurotab.analysis.checks.plausibility import check_scores
+from neurotab.analysis.checks.plausibility import check_scores, with_score_without
 from neurotab.analysis.cutoff import make_tradeoff
 from neurotab.analysis.drift import fit_distributions
 from neurotab.analysis.explain.drivers import drivers_in_training
@@ -17,27 +17,26 @@ from neurotab.analysis.explain.reasons import make_background
 from neurotab.analysis.extrapolation import fit_extents
 from neurotab.analysis.ranges import fit_error_model
 from neurotab.base.arrays import Floats
+from neurotab.base.words import listed
 from neurotab.engine.loop import find_device
 from neurotab.features.rows import Rows, blocks
-from neurotab.metrics import evaluate
+from neurotab.metrics import Evaluation, evaluate
 from neurotab.metrics.curves import make_curves
 from neurotab.model.trained import Provenance, TrainedModel
-from neurotab.predictor.blend import temper
-from neurotab.predictor.predictor import HeldOut, Predictor
-from neurotab.table import Data, Target
+from neurotab.predictor.predictor import HeldOut, Predictor, Strangers, fingerprints
+from neurotab.table import UNSEEN, Data, Target
+from neurotab.training.backtest import Fit, Tested, fit_and_test, score
 from neurotab.training.dataset import Dataset, open_dataset
 from neurotab.training.distil import distil
 from neurotab.training.effort import plan
 from neurotab.training.fit import fit_ensemble, fit_single
 from neurotab.training.options import Options
 from neurotab.training.rare import without_lone_values
-from neurotab.training.splits import Sample
 from neurotab.training.workers import Workers
 
-# Gives a model, and its honest predictions of training rows where it has any.
-Fit = Callable[[Dataset], tuple[Predictor, HeldOut | None]]
-
 _HASHED_CELLS = 4_000_000
+
+_WORTH_KNOWING = 0.03  # of the errors' variance, shared within a subject
 
 
 def train_model(data: Data, options: Options, workers: Workers) -> TrainedModel:
@@ -62,38 +61,60 @@ def build_model(
     dataset: Dataset, fit: Fit, options: Options, design: str, started: float
 ) -> TrainedModel:
     """Fit, and score by the rules that keep scores honest. `started` is a `perf_counter` time."""
-    fitting = time.perf_counter()
-    predictor, held_out = fit(dataset)
-    if dataset.periods:
-        earlier, latest = dataset.periods
-        past = dataset.sample.take(earlier)
-        scored = _score(
-            fit(replace(dataset, source=dataset.earlier_source or past.rows, sample=past))[0],
-            dataset.sample.take(latest),
-            dataset.test_source,
-        )
-        if held_out is None:
-            held_out = scored
-        else:
-            predictor, held_out = temper(predictor, scored)
-    elif dataset.test:
-        scored = _score(predictor, dataset.test, dataset.test_source)
+    fitting, has_test_file = time.perf_counter(), options.test is not None
+    strict = dataset.cautious
+    cautious = fit_and_test(strict, fit, test_leads=has_test_file and strict is dataset)
+    familiar = None
+    if strict is not dataset and (dataset.test or _subjects_differ(strict.target, cautious)):
+        familiar = fit_and_test(dataset, fit, test_leads=has_test_file)
     else:
-        scored = held_out or _score(predictor, dataset.sample, "the training rows themselves")
-    held_out = held_out or scored
+        dataset = strict
+    predictor = _for_both(dataset, familiar, cautious) if familiar else cautious.predictor
+    scored, others = cautious.scored, [cautious.other]
+    if familiar:
+        who = _subject_phrase(strict)
+        others.insert(
+            0,
+            replace(
+                familiar.scored, source=f"more rows of a known {who}: {familiar.scored.source}"
+            ),
+        )
+        scored = replace(
+            scored,
+            source=f"{scored.source}, nor on its {who}"
+            if scored.source.endswith(" it")
+            else f"{scored.source}, each of an unseen {who}",
+        )
+        if has_test_file and dataset.test:
+            scored, others = (
+                score(predictor, dataset.test, dataset.test_source),
+                [scored, *others[1:]],
+            )
+    blind = _without_suspects(strict, fit, test_leads=has_test_file and familiar is None)
     fit_seconds = time.perf_counter() - fitting
 
     prior = _prior(dataset.target, dataset.sample.rows)
-    rows = scored.rows
-    evaluation = evaluate(
-        dataset.target,
-        rows.truth,
-        scored.predicted,
-        weights=rows.weights if options.weight else None,
-        groups=scored.groups if scored.groups.max() + 1 < len(rows) else None,
-        prior=prior,
-        source=scored.source,
-    )
+
+    def measure(held_out: HeldOut) -> Evaluation:
+        rows, groups = held_out.rows, held_out.groups
+        return evaluate(
+            dataset.target,
+            rows.truth,
+            held_out.predicted,
+            weights=rows.weights if options.weight else None,
+            groups=groups if groups.max() + 1 < len(rows) else None,
+            prior=prior,
+            source=held_out.source,
+        )
+
+    also, findings = [measure(other) for other in others if other], dataset.findings
+    if strict.suspects:
+        also += [without := measure(blind)] if blind else []
+        findings = with_score_without(
+            findings, strict.suspects, dataset.target, without if blind else None
+        )
+    question = "" if has_test_file else _question(strict, cautious)
+    evaluation = replace(measure(scored), question=question, also=tuple(also))
     provenance = Provenance(
         rows=dataset.labelled_rows,
         trained_rows=len(dataset.source),
@@ -101,7 +122,12 @@ def build_model(
         seed=int(options.seed),
         weight=options.weight,
         group=dataset.group,
-        time=options.time,
+        time=options.time_column
+        or (
+            strict.timeline.column
+            if strict.timeline and cautious.held_out is cautious.later
+            else None
+        ),
         notes=dataset.notes,
         versions={name: version(name) for name in ("neurotab", "jax", "numpy")},
     )
@@ -112,23 +138,73 @@ def build_model(
         evaluation=evaluation,
         prior=tuple(prior.tolist()),
         provenance=provenance,
-        findings=dataset.findings,
+        findings=findings,
     )
     if not options.as_estimator:
-        model = _with_analyses(model, dataset, held_out, scored)
+        model = _with_analyses(model, dataset, cautious, familiar, scored)
     seconds = {"fit": fit_seconds, "total": time.perf_counter() - started}
     return replace(model, provenance=replace(provenance, seconds=seconds))
 
 
-def _score(predictor: Predictor, sample: Sample, source: str) -> HeldOut:
-    rows = replace(sample.rows, folds=np.zeros(len(sample.rows), np.intp))
-    return HeldOut(
-        rows=rows,
-        groups=sample.groups,
-        predicted=predictor.predict(rows.values),
-        predictors={0: predictor},
-        source=source,
+def _subjects_differ(target: Target, tested: Tested) -> bool:
+    """Say whether a subject's rows share their errors, so that knowing the subject would help."""
+    held_out = tested.shuffled or tested.held_out
+    truth, predicted = held_out.rows.truth, held_out.predicted
+    if target.classes:
+        errors = [
+            (truth == label) - predicted[:, label]
+            for label in range(1, min(len(target.classes), 10))
+        ]
+    else:
+        errors = [ranks(truth - predicted[:, 0])]
+    alike = likeness(held_out.groups, errors)
+    return alike.evidence > CLEAR and alike.correlation > _WORTH_KNOWING
+
+
+def _for_both(dataset: Dataset, familiar: Tested, cautious: Tested) -> Predictor:
+    """Score a known subject's rows with what was learned of it, and all others without."""
+    names = [variable.column.name for variable in dataset.schema.variables]
+    values, shown = dataset.sample.rows.values, dataset.cautious.schema.names
+    keys = np.array(
+        [place for place in dataset.inputs if names[place] in dataset.known_by], np.int64
     )
+    # A blank, or a name that was too rare to keep, is nobody in particular.
+    codes = values[:, [place for place in keys if dataset.schema.variables[place].is_code]]
+    is_someone = ~np.isnan(values[:, keys]).all(axis=1) & (
+        (codes != UNSEEN).all(axis=1) | (len(keys) > 1)
+    )
+    known, rows = np.unique(fingerprints(np, values[is_someone], keys), return_counts=True)
+    strangers = Strangers(
+        predictor=cautious.predictor,
+        variables=np.flatnonzero(np.isin(names, shown)),
+        keys=keys,
+        known=np.append(-1.0, known[rows > 1]),  # never empty
+    )
+    return replace(familiar.predictor, strangers=strangers)
+
+
+def _without_suspects(dataset: Dataset, fit: Fit, *, test_leads: bool) -> HeldOut | None:
+    """Test a model that is not shown the columns that nearly give the target away."""
+    if not 0 < len(dataset.suspects) < len(dataset.schema.used):
+        return None
+    scored = fit_and_test(
+        replace(dataset, hidden=dataset.suspects), fit, test_leads=test_leads
+    ).scored
+    return replace(scored, source=f"the same test, of a model without {listed(dataset.suspects)}")
+
+
+def _subject_phrase(dataset: Dataset) -> str:
+    return repr(dataset.group) if dataset.group else "subject"
+
+
+def _question(dataset: Dataset, tested: Tested) -> str:
+    """Say which rows the headline is about, where they are not simply more of the same."""
+    rows = []
+    if dataset.timeline and tested.scored is tested.later:
+        rows.append(f"come after the last {dataset.timeline.column!r} in training")
+    if dataset.has_subjects:
+        rows.append(f"are about a {_subject_phrase(dataset)} that training never had")
+    return f"These scores say how well it predicts rows that {', and '.join(rows)}." if rows else ""
 
 
 def _prior(target: Target, rows: Rows) -> Floats:
@@ -139,14 +215,18 @@ def _prior(target: Target, rows: Rows) -> Floats:
 
 
 def _with_analyses(
-    model: TrainedModel, dataset: Dataset, held_out: HeldOut, scored: HeldOut
+    model: TrainedModel,
+    dataset: Dataset,
+    cautious: Tested,
+    familiar: Tested | None,
+    scored: HeldOut,
 ) -> TrainedModel:
     """Give a model what later questions need, while the rows are still at hand.
 
-    Decisions rest on `held_out`. `scored` gave the evaluation, and may be the test rows.
+    Cut-offs rest on the `cautious` test. `scored` gave the evaluation, and may be the test rows.
     """
     schema, target, sample = model.schema, model.target, dataset.sample.rows
-    source = dataset.source
+    source, own = dataset.source, familiar or cautious
     parts = (
         [source]
         if isinstance(source, Rows)
@@ -156,16 +236,27 @@ def _with_analyses(
     overlap = OverlapCounter(sketch)
     if dataset.test:
         overlap.add(dataset.test.rows.values, dataset.test.rows.truth)
-    drivers = drivers_in_training(schema, target, held_out, len(source))
+    # Later rows are all past the last time, and would not show what it does.
+    drivers = drivers_in_training(
+        schema, target, own.shuffled if own.later and own.shuffled else own.held_out, len(source)
+    )
     findings = (
         *model.findings,
         *check_test_rows(overlap.result()),
-        *check_scores(target, model.evaluation, drivers, model.findings),
+        *check_scores(
+            target,
+            model.evaluation,
+            drivers,
+            model.findings,
+            has_subjects=dataset.cautious.has_subjects,
+        ),
     )
+    held_out, timeline = cautious.held_out, dataset.timeline
+    times = timeline.times if timeline and held_out is cautious.later else None
     rows, tradeoff = held_out.rows, None
     if (positive := target.positive_index) is not None:
-        score = held_out.predicted[:, positive]
-        tradeoff = make_tradeoff(rows.truth == positive, score, rows.weights, held_out.source)
+        risks = held_out.predicted[:, positive]
+        tradeoff = make_tradeoff(rows.truth == positive, risks, rows.weights, held_out.source)
     return replace(
         model,
         findings=gravest_first(findings, schema),
@@ -175,10 +266,20 @@ def _with_analyses(
             schema, model.predictor, sample.values, dataset.subjects, model.prior
         ),
         tradeoff=tradeoff,
-        error_model=fit_error_model(held_out, schema) if target.task == "regression" else None,
+        error_model=None if target.classes else fit_error_model(own.held_out, schema),
+        errors_of_strangers=fit_error_model(held_out, dataset.cautious.schema)
+        if familiar and not target.classes
+        else None,
         distributions=fit_distributions(schema, sample.values, dataset.subjects),
         extents=fit_extents(
-            schema, target, sample, dataset.subjects, drivers, model.predictor, dataset.places
+            schema,
+            target,
+            sample,
+            dataset.subjects,
+            drivers,
+            model.predictor,
+            dataset.places,
+            times,
         ),
         sketch=sketch,
     )

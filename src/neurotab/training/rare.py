@@ -25,7 +25,16 @@ _GRADE = re.compile(r"-?\d{1,3}(\.\d)?|[A-Za-z](\d{1,2}|[+-])?")
 
 def without_lone_values(dataset: Dataset) -> Dataset:
     """Return the dataset as a model may know it."""
-    return _without_lone_levels(_without_lone_labels(dataset))
+    # A column that names the subjects, and is kept as an input, is judged by its rows.
+    levels = _count_levels(dataset)
+    if (strict := dataset.of_strangers) is None:
+        return _without_lone_levels(_without_lone_labels(dataset, dataset), levels)
+    levels |= _count_levels(strict)
+    narrow, whole = (
+        _without_lone_levels(_without_lone_labels(each, strict), levels)
+        for each in (strict, dataset)
+    )
+    return replace(whole, of_strangers=narrow)
 
 
 @dataclass(frozen=True)
@@ -50,12 +59,13 @@ def _recode(rows: Rows, codes: dict[int, Floats]) -> Rows:
     return replace(rows, values=values)
 
 
-def _without_lone_levels(dataset: Dataset) -> Dataset:
+def _without_lone_levels(dataset: Dataset, levels: dict[str, tuple[Ints, Bools]]) -> Dataset:
     schema, sample = dataset.schema, dataset.sample
     columns, codes = {column.name: column for column in schema.columns}, {}
-    for place, (counts, is_stored) in _count_levels(dataset).items():
-        column = schema.variables[place].column
-        assert isinstance(column, CategoryColumn)
+    for place, variable in enumerate(schema.variables):
+        if not isinstance(column := variable.column, CategoryColumn):
+            continue
+        counts, is_stored = levels[column.name]
         columns[column.name] = replace(
             column,
             levels=tuple(column.levels[code] for code in np.flatnonzero(is_stored)),
@@ -67,18 +77,20 @@ def _without_lone_levels(dataset: Dataset) -> Dataset:
     dataset = replace(dataset, schema=Schema(tuple(columns.values())))
     if not codes:
         return dataset
-    rows, test, earlier = _recode(sample.rows, codes), dataset.test, dataset.earlier_source
+    rows, test, timeline = _recode(sample.rows, codes), dataset.test, dataset.timeline
+    if timeline and timeline.earlier_source:
+        timeline = replace(timeline, earlier_source=_Recoded(timeline.earlier_source, codes))
     return replace(
         dataset,
         source=rows if dataset.source is sample.rows else _Recoded(dataset.source, codes),
         sample=replace(sample, rows=rows),
         test=test and replace(test, rows=_recode(test.rows, codes)),
-        earlier_source=earlier and _Recoded(earlier, codes),
+        timeline=timeline,
     )
 
 
-def _count_levels(dataset: Dataset) -> dict[int, tuple[Ints, Bools]]:
-    """For each category's variable: the rows that have each level, and whether it may be stored."""
+def _count_levels(dataset: Dataset) -> dict[str, tuple[Ints, Bools]]:
+    """For each category: the rows that have each level, and whether it may be stored."""
     variables, values = dataset.schema.variables, dataset.sample.rows.values
     subjects = dataset.subjects
     has_subjects = np.bincount(subjects).max() > 1
@@ -100,18 +112,18 @@ def _count_levels(dataset: Dataset) -> dict[int, tuple[Ints, Bools]]:
                 total += np.bincount(cells[cells >= 0].astype(np.intp), minlength=len(total))
         for place, total in totals.items():
             found[place] = total, found[place][1] if has_subjects else total > 1
-    return found
+    return {variables[place].column.name: each for place, each in found.items()}
 
 
-def _without_lone_labels(dataset: Dataset) -> Dataset:
-    """Such a class is still learned and predicted, under a name that is nobody's."""
-    target, rows = dataset.target, dataset.sample.rows
+def _without_lone_labels(dataset: Dataset, judged: Dataset) -> Dataset:
+    """A class that one subject of `judged` has is still learned, under a name that is nobody's."""
+    target, rows = dataset.target, judged.sample.rows
     if not target.classes:
         return dataset
-    subjects, size = dataset.subjects, len(target.classes)
+    subjects, size = judged.subjects, len(target.classes)
     is_stored = may_store(rows.truth.astype(np.intp), size, subjects)
-    if not is_stored.all() and len(dataset.source) > len(rows) and not dataset.group:
-        parts = blocks(dataset.source, _CELLS_AT_ONCE // len(dataset.schema.variables))
+    if not is_stored.all() and len(judged.source) > len(rows) and not judged.has_subjects:
+        parts = blocks(judged.source, _CELLS_AT_ONCE // len(judged.schema.variables))
         is_stored = np.sum([np.bincount(p.truth.astype(np.intp), None, size) for p in parts], 0) > 1
     lone = [
         code
@@ -125,8 +137,9 @@ def _without_lone_labels(dataset: Dataset) -> Dataset:
     for code, name in zip(lone, (n for n in numbered if n not in target.classes), strict=False):
         classes[code] = name
     positive = target.positive_index
+    owner = "subject" if judged.has_subjects else "row"
     note = (
-        f"A model stores no label that one {'subject' if dataset.group else 'row'} alone has. "
+        f"A model stores no label that one {owner} alone has. "
         f"So in {target.name!r}, it has {listed([classes[code] for code in lone])} in place of "
         f"{listed([target.classes[code] for code in lone])}."
     )

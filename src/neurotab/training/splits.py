@@ -1,4 +1,4 @@
-"""Which rows belong together, and dividing rows into folds, periods and test rows.
+"""Dividing rows into folds, periods and test rows.
 
 `groups` is a dense code for each row, and a group is never divided.
 """
@@ -8,12 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurotab.analysis.checks.copies import find_copies
 from neurotab.base.arrays import Bools, Floats, Ints
-from neurotab.base.errors import OptionError
+from neurotab.base.groups import dense
 from neurotab.base.sampling import own_random
 from neurotab.features.rows import Rows
-from neurotab.table import Table, Typed, parse_groups
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,64 +24,6 @@ class Sample:
     def take(self, chosen: Ints | Bools) -> "Sample":
         """The chosen rows."""
         return Sample(rows=self.rows.take(chosen), groups=dense(self.groups[chosen]))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Grouping:
-    """A table's groups, and what made them."""
-
-    groups: Ints  # (row,) dense
-    column: str | None
-    copies: Ints | None  # (row,) equal for copies, if more rows repeat than chance explains
-    joins_copies: bool
-
-
-def find_grouping(table: Table, typed: Typed, chosen: str | None, *, folds: int) -> Grouping:
-    """Group by the `chosen` column, or else by an identifier that repeats, and by copies."""
-    repeating = (column.name for column in typed.schema.unused if column.identifies_rows)
-    name = table.find(chosen) if chosen else next(repeating, None)
-    groups = np.arange(len(table)) if name is None else _by_column(table, name)
-    copies, joins_copies = find_copies(typed.values), False
-    if copies is not None:
-        merged = merge_groups(groups, copies)
-        # Chance matches can chain most groups into one, which no split could divide.
-        largest = max(len(merged) / folds, np.bincount(groups).max())
-        if joins_copies := bool(np.bincount(merged).max() <= largest):
-            groups = merged
-    return Grouping(groups=groups, column=name, copies=copies, joins_copies=joins_copies)
-
-
-def _by_column(table: Table, name: str) -> Ints:
-    groups = dense(parse_groups(table, name))
-    if groups.max() < 2:
-        raise OptionError(
-            f"{name!r} has only {groups.max() + 1} different values. Keeping each group on one "
-            "side of a split needs at least 3. Choose another --group."
-        )
-    return groups
-
-
-def merge_groups(first: Ints, second: Ints) -> Ints:
-    """Rows are in one group if a chain of either grouping links them."""
-    # Each group of `first` points at a lower one that it is linked to. Joining whole trees, and not
-    # just neighbours, gets through a long chain in a few rounds (Shiloach and Vishkin, 1982).
-    root = np.arange(first.max() + 1)
-    while True:
-        labels = root[first]
-        lowest = np.full(second.max() + 1, len(root))
-        np.minimum.at(lowest, second, labels)
-        if np.array_equal(lowest[second], labels):
-            return dense(labels)
-        np.minimum.at(root, labels, lowest[second])
-        while not np.array_equal(root[root], root):
-            root = root[root]
-
-
-def dense(groups: Ints) -> Ints:
-    """The same grouping, numbered from 0 in the order of first appearance."""
-    _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
-    numbers: Ints = np.argsort(np.argsort(first))[codes]
-    return numbers
 
 
 def assign_folds(truth: Floats, groups: Ints, folds: int, seed: int) -> Ints:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurotab.base.arrays import Bools, Ints
+from neurotab.base.arrays import Ints
 from neurotab.base.errors import OptionError, TableError
+from neurotab.base.groups import dense
 from neurotab.base.privacy import without_folders
 from neurotab.features.rows import Rows
 from neurotab.table import (
@@ -13,12 +14,10 @@ from neurotab.table import (
     Schema,
     Scratch,
     StoredTable,
-    Table,
     Target,
     open_table,
     parse_groups,
     parse_target,
-    parse_times,
 )
 from neurotab.training import splits
 from neurotab.training.disk import kinds_of_truth, sample_rows
@@ -26,7 +25,7 @@ from neurotab.training.labelling import Labelled, labelled_rows
 from neurotab.training.options import Options
 from neurotab.training.splits import Sample
 
-_USUAL_SHARE = 0.2
+TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class UnreadTestRows:
         labelled, count = self.labelled, len(self.labelled.truth)
         parsed = schema.read(labelled.table, "missing")
         rows = Rows(parsed.values, labelled.truth, labelled.weights, np.zeros(count, np.intp))
-        groups = np.arange(count) if self.groups is None else splits.dense(self.groups)
+        groups = np.arange(count) if self.groups is None else dense(self.groups)
         notes = (*self.notes, *(f"Test rows: {note}" for note in parsed.notes))
         return Sample(rows=rows, groups=groups), notes
 
@@ -66,14 +65,14 @@ class UnreadTestRows:
 def wants_random_split(options: Options) -> bool:
     """Whether a random share of the table is kept out of training."""
     wants_test = options.test_size or (options.network and not options.as_estimator)
-    return bool(wants_test) and not options.time and options.test is None
+    return bool(wants_test) and not options.time_column and options.test is None
 
 
 def hold_out_at_random(
     labelled: Labelled, groups: Ints, target: Target, options: Options
 ) -> tuple[Ints, UnreadTestRows]:
     """The places of the training rows, and the other rows."""
-    share = options.test_size or _USUAL_SHARE
+    share = options.test_size or TEST_SHARE
     classes = None if target.task == "regression" else labelled.truth.astype(np.intp)
     trained, tested = splits.split_at_random(groups, classes, share, options.seed)
     if len(tested) < 1 or len(np.unique(groups[trained])) < 2:
@@ -83,18 +82,6 @@ def hold_out_at_random(
         )
     source = f"a random {share:.0%} of the rows, kept out of training"
     return trained, UnreadTestRows(labelled.take(tested), groups[tested], source)
-
-
-def hold_out_latest(table: Table, name: str, groups: Ints, options: Options) -> tuple[Bools, Bools]:
-    """The rows before the test rows, and the test rows."""
-    times, share = parse_times(table, name), options.test_size or _USUAL_SHARE
-    problem = f"--time {name} does not divide the rows into earlier and later ones"
-    if times.min() == times.max():
-        raise OptionError(f"{problem}: every row has the same time.")
-    earlier, latest = splits.split_by_time(times, groups, share, options.seed)
-    if not (earlier.any() and latest.any() and np.ptp(groups[earlier])):
-        raise OptionError(f"{problem}: too few rows are left on one side.")
-    return earlier, latest
 
 
 def read_test_rows(

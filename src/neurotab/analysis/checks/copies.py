@@ -1,11 +1,15 @@
 """Telling copies of a row from rows that agree by chance."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from neurotab.analysis.checks.findings import Finding
 from neurotab.base.arrays import Floats, Ints
-from neurotab.table import StoredValues
+from neurotab.base.groups import dense, repeating_share
+from neurotab.table import StoredValues, Table
+from neurotab.table.table import is_nested
 
 _SAMPLE_ROWS = 20_000
 _LEAST_COPIES = 0.005
@@ -54,17 +58,29 @@ def find_copies(values: Floats | StoredValues) -> Ints | None:
     return codes if is_beyond_chance and distinct >= 10 else None
 
 
+def whole_copies(copies: Ints | None, table: Table, unused: Iterable[str]) -> Ints | None:
+    """Keep the copies that also agree in the columns that were set aside, if there are any."""
+    if copies is None:
+        return None
+    hashes = copies.astype(np.uint64)
+    for cells in map(table.column, unused):
+        if not is_nested(cells):
+            hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + cells.hash().to_numpy()
+    whole = dense(hashes.view(np.int64))
+    return whole if whole.max() + 1 < len(whole) else None
+
+
 def recurring_share(copies: Ints) -> float:
     """How often a new row will be a copy of one of these: as often as one of these is (Good, 1953).
 
     It is 0 where most rows have a copy: that comes from pasting a file twice, not from its source.
     """
-    share = float(np.mean(np.bincount(copies)[copies] > 1))
+    share = repeating_share(np.bincount(copies))
     return share if share < 0.5 else 0.0
 
 
 def check_copies(copies: Ints | None, *, stay_together: bool) -> tuple[Finding, ...]:
-    """`copies` is what `find_copies` gave."""
+    """`copies` is what `whole_copies` gave."""
     if copies is None:
         return ()
     if (extra := len(copies) - int(copies.max()) - 1) < _LEAST_COPIES * len(copies):
@@ -76,7 +92,7 @@ def check_copies(copies: Ints | None, *, stay_together: bool) -> tuple[Finding, 
         else "They could not all be kept on one side of each split, so the scores may be too good."
     )
     message = (
-        f"{extra:,} of the {len(copies):,} rows repeat an earlier row in every input. {effect} "
-        "If they are accidents, remove them and train again."
+        f"{extra:,} of the {len(copies):,} rows repeat an earlier row in every column but the "
+        f"target. {effect} If they are accidents, remove them and train again."
     )
     return (Finding(kind="duplicates", message=message),)

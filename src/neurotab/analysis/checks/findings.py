@@ -6,7 +6,16 @@ from typing import Any
 
 from neurotab.table import Schema
 
-_GRAVEST_FIRST = ("leak", "overlap", "too_good", "no_signal", "rare_class", "duplicates")
+_GRAVEST_FIRST = (
+    "leak",
+    "overlap",
+    "too_good",
+    "no_signal",
+    "late_outcomes",
+    "wild_target",
+    "rare_class",
+    "duplicates",
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,9 @@
 Rows are sorted by the column, and each is compared with its neighbour (after Chatterjee, 2021).
 If neighbours nearly always share their target, the column restates it. That one measure covers
 numbers, relabelled classes and curved relations, and no row ever vouches for itself.
+
+A fare follows from its distance just as closely, so closeness alone only gets a column named. It is
+set aside if it is the target in disguise.
 """
 
 import math
@@ -11,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neurotab.analysis.checks.evidence import CLEAR, correlation, ranks
 from neurotab.analysis.checks.findings import Finding
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.sampling import balanced_rows, random_rows
@@ -21,9 +25,10 @@ _SCREEN_ROWS, _SCREEN_LIMIT, _MOST_SUSPECTS = 400, 0.7, 30
 _FEWEST_ROWS, _MOST_ROWS, _RARE_CLASS_ROWS = 5000, 200_000, 300
 _GAP_CELLS = 2_000_000
 _MANY_VALUES = 50
-# The shares of the target's variation left unexplained, under which a column is set aside, and
-# under which it is reported. A second label, with a value per class, is suspect sooner.
-_LABEL_LIMITS, _CLASS_LIMITS, _NUMBER_LIMITS = (0.15, 0.3), (0.03, 0.08), (0.0125, 0.03)
+# The shares of the target's variation left unexplained, under which a column is reported. A second
+# label, with a value per class, is suspect sooner, and under the first of its limits is set aside.
+_LABEL_LIMITS, _CLASS_LIMIT, _NUMBER_LIMIT = (0.15, 0.3), 0.08, 0.05
+_EXACT = 1e-5  # what rounding leaves unexplained of a target in another unit
 # Wrong labels leave more unexplained where classes are uneven. So a second label is also reported
 # if it explains half of the variation, and agrees with this share of every class.
 _FLIPPED_LIMIT, _LEAST_AGREEMENT = 0.5, 0.9
@@ -77,7 +82,8 @@ def _finding(suspect: _Suspect, is_set_aside: bool) -> Finding:
         )
     else:
         fix = (
-            "It was kept. If it is not known when you predict, the scores are too good: "
+            "It was kept, as it may be an honest cause. If it is not known when you predict, "
+            "the scores are too good: "
             f"train again with {as_options('ignore', [name])}."
         )
     return Finding(
@@ -99,32 +105,80 @@ def _by_values(
     truth, groups = truth[rows], groups[rows]
     if _information(truth, groups) < _LEAST_EVIDENCE + math.log(len(variables)):
         return []
-    outcome = truth if classes else _ranks(truth)
+    outcome = truth if classes else ranks(truth)
     suspects = []
     for place in places:
         cells = values[rows, place]
         unexplained, distinct = _unexplained(cells, outcome, groups, classes)
-        if classes:
-            limits = _LABEL_LIMITS if distinct <= classes + 1 else _CLASS_LIMITS
-            if distinct <= classes + 1 and _agreement(cells, truth) >= _LEAST_AGREEMENT:
-                limits = limits[0], _FLIPPED_LIMIT
-        else:
-            limits = _NUMBER_LIMITS
+        if not classes:
+            limit = _NUMBER_LIMIT
+            is_target = not variables[place].is_code and _is_same_number(
+                cells, truth, values[rows], place
+            )
             if not variables[place].is_code:
                 unexplained = min(unexplained, _off_the_line(cells, truth))
-        if unexplained <= limits[1]:
-            how = "restates" if unexplained <= limits[0] else "nearly restates"
-            suspects.append(
-                _Suspect(variables[place].column, f"{how} {target.name!r}", how == "restates")
+        elif distinct <= classes + 1:
+            is_target = unexplained <= _LABEL_LIMITS[0]
+            limit = (
+                _FLIPPED_LIMIT if _agreement(cells, truth) >= _LEAST_AGREEMENT else _LABEL_LIMITS[1]
             )
+        else:
+            limit = _CLASS_LIMIT
+            is_target = (
+                unexplained <= limit
+                and not variables[place].is_code
+                and _are_clusters(cells, truth)
+            )
+        if is_target or unexplained <= limit:
+            how = (
+                f"restates {target.name!r}"
+                if is_target
+                else f"nearly decides {target.name!r} on its own"
+            )
+            suspects.append(_Suspect(variables[place].column, how, is_target))
     return suspects
+
+
+def _is_same_number(cells: Floats, truth: Floats, values: Floats, place: int) -> bool:
+    """Say whether a column has the target's values: rounded, or exactly on another scale."""
+    if (known := ~np.isnan(cells)).mean() < 0.5:
+        return False
+    cells, truth = cells[known], truth[known]
+    spread = float(np.subtract(*np.quantile(truth, [0.75, 0.25]))) or float(truth.std())
+    rounding = min(0.5 * (not (cells % 1).any()), 0.05 * spread)
+    differs = np.abs(cells - truth) > max(rounding, 0.002 * spread) * 1.0001
+    # Where most of both are 0, that much agreement says nothing.
+    if differs[truth != np.median(truth)].mean() <= 0.05:
+        return True
+    own = ranks(truth)
+    if 1 - correlation(ranks(cells), own) ** 2 > _EXACT:
+        return False
+    # A formula of one honest input is exact too, but then no other column tells anything.
+    others = (ranks(other[known]) for at, other in enumerate(values.T[:100]) if at != place)
+    return any(abs(correlation(other, own)) * math.sqrt(len(own)) > CLEAR + 0.5 for other in others)
+
+
+def _are_clusters(cells: Floats, truth: Floats) -> bool:
+    """Say whether each class has one value, or a tight cluster that lies far from the others."""
+    known = ~np.isnan(cells)
+    labels, sizes = np.unique(truth[known], return_counts=True)
+    ends = [
+        np.quantile(cells[known & (truth == label)], [0.04, 0.96]) for label in labels[sizes > 2]
+    ]
+    if len(ends) < 2:
+        return False
+    low, high = np.array(sorted(ends, key=tuple)).T
+    widths, gaps = high - low, low[1:] - high[:-1]
+    # Such as a refund, which is 0 for one class and anything else for the other.
+    is_none_or_some = len(ends) == 2 and widths.min() == 0
+    return bool((gaps > np.maximum(widths[1:], widths[:-1]) * (not is_none_or_some)).all())
 
 
 def _screen(values: Floats, truth: Floats, *, by_class: bool) -> list[int]:
     """The few columns that are worth a closer look, judged all at once on a few rows."""
     count = max(_SCREEN_ROWS, 8 * int(truth.max())) if by_class else _SCREEN_ROWS
     rows = balanced_rows(truth, count, by_class=by_class)[0]
-    outcome = truth[rows] if by_class else _ranks(truth[rows])
+    outcome = truth[rows] if by_class else ranks(truth[rows])
     if not (usual := _usual_difference(outcome, by_class)):
         return []
     steps = np.diff(outcome[np.argsort(values[rows].T.copy(), axis=1, kind="stable")], axis=1)
@@ -168,12 +222,6 @@ def _usual_difference(outcome: Floats, by_class: bool) -> float:
     if by_class:
         return float(1 - np.square(np.bincount(outcome.astype(np.intp)) / len(outcome)).sum())
     return float(2 * outcome.var())
-
-
-def _ranks(truth: Floats) -> Floats:
-    _, codes, counts = np.unique(truth, return_inverse=True, return_counts=True)
-    ranks: Floats = (counts.cumsum() - counts / 2)[codes] / len(truth)
-    return ranks
 
 
 def _off_the_line(cells: Floats, truth: Floats) -> float:

@@ -79,7 +79,7 @@ def _show_columns(page: Page, schema: Schema) -> None:
 
     by_reason = defaultdict(list)
     for column in schema.unused:
-        by_reason[column.reason].append(short(column.name))
+        by_reason[column.explanation].append(short(column.name))
     reasons = list(by_reason.items())
     lines = [f"{abridged(names, room // 2)}: {why}" for why, names in reasons[:_REASONS_SHOWN]]
     if rest := [name for _, names in reasons[_REASONS_SHOWN:] for name in names]:
@@ -120,7 +120,7 @@ def show_description(page: Page, model: TrainedModel) -> None:
 
 def _about(column: Column | UnusedColumn) -> str:
     if isinstance(column, UnusedColumn):
-        return column.reason
+        return column.explanation
     facts = [column.reason] if column.reason else []
     if column.categories is not None:
         levels = abridged([short(level, 20) for level in column.listed], 36)

@@ -248,10 +248,9 @@ class StoredColumn:
         narrow = narrowest(values)
         return cls(file, file.put(narrow.data.cast("B")), narrow.dtype)
 
-    def read(self, most_rows: int | None = None) -> NDArray[Any]:
-        """The first rows, or all, in the type in which they are stored."""
-        place = self.place if most_rows is None else self.place[: most_rows * self.dtype.itemsize]
-        return np.frombuffer(self.file.get(place), self.dtype)
+    def read(self) -> NDArray[Any]:
+        """The values, in the type in which they are stored."""
+        return np.frombuffer(self.file.get(self.place), self.dtype)
 
 
 @dataclass(frozen=True)

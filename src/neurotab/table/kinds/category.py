@@ -14,7 +14,6 @@ import polars as pl
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
 from neurotab.base.limits import MAX_CATEGORIES
-from neurotab.table import identifiers
 from neurotab.table.kinds.column import (
     UNSEEN,
     UNSURE,
@@ -66,19 +65,18 @@ class CategoryColumn(Column):
         name, series = cells.name, cells.series
         if is_nested(series):
             series = as_text(series)
-        is_id = identifiers.named_as_id(name) or identifiers.named_as_subject(name)
         start = series.head(20_000)
         # Counting each spelling is slow where nearly all differ, so count only how many there are.
         if _count_distinct(start) * 2 > start.count() or has_countless_spellings(series):
             filled = series.drop_nulls()
             distinct = _count_distinct(filled)
-            if not keep and (reason := _uniqueness_reason(filled, distinct, is_id)):
-                return unused(name, reason, identifies_rows=is_id and distinct < len(filled))
+            if not keep and (reason := _uniqueness_reason(filled, distinct)):
+                return unused(name, reason, "category")
             if distinct > MAX_CATEGORIES:
-                return _too_many(cells.table, name, distinct, keep=keep, is_id=is_id)
+                return _too_many(cells.table, name, distinct, keep=keep)
         levels, codes = learn_codes(series, cells.missing)
         if len(levels) > MAX_CATEGORIES:
-            return _too_many(cells.table, name, len(levels), keep=keep, is_id=is_id)
+            return _too_many(cells.table, name, len(levels), keep=keep)
         filled_rows = len(codes) - int(np.count_nonzero(np.isnan(codes)))
         has_gaps = filled_rows < len(codes)
         if not keep:
@@ -86,7 +84,7 @@ class CategoryColumn(Column):
                 return unused(name, reason)
             if filled_rows >= _ROWS_TO_JUDGE and len(levels) > _NEARLY_ALL * filled_rows:
                 reason = "an identifier, a name or free text: nearly every cell differs"
-                return unused(name, reason, identifies_rows=is_id and len(levels) < filled_rows)
+                return unused(name, reason, "category")
         missing = tuple(cells.missing)
         return Fitted(
             cls(name=name, reason=guess.reason, missing=missing, has_gaps=has_gaps, levels=levels),
@@ -193,25 +191,25 @@ def _index(text: pl.Series) -> tuple[list[str], Ints]:
     return spellings, places.to_numpy().astype(np.intp)
 
 
-def _uniqueness_reason(filled: pl.Series, distinct: int, is_id: bool) -> str | None:
+def _uniqueness_reason(filled: pl.Series, distinct: int) -> str | None:
     if len(filled) < _ROWS_TO_JUDGE:
         return None
     words = as_text(filled.head(1000)).str.count_matches(r"\S+").to_numpy().mean()
     if words >= 6 and distinct * 2 > len(filled):
         return "free text"
     if distinct > _NEARLY_ALL * len(filled):
-        what = "an identifier" if is_id else "an identifier or a name"
-        return f"{what}: {'every' if distinct == len(filled) else 'nearly every'} cell differs"
+        how_many = "every" if distinct == len(filled) else "nearly every"
+        return f"an identifier or a name: {how_many} cell differs"
     return None
 
 
-def _too_many(table: Table, name: str, distinct: int, *, keep: bool, is_id: bool) -> Fitted:
+def _too_many(table: Table, name: str, distinct: int, *, keep: bool) -> Fitted:
     problem = f"{distinct:,} categories, and the limit is {MAX_CATEGORIES:,}"
     if keep:
         raise TableError(
             f"{table.name}, column {name!r} has {problem}. Group them, or --ignore it."
         )
-    return unused(name, f"it has {problem}", identifies_rows=is_id)
+    return unused(name, f"it has {problem}")
 
 
 def group_spellings(counts: Mapping[str, int]) -> list[list[str]]:

@@ -17,7 +17,7 @@ import polars as pl
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import OptionError
-from neurotab.base.words import count, quote, show_number
+from neurotab.base.words import as_options, count, quote, show_number
 from neurotab.table.spelling import GAP_WORDS, canonical
 from neurotab.table.table import Table, as_text
 
@@ -89,7 +89,17 @@ class UnusedColumn:
     name: str
     kind: Literal["unused"] = "unused"
     reason: str
-    identifies_rows: bool = False  # an identifier that repeats, such as a customer seen monthly
+    kind_if_kept: str | None = None  # where the user could overrule the decision
+
+    @property
+    def explanation(self) -> str:
+        """The reason, and the option that brings the column back."""
+        return f"{self.reason}; {self.undo} brings it back" if self.undo else self.reason
+
+    @property
+    def undo(self) -> str:
+        """The option that brings the column back, if there is any use in that."""
+        return as_options("kind", [f"{self.name}={self.kind_if_kept}"]) if self.kind_if_kept else ""
 
 
 @dataclass(frozen=True)
@@ -101,9 +111,9 @@ class Fitted:
     notes: tuple[str, ...] = ()
 
 
-def unused(name: str, reason: str, *, identifies_rows: bool = False) -> Fitted:
+def unused(name: str, reason: str, kind_if_kept: str | None = None) -> Fitted:
     """Set a column aside."""
-    return Fitted(UnusedColumn(name=name, reason=reason, identifies_rows=identifies_rows))
+    return Fitted(UnusedColumn(name=name, reason=reason, kind_if_kept=kind_if_kept))
 
 
 class Variable:

@@ -13,7 +13,6 @@ import polars as pl
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.words import count, show_number
-from neurotab.table import identifiers
 from neurotab.table.kinds.category import CategoryColumn
 from neurotab.table.kinds.column import (
     BAD,
@@ -166,15 +165,9 @@ class NumberColumn(Column):
         known = known_values(cells, reading, "number")
         has_gaps = len(known) < len(reading.values)
         low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)
-        if not keep:
-            if reason := constant_reason(is_empty=not known.size, varies=low < high or has_gaps):
-                return unused(name, reason)
-            if _all_whole(known):
-                if reason := identifiers.numbering_reason(name, known):
-                    return unused(name, reason)
-                if identifiers.is_code(name, known):
-                    as_codes = Guess(CategoryColumn, reason="its name says these are codes")
-                    return CategoryColumn.fit(cells, as_codes, keep=False)
+        varies = low < high or has_gaps
+        if not keep and (reason := constant_reason(is_empty=not known.size, varies=varies)):
+            return unused(name, reason)
         column = cls(
             name=name,
             reason=guess.reason or _units_reason(reading),

@@ -61,8 +61,13 @@ def tune_model(data: Data, options: TuneOptions, workers: Workers, started: floa
 
 
 def _tune(
-    dataset: Dataset, options: TuneOptions, workers: Workers, started: float, start: Recipe | None
+    whole: Dataset, options: TuneOptions, workers: Workers, started: float, start: Recipe | None
 ) -> Tuned:
+    dataset = whole.cautious
+    if dataset.timeline:
+        # The search sees the earlier rows, so only the latest can score its result.
+        dataset = replace(dataset, timeline=replace(dataset.timeline, leads=True))
+    whole = replace(whole, of_strangers=dataset) if whole.of_strangers else dataset
     seed, recipes = int(options.seed), plan(options.effort, dataset)
     space = _space(dataset, recipes, start)
     seen = _seen_rows(dataset)
@@ -75,7 +80,8 @@ def _tune(
     before = time.perf_counter()
     default = train_folds(dataset, recipes, seed, workers)
     default_seconds = time.perf_counter() - before
-    fits = 2 if dataset.periods else 1  # --time also needs a model of the earlier rows
+    # Known subjects and suspect columns each need one more model, and a back-test doubles them.
+    fits = (1 + (whole is not dataset) + bool(dataset.suspects)) * (2 if dataset.timeline else 1)
     left = started + options.seconds - time.perf_counter() - (fits - 1) * default_seconds
     most, least = (share * left for share in _FINALS_SHARES)
     for_finals = min(max(fits * _FINALS_WORK * default_seconds / len(recipes), least), most)
@@ -102,7 +108,7 @@ def _tune(
         if given is dataset:
             # The unseen rows are scored by the blend that the others favour, or this would flatter.
             saved, scored = best, tuned if tuned.loss(seen) < plain.loss(seen) else plain
-            scored = saved if dataset.test or dataset.periods else scored
+            scored = saved if dataset.test or dataset.timeline else scored
         else:
             past = train_folds(given, plan(options.effort, given), seed, workers)
             finished = [result.pack.recipe for _, result in finalists]
@@ -110,12 +116,12 @@ def _tune(
             saved = scored = min(both, key=lambda blended: blended.loss())
         if options.compact:
             return distil(given, saved.predictor, scored.held_out, seed, workers)
-        if dataset.test or dataset.periods:
+        if dataset.test or dataset.timeline:
             return saved.predictor, scored.held_out
         return saved.predictor, only_fold(given, scored.held_out, _UNSEEN_FOLD)
 
     design = f"tuned over {len(found.trials):,} trials" + ", compact" * options.compact
-    model = build_model(dataset, fit, options, design, started)
+    model = build_model(whole, fit, options, design, started)
 
     shares = {part.pack.recipe.name: part.share for part in best.predictor.parts}
     entries = [
@@ -161,8 +167,8 @@ def _space(dataset: Dataset, default: list[Recipe], own: Recipe | None) -> Space
 
 def _seen_rows(dataset: Dataset) -> Bools:
     """Which rows of the sample the search may use: none that the model will be scored on."""
-    if dataset.periods:
-        return dataset.periods[0]
+    if dataset.timeline:
+        return dataset.timeline.earlier
     folds = dataset.sample.rows.folds
     seen: Bools = np.ones(len(folds), bool) if dataset.test else folds != _UNSEEN_FOLD
     return seen
@@ -174,7 +180,9 @@ def _searched(dataset: Dataset, seen: Bools, seed: int) -> Dataset:
     count = min(FOLDS, sample.groups.max() + 1)
     folds = splits.assign_folds(sample.rows.truth, sample.groups, count, seed + 1)
     rows = replace(sample.rows, folds=folds)
-    return replace(dataset, source=rows, sample=replace(sample, rows=rows), test=None, periods=None)
+    return replace(
+        dataset, source=rows, sample=replace(sample, rows=rows), test=None, timeline=None
+    )
 
 
 def _designs(space: Space, found: Found) -> list[Recipe]:

@@ -1,0 +1,237 @@
+"""Finding rows of one subject where no column names it (after Fellegi and Sunter, 1969).
+
+A few rows are each matched with the row that agrees with them most surprisingly. If those pairs
+agree on the same columns, far beyond chance, these columns mark a subject. If the pairs are only
+close, but far closer than the next nearest rows, they are near copies.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurotab.base.arrays import Floats, Ints
+from neurotab.base.groups import typical_size
+from neurotab.base.sampling import own_random, random_rows
+
+FIXED = 0.9  # the share of a subject's pairs of rows that agree on one of its attributes
+FEWEST_SUBJECTS = 20
+_BINS = 256
+_QUERIES, _MOST_COLUMNS = 64, 24
+_BEYOND_CHANCE, _FAR_BEYOND_CHANCE = 8.0, 1000.0
+_NEIGHBOURS, _GAP, _CLOSE_BINS, _GRIDS = 40, 3.0, 8, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """One column of some rows, with a code for each distinct cell. Gaps share the last."""
+
+    name: str
+    codes: Ints  # (row,)
+    levels: Floats  # (code,) rising
+    counts: Ints  # (code,)
+    is_ordered: bool  # near codes mean near values
+    place: int | None  # among the schema's variables, if it is used
+
+    @classmethod
+    def of(cls, name: str, cells: Floats, *, is_ordered: bool, place: int | None) -> Self:
+        """Code `cells`, which hold NaN for gaps."""
+        levels, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        return cls(name, codes, levels, counts, is_ordered, place)
+
+    @cached_property
+    def chance(self) -> float:
+        """How often two rows agree."""
+        return pairs_in(self.counts) / max(math.comb(len(self.codes), 2), 1)
+
+    @cached_property
+    def bins(self) -> NDArray[np.uint8]:
+        """Each code's bin: by rank, if the column has an order."""
+        middles = (self.counts.cumsum() - self.counts / 2) * _BINS / len(self.codes)
+        return np.asarray(middles if self.is_ordered else np.arange(len(middles))).astype(np.uint8)
+
+    def agreement(self, first: Ints, second: Ints) -> float:
+        """How far beyond chance these pairs of rows agree: from 0 to 1 (Cohen, 1960)."""
+        agreeing = float(np.mean(self.codes[first] == self.codes[second]))
+        return (agreeing - self.chance) / (1 - self.chance)
+
+
+def pairs_in(sizes: Ints) -> float:
+    """The pairs of rows that share a group."""
+    return float(sizes @ (sizes - 1.0)) / 2
+
+
+def some_pairs(codes: Ints, counts: Ints, most: int = 400) -> tuple[Ints, Ints]:
+    """Pairs of rows that share a code."""
+    last = np.empty(len(counts), np.intp)
+    last[codes] = np.arange(len(codes))
+    others = np.flatnonzero(last[codes] != np.arange(len(codes)))
+    others = others[:: max(1, len(others) // most)]
+    return others, last[codes[others]]
+
+
+def joint_codes(columns: Sequence[Coded]) -> tuple[Ints, Ints]:
+    """A code for each distinct combination of cells, and the rows that have each."""
+    key = np.zeros(len(columns[0].codes), np.uint64)
+    for column in columns:
+        key = (key ^ (key >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) + column.codes.astype(
+            np.uint64
+        )
+    _, codes, counts = np.unique(key, return_inverse=True, return_counts=True)
+    return codes, counts
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Some rows, each with the other row that agrees with it most surprisingly."""
+
+    columns: Sequence[Coded]
+    rows: Ints  # those that were searched: one of each set of exact copies
+    first: Ints
+    second: Ints
+
+    @classmethod
+    def of(cls, columns: Sequence[Coded]) -> Self | None:
+        """Match rows on the columns that tell most. None if there are too few of either."""
+        columns = sorted(columns, key=lambda column: column.chance)[:_MOST_COLUMNS]
+        if len(columns) < 3:
+            return None
+        rows = np.sort(np.unique(joint_codes(columns)[0], return_index=True)[1])
+        if len(rows) < 2 * FEWEST_SUBJECTS:
+            return None
+        queries = random_rows(len(rows), _QUERIES)
+        scores = _summed(columns, rows, queries, _surprises)
+        scores[queries, np.arange(len(queries))] = 0
+        # Some subjects may have only one row, so only the better half of the matches count.
+        better = np.argsort(scores.max(axis=0), kind="stable")[len(queries) // 2 :]
+        return cls(columns, rows, rows[queries[better]], rows[scores.argmax(axis=0)[better]])
+
+    def attributes(self) -> list[Coded]:
+        """The columns that together mark a subject, or none."""
+        agreeing = [
+            column
+            for column in self.columns
+            if np.mean(column.codes[self.first] == column.codes[self.second]) >= FIXED
+        ]
+        if len(agreeing) < 2:
+            return []
+        codes, sizes = joint_codes(agreeing)
+        # From one row of each, so that subjects do not make their own values look common.
+        one_each = np.unique(codes, return_index=True)[1]
+        chance = math.prod(
+            max(pairs_in(np.bincount(column.codes[one_each])), 0.5) / math.comb(len(sizes) + 1, 2)
+            for column in _not_derived(agreeing, len(sizes))
+        )
+        excess = pairs_in(sizes) / (chance * math.comb(len(codes), 2) or 1e-300)
+        # Columns that are merely related also agree beyond chance, but in a few large crowds.
+        is_even = typical_size(sizes) <= 1.6 * float(sizes.mean())
+        needed = _BEYOND_CHANCE if is_even else _FAR_BEYOND_CHANCE
+        if np.count_nonzero(sizes > 1) < FEWEST_SUBJECTS or excess < needed:
+            return []
+        # A subject has more attributes than it takes to know it: the others foretell each one.
+        foretold = 0
+        for column in agreeing:
+            if column.chance < FIXED:
+                rest = joint_codes([other for other in agreeing if other is not column])
+                foretold += column.agreement(*some_pairs(*rest)) >= 0.7
+                if foretold >= max(2, len(agreeing) / 3):
+                    return agreeing
+        return []
+
+    def near_copies(self) -> "NearCopies | None":
+        """How close a row's copies are, if most rows have some."""
+        close = []
+        for column in self.columns:
+            first, second = (column.bins[column.codes[rows]] for rows in (self.first, self.second))
+            apart = np.abs(first.astype(int) - second)
+            if np.quantile(apart, 0.75) <= _CLOSE_BINS * column.is_ordered:
+                close.append(column)
+        if sum(column.is_ordered and column.chance < 0.05 for column in close) < 3:
+            return None
+        queries = random_rows(len(self.rows), _QUERIES)
+        distances = _summed(close, self.rows, queries, _distances).T
+        count = min(_NEIGHBOURS, len(self.rows) // 4)
+        # Each row is its own nearest. Bins blur distances by about half of one in each column.
+        nearest = np.sort(np.partition(distances, count)[:, : count + 1])[:, 1:] + len(close) / 2
+        jumps = nearest[:, 1:] / nearest[:, :-1]
+        has_gap = jumps.max(axis=1) >= _GAP
+        if has_gap.mean() < 0.4:
+            return None
+        inside = nearest[has_gap, jumps.argmax(axis=1)[has_gap]]
+        return NearCopies(close, radius=float(np.median(inside)) * _GAP**0.5)
+
+
+@dataclass(frozen=True)
+class NearCopies:
+    """Rows are copies if their ranks in these columns differ by no more than this in all."""
+
+    columns: Sequence[Coded]
+    radius: float  # in bins
+
+    def links(self, cells: Sequence[Floats]) -> Iterable[Ints]:
+        """Several groupings of all rows, whose `cells` stand as the columns do.
+
+        Each cuts the space with a randomly shifted grid, which most pairs of copies survive.
+        """
+        bins = [
+            column.bins[np.minimum(np.searchsorted(column.levels, own), len(column.levels) - 1)]
+            for column, own in zip(self.columns, cells, strict=True)
+        ]
+        rng, rows = own_random(), len(cells[0])
+        for _ in range(_GRIDS):
+            key, apart = np.zeros(rows, np.uint64), np.zeros(rows - 1, np.int16)
+            for column, own in zip(self.columns, bins, strict=True):
+                cell = own / (1.5 * self.radius) + rng.random()
+                key = key * np.uint64(1_000_003) + (cell if column.is_ordered else own).astype(
+                    np.uint64
+                )
+            order = np.argsort(key, kind="stable")
+            for column, own in zip(self.columns, bins, strict=True):
+                steps = np.abs(np.diff(own[order].astype(np.int16)))
+                apart += steps if column.is_ordered else (steps > 0) * np.int16(_BINS // 3)
+            groups = np.empty(rows, np.intp)
+            groups[order] = np.r_[0, np.cumsum(apart > self.radius)]
+            yield groups
+
+
+def _not_derived(columns: Sequence[Coded], subjects: int) -> list[Coded]:
+    """Leave out a column that a coarse one decides, as a job decides its department."""
+    kept: list[Coded] = []
+    for column in columns:  # the finest first
+        coarse = (other for other in kept if len(other.counts) < subjects / 2)
+        if not any(column.agreement(*some_pairs(c.codes, c.counts)) >= FIXED for c in coarse):
+            kept.append(column)
+    return kept
+
+
+def _summed(
+    columns: Sequence[Coded], rows: Ints, queries: Ints, measure: Callable[[Coded, Ints], Floats]
+) -> NDArray[np.uint16]:
+    """(row, query): the sum over the columns of a `measure`, which gives (bin, query)."""
+    total = np.zeros((len(rows), len(queries)), np.uint16)
+    for column in columns:
+        bins = column.bins[column.codes[rows]]
+        total += measure(column, bins[queries].astype(np.intp)).astype(np.uint8).take(bins, axis=0)
+    return total
+
+
+def _surprises(column: Coded, own: Ints) -> Floats:
+    """Minus the log of the share of rows that are at least as close, in sixteenths."""
+    shares = np.bincount(column.bins, column.counts, _BINS) / len(column.codes)
+    every = np.arange(_BINS)[:, None]
+    if column.is_ordered:
+        below = np.r_[0.0, shares.cumsum()]
+        between = below[np.maximum(every, own) + 1] - below[np.minimum(every, own)]
+    else:
+        between = np.where(every == own, shares[own], 1.0)
+    surprises: Floats = -16 * np.log(np.clip(between, 1e-6, 1.0))
+    return surprises
+
+
+def _distances(column: Coded, own: Ints) -> Floats:
+    apart: Floats = np.abs(np.arange(_BINS)[:, None] - own).astype(float)
+    return apart if column.is_ordered else np.where(apart > 0, _BINS // 3.0, 0.0)

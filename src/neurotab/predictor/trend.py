@@ -1,0 +1,53 @@
+"""What a model does past the last time that it trained on: hold its level, or continue a trend."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurotab.base.arrays import Array, Namespace, Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trend:
+    """A later row is moved back, by whole periods, to a time that the networks know.
+
+    So a Monday stays a Monday, and with a period of 364 days July stays July. The growth since then
+    is added to what they say.
+    """
+
+    variable: int  # the time's place in `values`
+    moved: Tensor  # (variable,) 1 for the time, and for the dates that keep in step with it
+    last: float
+    period: float  # 0 moves every later row to `last`
+    growth: Tensor  # (output,) for each unit of time, in the units in which packs are blended
+    is_relative: bool = False  # the growth is a share of the prediction
+    reach: float  # a trend continues for as long as it was seen, and then holds
+
+    def move_back(self, xp: Namespace, values: Array) -> tuple[Array, Array]:
+        """Return the moved (row, variable), and how far each row moved, as (row, 1)."""
+        ahead = values[:, self.variable : self.variable + 1] - self.last
+        ahead = xp.where(ahead > 0.0, ahead, 0.0)  # which a gap is not
+        if self.period:
+            ahead = xp.ceil(ahead / self.period) * self.period
+        return values - ahead * xp.asarray(self.moved), ahead
+
+    def grow(self, xp: Namespace, blended: Array, ahead: Array) -> Array:
+        """Add the growth over `ahead` to (row, output)."""
+        change = xp.where(ahead < self.reach, ahead, self.reach) * xp.asarray(self.growth)
+        if not self.is_relative:
+            return blended + change
+        # Growth is taken to be linear, and a decline to be exponential, so that neither runs wild.
+        return blended * xp.where(
+            change > 0.0, 1.0 + change, xp.exp(xp.where(change > 0.0, 0.0, change))
+        )
+
+    def is_valid(self, variables: int) -> bool:
+        """Say whether a loaded trend fits a schema of so many variables."""
+        numbers = [self.last, self.period, self.reach, *np.ravel(self.growth)]
+        return (
+            0 <= self.variable < variables
+            and self.moved.shape == (variables,)
+            and self.period >= 0
+            and all(map(math.isfinite, numbers))
+        )
