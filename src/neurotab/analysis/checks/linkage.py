@@ -23,6 +23,7 @@ FEWEST_SUBJECTS = 20
 _BINS = 256
 _QUERIES, _MOST_COLUMNS = 64, 24
 _BEYOND_CHANCE, _FAR_BEYOND_CHANCE = 8.0, 1000.0
+_RARE_COLLISION, _FORETOLD = 0.02, 0.7
 _NEIGHBOURS, _GAP, _CLOSE_BINS, _GRIDS = 40, 3.0, 8, 8
 
 
@@ -119,6 +120,7 @@ class Matches:
         ]
         if len(agreeing) < 2:
             return []
+        agreeing = _without_circumstances(agreeing)
         codes, sizes = joint_codes(agreeing)
         # From one row of each, so that subjects do not make their own values look common.
         one_each = np.unique(codes, return_index=True)[1]
@@ -137,7 +139,7 @@ class Matches:
         for column in agreeing:
             if column.chance < FIXED:
                 rest = joint_codes([other for other in agreeing if other is not column])
-                foretold += column.agreement(*some_pairs(*rest)) >= 0.7
+                foretold += column.agreement(*some_pairs(*rest)) >= _FORETOLD
                 if foretold >= max(2, len(agreeing) / 3):
                     return agreeing
         return []
@@ -196,6 +198,23 @@ class NearCopies:
             groups = np.empty(rows, np.intp)
             groups[order] = np.r_[0, np.cumsum(apart > self.radius)]
             yield groups
+
+
+def _without_circumstances(columns: Sequence[Coded]) -> list[Coded]:
+    """Of a subject's many rows, the best match also shares the weather. Leave such columns out.
+
+    The finest columns, which come first, are enough to tell subjects apart. The others must stay
+    fixed within those.
+    """
+    subjects = len(joint_codes(columns)[1])
+    collisions = subjects * np.cumprod([column.chance for column in columns])
+    count = 1 + max(1, int(np.count_nonzero(collisions > _RARE_COLLISION)))
+    if count >= len(columns):
+        return list(columns)
+    pairs = some_pairs(*joint_codes(columns[:count]))
+    if not len(pairs[0]):
+        return list(columns)
+    return [*columns[:count], *(c for c in columns[count:] if c.agreement(*pairs) >= _FORETOLD)]
 
 
 def _not_derived(columns: Sequence[Coded], subjects: int) -> list[Coded]:

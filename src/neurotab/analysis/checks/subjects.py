@@ -35,6 +35,7 @@ _COLUMNS_COMPARED = 48
 _FEWEST_NAMED = 10
 _LARGEST_SHARE = 0.2  # of the rows that one subject may have, and still leave five folds
 _FEW_ROWS, _SOME_ROWS, _ONE_RUN = 6, 12, 60  # in the subject of an average row
+_TELLING = 0.05  # how seldom two strangers agree in all of a subject's attributes
 _MOST_FIXED = 0.6  # of the columns, which makes a subject's rows near copies
 
 
@@ -184,7 +185,9 @@ def _fixed_within(key: Coded, survey: _Survey) -> list[Coded] | None:
         return None
     attributes = [column for column in fixed if not _follows(column, key)]
     typical = typical_size(sizes)
-    if len(attributes) >= 2 or (is_named and not key.is_ordered):
+    # A survey's weight is worked out from a few coarse columns, such as sex and region.
+    are_telling = _is_label(key) or math.prod(c.chance for c in attributes) < _TELLING
+    if (len(attributes) >= 2 and are_telling) or (is_named and not key.is_ordered):
         return fixed
     is_panel = _are_even(sizes) or (
         typical <= _ONE_RUN and np.mean(np.diff(key.codes) != 0) < 1.5 * len(sizes) / len(key.codes)
@@ -286,10 +289,12 @@ def _judged(
         and not (key and named_as_subject(key.name) and key.name not in keep)
     )
     known_by = [key.name] if key and key.place is not None else [column.name for column in fixed]
+    # A salary may tell customers apart, but it does not name them.
+    is_name = key is not None and (_is_label(key) or not fixed)
     return Subjects(
         groups=groups,
-        column=key.name if key else None,
-        attributes=tuple(dict.fromkeys(column.name for column in fixed)),
+        column=key.name if key and is_name else None,
+        attributes=tuple(dict.fromkeys(column.name for column in (fixed if is_name else used))),
         labels=tuple(labels),
         known_by=tuple(dict.fromkeys(known_by)) if is_worth_knowing else (),
         are_occasional=are_occasional,
