@@ -99,7 +99,7 @@ def test_a_link_that_would_repeat_or_lose_rows_is_refused(tmp_path, target, mess
         ("late.csv", b"n,port\n12,Oslo\n"),
         ("q=2/more.json", b'{"n": 12}\n{"n": 13}\n'),
         ("00001_0", b"ORC\x11\x01"),
-        ("b.csv.gz", gzip.compress(b"n\n1\n")),
+        ("b.csv.gz", gzip.compress(b"n\n1\n", mtime=0)),
         ("b.parquet", b""),
         ("b.parquet", stored(ROWS)[:-20]),
         ("00002_0", stored(ROWS)[:-20]),

@@ -192,9 +192,8 @@ def _fixed_within(key: Coded, survey: _Survey) -> list[Coded] | None:
     is_panel = _are_even(sizes) or (
         typical <= _ONE_RUN and np.mean(np.diff(key.codes) != 0) < 1.5 * len(sizes) / len(key.codes)
     )
-    if repeating < 2 * FEWEST_SUBJECTS or not (
-        is_panel or typical <= (_SOME_ROWS if attributes else _FEW_ROWS)
-    ):
+    are_small = typical <= _SOME_ROWS if attributes else typical <= _FEW_ROWS and _is_label(key)
+    if repeating < 2 * FEWEST_SUBJECTS or not (is_panel or are_small):
         return None
     return fixed if _tells_rows_apart(key, survey) else None
 
