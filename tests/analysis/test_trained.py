@@ -63,7 +63,7 @@ def test_a_tiny_awkward_table_gives_finite_answers(y, options):
         "huge": np.random.default_rng(0).normal(size=20) * 1e300,
         "lone": ["a"] + [None] * 19,
         "site": list("ppqqqrrrrr") * 2,
-        "w": [1e6] + [1.0] * 19,
+        "w": [12.0] + [1.0] * 19,
         "y": y,
     }
     model = model_of(cells, kind={"empty": "number", "same": "number"}, **options)

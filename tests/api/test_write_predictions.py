@@ -79,7 +79,7 @@ def test_times_with_a_zone_need_no_zones_from_the_system(churn_file, tmp_path):
         timeout=PATIENCE,
     )
     assert str(openpyxl.load_workbook(tmp_path / "out.xlsx").active["D2"].value) == (
-        "2021-03-15 09:30:00"
+        "2021-03-15 09:30:00.000000+01:00"
     )
     # The tools that test neurotab bring these zones too, so only the declaration shows their lack.
     assert "tzdata" in (DOCS.parent / "pyproject.toml").read_text(encoding="utf-8")

@@ -72,9 +72,9 @@ def test_dev_stdout_appends(write):
 @linux_only
 @pytest.mark.parametrize("folder", ["/dev/fd", "/proc/self/fd", "/proc/{own}/fd"])
 def test_an_open_file_is_written_on_by_any_of_its_names(write, tmp_path, folder):
-    kept = write("earlier\n")
+    kept, folder = write("earlier\n"), folder.format(own=os.getpid())
     with kept.open("ab") as out:
-        (tmp_path / "link.csv").symlink_to(name := f"{folder.format(own=os.getpid())}/{out.fileno()}")
+        (tmp_path / "link.csv").symlink_to(name := f"{folder}/{out.fileno()}")
         for path in (name, tmp_path / "link.csv"):
             write_batches([pl.DataFrame({"a": [1]})], path)
     assert kept.read_text() == "earlier\na\n1\na\n1\n"

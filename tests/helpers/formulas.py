@@ -22,6 +22,11 @@ class Formula:
     predict: Callable
     calibration: Calibration
     cost: int = 10_000
+    trend: object = None  # kept, and not followed
+    strangers: object = None
+
+    def blend(self, xp, values):
+        return self.predict(values)[:, -1:]
 
 
 def two_classes(logit):

@@ -111,8 +111,3 @@ def test_real_tables_saved_again_give_the_same_values(real_tables, tmp_path, nam
     ):
         assert_same(infer_columns(table).values, expected.values)
         assert_same(expected.schema.read(table).values, expected.values)
-
-
-def test_the_churn_tables_identifiers_are_set_aside(real_tables):
-    columns = infer_columns(read_table(real_tables / "Churn_Modelling.csv")).schema.columns
-    assert [c.name for c in columns if c.kind == "unused"] == ["RowNumber", "CustomerId"]

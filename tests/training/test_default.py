@@ -41,7 +41,7 @@ def test_a_class_of_one_row_is_kept(options):
     )
     model = train(frame, **options)
     chances = model.predict(frame, scores_only=True).drop("prediction")
-    assert 0 < chances["probability_lone"].mean() < 0.02
+    assert 0 < chances["probability_(rare class 1)"].mean() < 0.02
     np.testing.assert_allclose(chances.sum_horizontal(), 1)
     assert score(model, "accuracy") > 0.7
 
@@ -64,7 +64,8 @@ def test_one_wild_cell_spoils_neither_training_nor_scoring():
     frame[3, "x0"] = 1e30
     model = train(frame)
     assert score(model, "r2") > 0.85
-    assert np.abs(answers(model, frame.select(pl.all() * 1e200))).max() < 100
+    scored = model.predict(frame.select(pl.all() * 1e200), out_of_range="score")
+    assert scored["prediction"].abs().max() < 100
 
 
 def test_a_table_of_categories_alone_trains():

@@ -19,7 +19,6 @@ from neurotab.base.threads import silent
 from neurotab.table import (
     Scratch,
     StoredColumn,
-    infer_columns,
     narrowest,
     parse_groups,
     read_table,
@@ -29,6 +28,7 @@ from neurotab.training.dataset import build_dataset, open_dataset
 from neurotab.training.disk import DiskRows, write_rows
 from neurotab.training.options import Options
 from tests.helpers.scale import QUICK, customers
+from tests.helpers.training import with_signal
 
 pytestmark = pytest.mark.usefixtures("little_memory")
 ROWS = 4000
@@ -94,10 +94,11 @@ def test_columns_rows_folds_and_notes_are_those_of_the_table_in_memory(tmp_path,
             assert len(dataset.test.rows) <= 1002
             tested = set(map(bytes, expected.test.rows.values))
             assert set(map(bytes, dataset.test.rows.values)) <= tested
-        if expected.periods:
-            earlier, latest = (as_set(expected.source.take(rows)) for rows in expected.periods)
-            assert as_set(dataset.earlier_source.block(0, 1)) == earlier
-            assert set(as_set(sample.take(dataset.periods[1]))) <= set(latest)
+        if timeline := expected.timeline:
+            periods = timeline.earlier, timeline.latest
+            earlier, latest = (as_set(expected.source.take(rows)) for rows in periods)
+            assert as_set(dataset.timeline.earlier_source.block(0, 1)) == earlier
+            assert set(as_set(sample.take(dataset.timeline.latest))) <= set(latest)
 
 
 def test_what_only_the_last_batch_holds_is_read(tmp_path):
@@ -168,8 +169,8 @@ def test_countless_identifiers_still_group_the_rows(monkeypatch):
     groups = parse_groups(table, "who")
     assert (groups[100], groups[101], groups[104]) == (groups[0], groups[1], groups[105])
     assert sorted(set(groups)) == list(range(103))
-    table = read_table(pl.DataFrame({"customer": np.repeat(names, 5)}))
-    assert infer_columns(table).schema.columns[0].identifies_rows
+    frame = with_signal(500).with_columns(customer=np.repeat(names, 5))
+    assert build_dataset(read_table(frame), Options(target="y")).group == "customer"
 
 
 @given(st.lists(st.floats() | st.integers(-70_000, 70_000).map(float), min_size=1, max_size=150))

@@ -68,8 +68,8 @@ def customers():
     return rows.with_columns(pl.col("x0") + noise(600, seed=3)["x0"] / 100)
 
 
-def test_a_model_that_can_only_recognise_customers_scores_as_chance_by_group():
-    assert score(train(customers().drop("customer")), "auc") > 0.8
+def test_a_model_that_can_only_recognise_customers_scores_as_chance():
+    assert_chance(train(customers().drop("customer")))
     assert_chance(train(customers(), group="customer"))
 
 
@@ -82,8 +82,8 @@ def test_no_group_straddles_a_split(options):
     sides = [rows.values[rows.folds == fold, 1] for fold in range(5)]
     if dataset.test:
         sides.append(dataset.test.rows.values[:, 1])
-    if dataset.periods:
-        sides = [rows.values[period, 1] for period in dataset.periods]
+    if timeline := dataset.timeline:
+        sides = [rows.values[period, 1] for period in (timeline.earlier, timeline.latest)]
     assert all(len(side) for side in sides)
     assert sum(len(set(side)) for side in sides) == len(set(np.concatenate(sides)))
 

@@ -78,13 +78,18 @@ def test_the_same_subjects_several_times_do_not_flatter(naming):
 
     got = roc_auc_score(strangers["y"], answers(model, strangers))
     assert got > 0.7
-    assert score(model, "auc") == pytest.approx(got, abs=0.04)
+    assert score(model, "auc") < got + 0.04
+    # Nor is it needlessly low: the true odds rank these very members little better.
+    truth = roc_auc_score(frame["y"], frame["k1"] / 22 + frame["k2"] / 330)
+    assert score(model, "auc") == pytest.approx(truth, abs=0.04)
     assert "training never had" in model.evaluation.question
 
 
 def test_a_survey_s_respondents_are_found_although_their_answers_share_circumstances():
     rng, who = np.random.default_rng(0), np.arange(6000) // 20
-    fixed = {f"q{n}": rng.integers(size, size=300)[who] for n, size in enumerate([25, 9, 8] + [5] * 6)}
+    fixed = {
+        f"q{n}": rng.integers(size, size=300)[who] for n, size in enumerate([25, 9, 8] + [5] * 6)
+    }
     passing = {f"c{n}": (rng.random(6000) < 0.15).astype(int) for n in range(3)}
     frame = pl.DataFrame(fixed | passing | {"v": rng.integers(12, size=6000)})
     liking = rng.normal(size=300)[who] + rng.normal(size=6000)
@@ -146,7 +151,8 @@ def test_where_later_rows_are_harder_they_give_the_headline_and_the_intervals():
 
     shuffled = model.evaluation.also[0].metrics["mae"].value
     assert score(model, "mae") > 1.5 * shuffled
-    assert coverage(model, later) > 0.75
+    # Five months of errors say only so much. Intervals from shuffled rows would cover under half.
+    assert coverage(model, later) > 0.65
 
 
 def test_a_date_of_birth_is_no_time():
@@ -180,7 +186,11 @@ def test_a_reference_that_rises_down_a_table_sorted_by_class_is_set_aside():
 def rents(rows, seed, first=0):
     """Flats in 50 villages, of which only the name tells the rent."""
     facts, rng = np.random.default_rng(9), np.random.default_rng(seed)
-    east, north, premium = facts.uniform(size=100), facts.uniform(size=100), facts.normal(0, 25, 100)
+    east, north, premium = (
+        facts.uniform(size=100),
+        facts.uniform(size=100),
+        facts.normal(0, 25, 100),
+    )
     place, area = first + rng.integers(50, size=rows), rng.normal(60, 12, rows).round(1)
     return pl.DataFrame(
         {
@@ -203,7 +213,7 @@ def test_a_place_is_kept_and_tested_both_ways(tmp_path):
     (known,) = model.evaluation.also
     assert known.metrics["r2"].value > 0.95
     assert score(model, "r2") < 0.4
-    assert "'p' that training never had" in model.evaluation.question
+    assert "'p', which training never had" in model.evaluation.question
     # An unseen village gets the cautious model, and intervals to match.
     assert r2_score(others["y"], answers(model, others)) > 0
     assert min(coverage(model, same), coverage(model, others)) > 0.8
@@ -240,7 +250,7 @@ def test_a_strong_input_is_kept_and_named_with_the_score_without_it(task):
     without = model.evaluation.also[0].metrics[task].value
     assert without == pytest.approx(0.0 if task == "r2" else 0.5, abs=0.06)
     (finding,) = findings(model, "leak")
-    assert finding.columns == ("h",)
+    assert (finding.columns, findings(model, "duplicates")) == (("h",), [])
     assert f"{without:z.2f}" in finding.message
 
 

@@ -1,4 +1,4 @@
-"""What a model does past the last time that it trained on: hold its level, or continue a trend."""
+"""What a model does past its last time: hold its level, return to the usual, or go on growing."""
 
 import math
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ class Trend:
     last: float
     period: float  # 0 moves every later row to `last`
     growth: Tensor  # (output,) for each unit of time, in the units in which packs are blended
+    shift: Tensor  # (output,) from the last level to the usual one, where levels do not last
     is_relative: bool = False  # the growth is a share of the prediction
     reach: float  # a trend continues for as long as it was seen, and then holds
 
@@ -36,7 +37,7 @@ class Trend:
         """Add the growth over `ahead` to (row, output)."""
         change = xp.where(ahead < self.reach, ahead, self.reach) * xp.asarray(self.growth)
         if not self.is_relative:
-            return blended + change
+            return blended + xp.where(ahead > 0.0, change + xp.asarray(self.shift), 0.0)
         # Growth is taken to be linear, and a decline to be exponential, so that neither runs wild.
         return blended * xp.where(
             change > 0.0, 1.0 + change, xp.exp(xp.where(change > 0.0, 0.0, change))
@@ -44,7 +45,13 @@ class Trend:
 
     def is_valid(self, variables: int) -> bool:
         """Say whether a loaded trend fits a schema of so many variables."""
-        numbers = [self.last, self.period, self.reach, *np.ravel(self.growth)]
+        numbers = [
+            self.last,
+            self.period,
+            self.reach,
+            *np.ravel(self.growth),
+            *np.ravel(self.shift),
+        ]
         return (
             0 <= self.variable < variables
             and self.moved.shape == (variables,)

@@ -26,6 +26,7 @@ Fit = Callable[[Dataset], tuple[Predictor, HeldOut | None]]
 _WEEK, _YEAR = 7.0, 364.0  # days, so that a year is whole weeks
 _STRETCHES = 10
 _PROBED_ROWS = 1000
+_MOST_SPEEDING = 2.0  # of growth, from one quarter of the rows' span to the next
 # Standard errors. A hint only costs a second fit, and a harder period only a cautious score.
 _HINT, _HARDER, _BETTER = 2.0, 1.3, 2.0
 _WORTH = 0.02  # of a loss
@@ -149,13 +150,21 @@ def _time_may_matter(dataset: Dataset, timeline: Timeline, shuffled: HeldOut) ->
 class _Way:
     """One way to predict past the last time. By default, the level of the last week is held."""
 
+    returns: bool = False  # to the average level of all times
     is_seasonal: bool = False  # a later day is like the same day a year before
     grows: bool = False
     is_relative: bool = False
+    speeds_up: bool = False
 
 
+# The plainest first, since each must clearly beat the best before it.
 _WAYS = [
-    _Way(*each) for each in ((False, True), (True, True), (False, True, True), (True, True, True))
+    _Way(returns=True),
+    _Way(grows=True),
+    _Way(grows=True, is_seasonal=True),
+    _Way(grows=True, is_relative=True),
+    _Way(grows=True, is_relative=True, is_seasonal=True),
+    _Way(grows=True, speeds_up=True),
 ]
 
 
@@ -216,26 +225,43 @@ def _with_trend(predictor: Predictor, dataset: Dataset, column: str, way: _Way) 
     if is_day and span > _WEEK:
         period = _WEEK if span > 8 * _WEEK else 1.0
     has_a_year = is_day and span > _YEAR + 3 * _WEEK
-    # Growth is measured over whole periods, so that neither weekdays nor seasons pass for it.
-    lag = _YEAR if has_a_year else period * max(span // 2 // period, 1) if period else span / 2
-    growth = np.zeros(1)
-    if way.grows and lag > 0:
+    probed = values[random_rows(len(values), _PROBED_ROWS)]
+
+    def level(rows: Floats, ahead: float | Floats = 0.0) -> Floats:
+        means: Floats = predictor.blend(np, rows + ahead * moved).mean(axis=0)
+        return means
+
+    def whole(length: float) -> float:
+        """Growth is measured over whole periods, so that weekdays cannot pass for it."""
+        return period * max(length // period, 1) if period else length
+
+    growth, shift = np.zeros(1), np.zeros(1)
+    to_last = last - probed[:, [place]]
+    to_last = np.floor(to_last / period) * period if period else to_last
+    if way.returns:
+        shift = level(probed) - level(probed, to_last)
+    elif way.speeds_up and span:
+        lag = whole(span / 4)
+        # The networks are least sure at the very end, so the measure starts a little before it.
+        ends = (to_last - whole(span / 20) - n * lag for n in range(3))
+        now, then, before = (level(probed, end) for end in ends)
+        ratio = np.divide(now - then, then - before, np.ones_like(now), where=then != before)
+        growth = (now - then) / lag * np.clip(ratio, 1, _MOST_SPEEDING)
+    elif way.grows and span:
+        lag = _YEAR if has_a_year else whole(span / 2)
         recent = values[times >= max(times.min() + lag, times.max() - span / 3)]
         recent = recent[random_rows(len(recent), _PROBED_ROWS)]
-        now, then = (
-            predictor.blend(np, each).mean(axis=0) for each in (recent, recent - lag * moved)
-        )
+        now, then = level(recent), level(recent, -lag)
         growth = (now - then) / lag
         if way.is_relative:
-            growth = growth / np.maximum(
-                then if way.is_seasonal else now, 0.2 * np.abs(now) + 1e-300
-            )
+            growth /= np.maximum(then if way.is_seasonal else now, 0.2 * np.abs(now) + 1e-300)
     trend = Trend(
         variable=place,
         moved=moved,
         last=last,
         period=_YEAR if way.is_seasonal and has_a_year else period,
         growth=growth,
+        shift=shift,
         is_relative=way.is_relative,
         reach=float(round_to_spread(span, span, 2)),
     )

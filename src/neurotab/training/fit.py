@@ -105,7 +105,9 @@ def fit_single(dataset: Dataset, recipe: Recipe, seed: int, workers: Workers) ->
         )
         source = rows = replace(rows, folds=folds)
 
-    builder = replace(JobBuilder.of(dataset), source=source, scored=rows)
+    # The inputs keep the table's order, as they would in Keras.
+    inputs = sorted(dataset.inputs)
+    builder = replace(JobBuilder.of(dataset), source=source, scored=rows, inputs=inputs)
     job = builder.job([Run(recipe=recipe, held_out=(held_out,), seed=seed)], workers.device)
     ((result,),) = workers.run([job])
     return lone_predictor(dataset, job, result)

@@ -205,7 +205,7 @@ def _question(dataset: Dataset, tested: Tested) -> str:
     if dataset.timeline and tested.scored is tested.later:
         rows.append(f"come after the last {dataset.timeline.column!r} in training")
     if dataset.has_subjects:
-        rows.append(f"are about a {_subject_phrase(dataset)} that training never had")
+        rows.append(f"are about a new {_subject_phrase(dataset)}, which training never had")
     return f"These scores say how well it predicts rows that {', and '.join(rows)}." if rows else ""
 
 

@@ -54,16 +54,23 @@ def test_a_copy_of_two_classes_is_set_aside(rng, copy, share):
 
 
 @pytest.mark.parametrize(
-    "copy",
+    "close",
     [
-        lambda rng, y: np.log(y),
         lambda rng, y: y * rng.normal(1, 0.05, ROWS),
         lambda rng, y: y + rng.normal(0, 0.03 * y.std(), ROWS),
     ],
 )
-def test_a_copy_of_a_number_is_set_aside_until_kind_brings_it_back(rng, copy):
+def test_a_column_that_is_only_close_to_a_number_is_kept_and_named(rng, close):
     y = rng.lognormal(size=ROWS)
-    cells = normal_columns(rng, ROWS, 3)[1] | {"copy": copy(rng, y), "y": y}
+    dataset = dataset_of(normal_columns(rng, ROWS, 3)[1] | {"close": close(rng, y), "y": y})
+    assert (unused(dataset), named(dataset, "leak")) == ([], [("close",)])
+
+
+@pytest.mark.parametrize("copy", [np.log, lambda y: y.round(3), lambda y: 32 + 1.8 * y])
+def test_a_copy_of_a_number_is_set_aside_until_kind_brings_it_back(rng, copy):
+    x, cells = normal_columns(rng, ROWS, 3)
+    y = np.exp(0.5 * x[:, 0] + rng.normal(size=ROWS))
+    cells |= {"copy": copy(y), "y": y}
     assert unused(dataset_of(cells)) == ["copy"]
     kept = dataset_of(cells, kind={"copy": "number"})
     assert (unused(kept), named(kept, "leak")) == ([], [("copy",)])
@@ -97,7 +104,8 @@ def test_a_copy_with_a_few_wrong_labels_is_reported_where_classes_are_uneven(rng
 
 def test_a_model_left_with_nothing_to_learn_from_says_the_way_back(rng):
     x, cells = normal_columns(rng, 500, 3)
-    leak, guessing = model_of(cells | {"y": (x[:, 1] > 0) * 1}).findings
+    y = (x[:, 1] > 0) * 1
+    leak, guessing = model_of(cells | {"x1": y + x[:, 1] / 100, "y": y}).findings
     assert (leak.kind, guessing.kind) == ("leak", "no_signal")
     assert "without 'x1'" in guessing.message
     assert guessing.message.endswith("--kind x1=number.")

@@ -3,12 +3,11 @@
 from datetime import date
 
 import numpy as np
-import polars as pl
 import pytest
 from pydantic import TypeAdapter
 
 from neurotab.base.errors import OptionError, TableError
-from neurotab.table import Schema, infer_columns, read_table
+from neurotab.table import Schema, infer_columns
 from neurotab.table.kinds import category
 from tests.helpers.tables import NAN, assert_same, days, learn, one_column, read_csv, score
 
@@ -170,58 +169,6 @@ def test_monthly_dates_are_read_with_a_note():
 
 def test_version_numbers_are_not_dates():
     assert learn(["1.2.10", "1.3.11", "2.1.12"])[0].kind == "category"
-
-
-RNG = np.random.default_rng(0)
-
-
-@pytest.mark.parametrize(
-    ("name", "cells", "kind"),
-    [
-        ("n", np.arange(1, 501), "unused"),
-        ("n", RNG.permutation(600)[:500], "unused"),
-        ("CUSTOMERID", RNG.integers(10**9, size=500), "unused"),
-        ("ref", [f"K-{n}" for n in range(500)], "unused"),
-        ("remark", [f"the caller said that item {n % 300} was late" for n in range(500)], "unused"),
-        ("x", [5] * 500, "unused"),
-        ("x", pl.Series([None] * 500), "unused"),
-        ("x", ["NA"] * 500, "unused"),
-        ("x", [[1]] * 500, "unused"),
-        ("x", [5, None] * 250, "number"),
-        ("salary", RNG.choice(np.arange(20_000, 90_000), 500, replace=False), "number"),
-        ("paid", RNG.integers(10**9, size=500), "number"),
-        ("year", np.arange(1500, 2000), "number"),
-        ("member", [0, 1] * 250, "number"),
-        ("store_id", RNG.integers(20, size=500), "category"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_identifiers_are_set_aside_and_measurements_kept(name, cells, kind):
-    column, _ = learn(cells, name)
-    assert column.kind == kind
-    assert column.reason or kind == "number"
-    assert kind != "unused" or not column.identifies_rows
-    assert learn(cells, name, keep_all=True)[0].kind != "unused"
-
-
-def test_an_identifier_that_repeats_is_marked_and_other_codes_are_kept():
-    rng = np.random.default_rng(0)
-    who, product = np.repeat(np.arange(2000), 6), rng.integers(3000, size=12_000)
-    frame = pl.DataFrame(
-        {
-            "customer_id": who,
-            "handle": [f"h{n}" for n in who],
-            "age": rng.integers(18, 90, size=2000)[who],
-            "income": rng.normal(size=2000)[who],
-            "height": rng.normal(size=2000)[who],
-            "surname": [f"s{n % 1500}" for n in who],
-            "product_id": [f"p{n}" for n in product],
-        }
-    )
-    typed = infer_columns(read_table(frame))
-    assert [c.name for c in typed.schema.unused if c.identifies_rows] == ["customer_id", "handle"]
-    assert len(typed.schema.columns[-1].levels) == len(set(product))
-    assert_same(typed.values[:, 0], frame["age"])
 
 
 @pytest.mark.parametrize("values", [[1e30, -2.5e30, 1e308], [1e9 - 1, 1e9, 1e9 + 1]])

@@ -54,7 +54,12 @@ def find_copies(values: Floats | StoredValues) -> Ints | None:
     expected = chance_of_match(values[first[:: max(1, distinct // _SAMPLE_ROWS)]]) * (rows - 1)
     observed = float(counts @ (counts - 1)) / rows
     # Related columns also agree more than independent ones would, but then in large crowds.
-    is_beyond_chance = expected < 0.01 or (observed > 1.5 * expected and rows <= 4 * distinct)
+    is_beyond_chance = expected < 0.01 or (
+        observed > 1.5 * expected
+        and rows <= 4 * distinct
+        # One of each row also makes common values look rare, which in a narrow table matters more.
+        and observed > 1.25 * chance_of_match(values[:: max(1, rows // _SAMPLE_ROWS)]) * (rows - 1)
+    )
     return codes if is_beyond_chance and distinct >= 10 else None
 
 

@@ -14,6 +14,7 @@ from neurotab.table.names import named_as_code
 _FEWEST_ROWS, _MOST_ROWS = 5, 50_000
 # Measurements packed this closely would, by chance, repeat at least this many times.
 _CHANCE_REPEATS = 20
+_YEARS = (1500, 2100)
 _MANY_LEVELS = 50
 _RARE_ROWS = 10
 # Standard errors. Each pair of rows counts from both sides, so this is nearer three true ones.
@@ -59,6 +60,8 @@ def review_numbers(
                 found.codes.append(name)
         elif ordered[0] in (0, 1) and (steps == 1).all():
             found.unused[name] = "row numbers"
+        elif not is_named and _YEARS[0] <= ordered[0] <= ordered[-1] <= _YEARS[1]:
+            continue
         elif is_named or is_serial(known):
             if smoothness(cells[rows], outcomes).evidence < CLEAR:
                 found.unused[name] = "an identifier: numbers that never repeat, and predict nothing"

@@ -27,7 +27,8 @@ _GAP_CELLS = 2_000_000
 _MANY_VALUES = 50
 # The shares of the target's variation left unexplained, under which a column is reported. A second
 # label, with a value per class, is suspect sooner, and under the first of its limits is set aside.
-_LABEL_LIMITS, _CLASS_LIMIT, _NUMBER_LIMIT = (0.15, 0.3), 0.08, 0.05
+_LABEL_LIMITS, _CLASS_LIMIT, _NUMBER_LIMIT = (0.15, 0.3), 0.08, 0.03
+_LINE_LIMIT = 0.05  # the same for a straight line, which has no freedom to fit by luck
 _EXACT = 1e-5  # what rounding leaves unexplained of a target in another unit
 # Wrong labels leave more unexplained where classes are uneven. So a second label is also reported
 # if it explains half of the variation, and agrees with this share of every class.
@@ -115,8 +116,8 @@ def _by_values(
             is_target = not variables[place].is_code and _is_same_number(
                 cells, truth, values[rows], place
             )
-            if not variables[place].is_code:
-                unexplained = min(unexplained, _off_the_line(cells, truth))
+            if not variables[place].is_code and unexplained > limit:
+                unexplained, limit = _off_the_line(cells, truth), _LINE_LIMIT
         elif distinct <= classes + 1:
             is_target = unexplained <= _LABEL_LIMITS[0]
             limit = (
