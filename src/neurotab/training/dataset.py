@@ -157,7 +157,9 @@ def build_dataset(table: Table, options: Options) -> Dataset:
         check_weights(labelled, options.weight)
     structure = find_structure(labelled, type_inputs(labelled.table), target, options)
     unused = [column.name for column in structure.typed.schema.unused if column not in claimed]
-    copies = whole_copies(structure.copies, labelled.table, [*unused, *structure.labels])
+    # Rows that agree by chance would not have the same amount as their target.
+    others = [*unused, *structure.labels, *[target.name] * (not target.classes)]
+    copies = whole_copies(structure.copies, labelled.table, others)
 
     side, test = _training_side(labelled, structure, target, options)
     if not options.as_estimator:

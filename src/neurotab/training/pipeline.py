@@ -75,18 +75,10 @@ def build_model(
     scored, others = cautious.scored, [cautious.other]
     if familiar:
         who = _subject_phrase(strict)
-        others.insert(
-            0,
-            replace(
-                familiar.scored, source=f"more rows of a known {who}: {familiar.scored.source}"
-            ),
-        )
-        scored = replace(
-            scored,
-            source=f"{scored.source}, nor on its {who}"
-            if scored.source.endswith(" it")
-            else f"{scored.source}, each of an unseen {who}",
-        )
+        which = "later" if familiar.scored is familiar.later else "more"
+        others.insert(0, replace(familiar.scored, source=f"{which} rows of a known {who}"))
+        unseen = ", nor on its" if scored.source.endswith(" it") else ", each of an unseen"
+        scored = replace(scored, source=f"{scored.source}{unseen} {who}")
         if has_test_file and dataset.test:
             scored, others = (
                 score(predictor, dataset.test, dataset.test_source),

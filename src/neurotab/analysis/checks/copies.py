@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from neurotab.analysis.checks.findings import Finding
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.groups import dense, repeating_share
+from neurotab.base.sampling import random_rows
 from neurotab.table import StoredValues, Table
 from neurotab.table.table import is_nested
 
@@ -58,17 +59,17 @@ def find_copies(values: Floats | StoredValues) -> Ints | None:
         observed > 1.5 * expected
         and rows <= 4 * distinct
         # One of each row also makes common values look rare, which in a narrow table matters more.
-        and observed > 1.25 * chance_of_match(values[:: max(1, rows // _SAMPLE_ROWS)]) * (rows - 1)
+        and observed > 1.25 * chance_of_match(values[random_rows(rows, _SAMPLE_ROWS)]) * (rows - 1)
     )
     return codes if is_beyond_chance and distinct >= 10 else None
 
 
-def whole_copies(copies: Ints | None, table: Table, unused: Iterable[str]) -> Ints | None:
-    """Keep the copies that also agree in the columns that were set aside, if there are any."""
+def whole_copies(copies: Ints | None, table: Table, others: Iterable[str]) -> Ints | None:
+    """Keep the copies that agree in some `others` too, such as the columns that were set aside."""
     if copies is None:
         return None
     hashes = copies.astype(np.uint64)
-    for cells in map(table.column, unused):
+    for cells in map(table.column, others):
         if not is_nested(cells):
             hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + cells.hash().to_numpy()
     whole = dense(hashes.view(np.int64))

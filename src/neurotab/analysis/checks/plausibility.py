@@ -37,8 +37,7 @@ def check_scores(
         if better := [(o, s) for o, s in easier if s and s.low > max(s.baseline, 0.0)]:
             other, own = better[0]
             fix = (
-                f"It scores {own.value:.2f} on {other.source}, so what it learns does not carry "
-                "over to the rows that the headline is about."
+                f"On {other.source}, it scores {own.value:.2f}. So use it only on rows like those."
             )
         elif leaks := [finding for finding in earlier if finding.undo]:
             fix = (
@@ -47,8 +46,8 @@ def check_scores(
                 f"train again with {' '.join(leak.undo for leak in leaks)}."
             )
         message = (
-            f"The model is not clearly better than guessing: its {shown} is {score.value:.2f} "
-            f"({score.low:.2f} to {score.high:.2f}), and guessing scores {score.baseline:.2f}. "
+            f"The model is not clearly better than guessing: its {shown} is {score.value:z.2f} "
+            f"({score.low:z.2f} to {score.high:z.2f}), and guessing scores {score.baseline:z.2f}. "
             f"{fix}"
         )
         return (Finding(kind="no_signal", message=message),)
