@@ -313,6 +313,20 @@ def test_sheets_past_a_limit_are_refused(monkeypatch):
         read_table(xlsx(CELLS))
 
 
+def test_a_long_sheet_is_refused_by_its_ends_before_it_is_surveyed(monkeypatch):
+    cells = {(row, column): row + column for row in range(1, 200) for column in range(3)}
+    cells |= {(0, at): name for at, name in enumerate("abc")}
+    monkeypatch.setattr(excel_survey, "_PIECE_BYTES", 2000)
+    monkeypatch.setattr(excel_survey, "_LONG_SHEET_BYTES", 0)
+    monkeypatch.setattr(excel_survey, "MAX_SHEET_CELLS", 600)
+    assert len(read_table(xlsx(cells))) == 199
+    with pytest.raises(TableError, match="cell A20001 lies far"):
+        read_table(xlsx(cells | {(20_000, 0): 1}))
+    monkeypatch.delattr(excel_survey, "_survey_xlsx")
+    with pytest.raises(TableError, match="201 rows by 3 columns, and the limit is 600 cells"):
+        read_table(xlsx(cells | {(200, 0): 1}))
+
+
 @every_format
 def test_a_workbook_that_is_cut_short_is_refused(book):
     whole = book(CELLS)

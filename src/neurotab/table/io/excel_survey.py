@@ -12,9 +12,10 @@ import re
 import struct
 import zipfile
 from array import array
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -36,7 +37,7 @@ Place = tuple[int, int]  # row, column
 
 _AXES = ("row", "column")
 _ROW, _COLUMN, _TAG = pl.col("row"), pl.col("column"), pl.col("tag")
-_PIECE_BYTES = 2**22
+_PIECE_BYTES, _LONG_SHEET_BYTES = 2**22, 2**27
 
 
 @dataclass(frozen=True)
@@ -119,10 +120,24 @@ class _Extent:
             )
         if is_thin or rows * columns > MAX_SHEET_CELLS:
             limit = f"{MAX_EMPTY_CELLS:,} empty" if is_thin else f"{MAX_SHEET_CELLS:,}"
-            raise TableError(
-                f"{self.where} has at least {size}, and the limit is {limit} cells. "
-                "Save the table as CSV or Parquet."
-            )
+            raise self._too_large(rows, columns, limit)
+
+    def check_ends(self, top: pl.DataFrame, bottom: pl.DataFrame) -> None:
+        """Refuse a sheet that its first and last values alone prove too large."""
+        cells = pl.concat([top, bottom])
+        # A stray cell is left for `check`, which names it.
+        gaps = np.diff(bottom["row"]), np.diff(cells["column"].unique().sort())
+        if cells.is_empty() or any(gaps[0] > MAX_EMPTY_ROWS) or any(gaps[1] > MAX_EMPTY_COLUMNS):
+            return
+        rows, columns = (int(np.ptp(cells[axis].to_numpy())) + 1 for axis in _AXES)
+        if rows * columns > MAX_SHEET_CELLS:
+            raise self._too_large(rows, columns, f"{MAX_SHEET_CELLS:,}")
+
+    def _too_large(self, rows: int, columns: int, limit: str) -> TableError:
+        return TableError(
+            f"{self.where} has at least {rows:,} rows by {columns:,} columns, and the limit is "
+            f"{limit} cells. Save the table as CSV or Parquet."
+        )
 
     @cached_property
     def last_column(self) -> int:
@@ -190,8 +205,13 @@ def _open_office(source: str, archive: zipfile.ZipFile) -> Package:
     def survey(place: int) -> Survey:
         sheet = sheets[place]
         link = {key.rpartition("}")[2]: value for key, value in sheet.items()}["id"]
-        pieces = _xml_pieces(archive, parts[link], f"{_NS}row")
-        return _survey_xlsx(_Extent(source, sheet.attrib["name"]), pieces, has_placeholders)
+        extent = _Extent(source, sheet.attrib["name"])
+        read = partial(_xml_pieces, archive, parts[link], f"{_NS}row")
+        # Unpacking alone is ten times as quick as the survey.
+        if archive.getinfo(parts[link]).file_size > _LONG_SHEET_BYTES:
+            pieces = read()
+            extent.check_ends(_values_in(next(pieces)), _values_in("".join(deque(pieces, 2))))
+        return _survey_xlsx(extent, read(), has_placeholders)
 
     return Package(survey, settings.get("date1904", False))
 
@@ -249,6 +269,12 @@ def _survey_xlsx(extent: _Extent, pieces: Iterator[str], has_placeholders: bool)
             last = min(_column_number(letters), extent.last_column)
             places += [(row, at) for at in range(column + 1, last + 1)]
     return Survey(places, merged)
+
+
+def _values_in(piece: str) -> pl.DataFrame:
+    """Find the values that give their own places, in a piece from anywhere in a sheet."""
+    tags = _tags(piece, _XLSX_TAGS).filter(_TAG.str.contains(_IS_FILLED))
+    return _with_places(tags, _attribute("r", "[A-Za-z]+[0-9]+")).select(_AXES).drop_nulls()
 
 
 def _with_places(tags: pl.DataFrame, place: pl.Expr) -> pl.DataFrame:
