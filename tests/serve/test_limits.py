@@ -114,6 +114,13 @@ def test_endless_headers_are_refused(server, connect):
     assert client.recv(100).startswith(b"HTTP/1.1 400")
 
 
+@pytest.mark.parametrize(("size", "status"), [(64_000, b"200"), (64_001, b"400")])
+def test_a_head_that_arrives_whole_is_held_to_the_limit(server, connect, size, status):
+    start = b"GET /health HTTP/1.1\r\nHost: localhost\r\nA: "
+    client = connect(server.port, start.ljust(size - 4, b"a") + b"\r\n\r\n")
+    assert client.recv(100).startswith(b"HTTP/1.1 " + status)
+
+
 @pytest.mark.parametrize("path", ["/predict", "/predict/file"])
 def test_a_stalled_or_trickling_body_gets_a_408(server, connect, monkeypatch, path):
     monkeypatch.setattr(messages, "MAX_STALL_SECONDS", 0.2)

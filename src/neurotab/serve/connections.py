@@ -29,10 +29,16 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._head_bytes += 0 if self._in_body else len(data)
-        super().data_received(data)
-        if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The headers are over the limit of {MAX_HEAD_BYTES:,} bytes.")
+        while data and not self.transport.is_closing():
+            # One read may hold all of a head that is too long, so the parser gets only what fits.
+            size = len(data) if self._in_body else min(len(data), MAX_HEAD_BYTES - self._head_bytes)
+            if not size:
+                problem = f"The headers are over the limit of {MAX_HEAD_BYTES:,} bytes."
+                self.send_400_response(problem)
+                return
+            self._head_bytes += 0 if self._in_body else size
+            super().data_received(data[:size])
+            data = data[size:]
 
     def on_headers_complete(self) -> None:
         self._head_bytes, self._in_body = 0, True
