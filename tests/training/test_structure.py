@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score
 
 import neurotab
+from neurotab.analysis.checks import subjects
 from neurotab.table import read_table
 from neurotab.training.dataset import build_dataset
 from neurotab.training.options import Options
@@ -57,7 +58,8 @@ def seen_monthly(naming):
     frame = members(500, 0)
     numbers = rng.choice(9_000_000, 500, replace=False) + 1_000_000
     if naming != "absent":
-        frame = frame.with_columns(zz=numbers if naming == "number" else [f"Q{n}" for n in numbers])
+        names = pl.Series([f"Q{number}" for number in numbers])
+        frame = frame.with_columns(zz=numbers if naming == "number" else names)
     return pl.concat(frame.with_columns(k5=rng.normal(size=500).round(3)) for _ in range(4))
 
 
@@ -83,6 +85,16 @@ def test_the_same_subjects_several_times_do_not_flatter(naming):
     truth = roc_auc_score(frame["y"], frame["k1"] / 22 + frame["k2"] / 330)
     assert score(model, "auc") == pytest.approx(truth, abs=0.04)
     assert "training never had" in model.evaluation.question
+
+
+@pytest.mark.parametrize("naming", ["text", "number", "absent"])
+def test_subjects_are_found_from_a_sample_of_a_long_table(monkeypatch, naming):
+    monkeypatch.setattr(subjects, "_MOST_ROWS", 400)
+
+    groups = prepare(seen_monthly(naming)).cautious.sample.groups
+
+    assert (groups.reshape(4, 500) == groups[:500]).all()
+    assert groups.max() + 1 >= (495 if naming == "absent" else 500)  # A few share a fee.
 
 
 def test_a_survey_s_respondents_are_found_although_their_answers_share_circumstances():

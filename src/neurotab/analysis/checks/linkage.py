@@ -21,7 +21,7 @@ from neurotab.base.sampling import own_random, random_rows
 FIXED = 0.9  # the share of a subject's pairs of rows that agree on one of its attributes
 FEWEST_SUBJECTS = 20
 _BINS = 256
-_QUERIES, _MOST_COLUMNS = 64, 24
+_QUERIES, _MOST_QUERIES, _FEWEST_MATCHES, _MOST_COLUMNS = 64, 192, 8, 24
 _BEYOND_CHANCE, _FAR_BEYOND_CHANCE = 8.0, 1000.0
 _RARE_COLLISION, _FORETOLD = 0.02, 0.7
 _NEIGHBOURS, _GAP, _CLOSE_BINS, _GRIDS = 40, 3.0, 8, 8
@@ -94,9 +94,10 @@ class Matches:
     rows: Ints  # those that were searched: one of each set of exact copies
     first: Ints
     second: Ints
+    share: float  # of the table's rows, that the columns hold
 
     @classmethod
-    def of(cls, columns: Sequence[Coded]) -> Self | None:
+    def of(cls, columns: Sequence[Coded], share: float) -> Self | None:
         """Match rows on the columns that tell most. None if there are too few of either."""
         columns = sorted(columns, key=lambda column: column.chance)[:_MOST_COLUMNS]
         if len(columns) < 3:
@@ -104,12 +105,15 @@ class Matches:
         rows = np.sort(np.unique(joint_codes(columns)[0], return_index=True)[1])
         if len(rows) < 2 * FEWEST_SUBJECTS:
             return None
-        queries = random_rows(len(rows), _QUERIES)
+        # In a sample, fewer rows still have a match, so more of them must look for one.
+        queries = random_rows(len(rows), min(round(_QUERIES / share**0.5), _MOST_QUERIES))
         scores = _summed(columns, rows, queries, _surprises)
         scores[queries, np.arange(len(queries))] = 0
         # Some subjects may have only one row, so only the better half of the matches count.
-        better = np.argsort(scores.max(axis=0), kind="stable")[len(queries) // 2 :]
-        return cls(columns, rows, rows[queries[better]], rows[scores.argmax(axis=0)[better]])
+        better = np.argsort(scores.max(axis=0), kind="stable")
+        better = better[-max(round(len(queries) * share / 2), _FEWEST_MATCHES) :]
+        first, second = rows[queries[better]], rows[scores.argmax(axis=0)[better]]
+        return cls(columns, rows, first, second, share)
 
     def attributes(self) -> list[Coded]:
         """The columns that together mark a subject, or none."""
@@ -161,7 +165,7 @@ class Matches:
         nearest = np.sort(np.partition(distances, count)[:, : count + 1])[:, 1:] + len(close) / 2
         jumps = nearest[:, 1:] / nearest[:, :-1]
         has_gap = jumps.max(axis=1) >= _GAP
-        if has_gap.mean() < 0.4:
+        if has_gap.mean() < max(0.4 * self.share, 0.1):
             return None
         inside = nearest[has_gap, jumps.argmax(axis=1)[has_gap]]
         return NearCopies(close, radius=float(np.median(inside)) * _GAP**0.5)

@@ -57,6 +57,7 @@ class _Survey:
     """The rows that are searched, and their columns. Those that tell most come first."""
 
     rows: Ints
+    share: float  # of all rows. A sample parts as many rows from their subject's others.
     used: list[Coded]
     unused: list[Coded]
     outcomes: list[Floats]
@@ -86,23 +87,25 @@ def find_subjects(
             keys,
             key=lambda pair: (
                 len(pair[1]) + (pair[0].place is not None),
-                _is_label(pair[0]),
+                _is_label(pair[0], survey),
                 len(pair[0].counts),
             ),
         )
-        groups = dense(parse_groups(table, key.name))
-        return _judged(groups, key, fixed, survey, keep)
-    if (matches := Matches.of(survey.used)) is None:
+        subjects = _judged(dense(parse_groups(table, key.name)), key, fixed, survey, keep)
+        # All the rows show how often subjects repeat, which a sample could only hint at.
+        if survey.share == 1 or _are_enough(np.bincount(subjects.groups), fixed, survey, share=1):
+            return subjects
+    if (matches := Matches.of(survey.used, survey.share)) is None:
         return None
     if fixed := matches.attributes():
         if len(fixed) == len(matches.columns) or not _are_enough(
-            joint_codes(fixed)[1], fixed, survey
+            joint_codes(fixed)[1], fixed, survey, survey.share
         ):
             return None  # Exact copies are grouped in any case.
         hashes = row_hashes(np.column_stack(_cells(values, fixed)))
         return _judged(dense(hashes.view(np.int64)), None, fixed, survey, keep)
     if near := matches.near_copies():
-        groups = np.arange(len(truth))
+        groups: Ints = np.arange(len(truth))
         for links in near.links(_cells(values, near.columns)):
             groups = merge_groups(groups, links)
         if (sizes := np.bincount(groups)).max() <= _LARGEST_SHARE * len(groups):
@@ -120,6 +123,7 @@ def _survey(
 ) -> _Survey:
     most = min(_MOST_ROWS, max(_MOST_CELLS // len(schema.variables), 5000))
     rows = np.sort(random_rows(len(truth), most))
+    share = len(rows) / len(truth)
     used = [
         Coded.of(v.column.name, cells[rows], is_ordered=not v.is_code, place=place)
         for place, (v, cells) in enumerate(zip(schema.variables, values.T, strict=True))
@@ -129,7 +133,7 @@ def _survey(
     for name in {column.name for column in schema.unused}.difference(skip):
         if not is_nested(cells := table.column(name)):
             cells = cells.gather(rows)
-            if FEWEST_SUBJECTS / 2 <= cells.n_unique() < 0.98 * cells.count():
+            if FEWEST_SUBJECTS / 2 <= cells.n_unique() < (1 - 0.02 * share) * cells.count():
                 hashes = (cells.hash().to_numpy() >> np.uint64(12)).astype(float)
                 hashes[cells.is_null().to_numpy()] = np.nan
                 unused.append(Coded.of(name, hashes, is_ordered=False, place=None))
@@ -139,7 +143,8 @@ def _survey(
         return column.chance, column.codes[:50].tobytes()
 
     used = sorted((column for column in used if column.chance < 0.99), key=by_content)
-    return _Survey(rows, used, sorted(unused, key=by_content), outcomes_of(truth[rows], target))
+    unused.sort(key=by_content)
+    return _Survey(rows, share, used, unused, outcomes_of(truth[rows], target))
 
 
 def _cells(values: Floats | StoredValues, columns: Sequence[Coded]) -> list[Floats]:
@@ -155,13 +160,16 @@ def _sizes(key: Coded) -> Ints:
     return np.append(key.counts[:-1], np.ones(key.counts[-1], np.intp))
 
 
-def _are_enough(sizes: Ints, fixed: Sequence[Coded], survey: _Survey) -> bool:
-    """Where few rows repeat a subject, new rows will as seldom, and shuffled folds are right."""
-    share = repeating_share(sizes)
+def _are_enough(sizes: Ints, fixed: Sequence[Coded], survey: _Survey, share: float) -> bool:
+    """Where few rows repeat a subject, new rows will as seldom, and shuffled folds are right.
+
+    `sizes` counts this `share` of the rows.
+    """
+    repeating = repeating_share(sizes) / share
     if sizes.max() > _LARGEST_SHARE * sizes.sum():
         return False
-    return share >= 0.5 or (
-        share >= 0.05 and len(fixed) >= _MOST_FIXED * min(len(survey.used), _COLUMNS_COMPARED)
+    return repeating >= 0.5 or (
+        repeating >= 0.05 and len(fixed) >= _MOST_FIXED * min(len(survey.used), _COLUMNS_COMPARED)
     )
 
 
@@ -181,18 +189,20 @@ def _fixed_within(key: Coded, survey: _Survey) -> list[Coded] | None:
     fixed = [column for column in others if column.agreement(first, second) >= FIXED]
     if key.is_ordered and len(fixed) == len(others) > 0:
         return None  # It repeats only in exact copies.
-    if not _are_enough(sizes, fixed, survey):
+    if not _are_enough(sizes, fixed, survey, survey.share):
         return None
     attributes = [column for column in fixed if not _follows(column, key)]
     typical = typical_size(sizes)
     # A survey's weight is worked out from a few coarse columns, such as sex and region.
-    are_telling = _is_label(key) or math.prod(c.chance for c in attributes) < _TELLING
+    are_telling = _is_label(key, survey) or math.prod(c.chance for c in attributes) < _TELLING
     if (len(attributes) >= 2 and are_telling) or (is_named and not key.is_ordered):
         return fixed
     is_panel = _are_even(sizes) or (
         typical <= _ONE_RUN and np.mean(np.diff(key.codes) != 0) < 1.5 * len(sizes) / len(key.codes)
     )
-    are_small = typical <= _SOME_ROWS if attributes else typical <= _FEW_ROWS and _is_label(key)
+    are_small = (
+        typical <= _SOME_ROWS if attributes else typical <= _FEW_ROWS and _is_label(key, survey)
+    )
     if repeating < 2 * FEWEST_SUBJECTS or not (is_panel or are_small):
         return None
     return fixed if _tells_rows_apart(key, survey) else None
@@ -243,7 +253,7 @@ def _tells_rows_apart(key: Coded, survey: _Survey) -> bool:
     )
 
 
-def _is_label(column: Coded) -> bool:
+def _is_label(column: Coded, survey: _Survey) -> bool:
     """Say whether a column's values are only names, or numbers that were handed out."""
     if not column.is_ordered:
         return True
@@ -251,7 +261,7 @@ def _is_label(column: Coded) -> bool:
     if (known % 1).any():
         return False
     # Counting them out leaves no two subjects with one number, and few numbers without a subject.
-    is_packed = np.ptp(known) < 1.5 * len(known)
+    is_packed = np.ptp(known) * survey.share < 1.5 * len(known)
     # Or else they are long, and spread as evenly as a measurement seldom is.
     is_even = known[0] >= 100_000 and is_serial(known)
     return named_as_code(column.name) or bool(
@@ -264,14 +274,14 @@ def _judged(
 ) -> Subjects:
     """Decide what may be learned about each subject."""
     surveyed = dense(groups[survey.rows])
-    sizes = np.bincount(surveyed)
+    sizes = np.bincount(groups)
     used = [*([key] if key and key.place is not None else []), *fixed]
     labels = [
         column.name
         for column in used
-        if len(column.counts) >= 0.98 * (len(key.counts) if key else len(sizes))
+        if len(column.counts) >= 0.98 * (len(key.counts) if key else surveyed.max() + 1)
         and column.name not in keep
-        and _is_label(column)
+        and _is_label(column, survey)
         and not (
             column.is_ordered
             and smoothness(column.levels[column.codes], survey.outcomes).evidence > CLEAR
@@ -289,7 +299,7 @@ def _judged(
     )
     known_by = [key.name] if key and key.place is not None else [column.name for column in fixed]
     # A salary may tell customers apart, but it does not name them.
-    is_name = key is not None and (_is_label(key) or not fixed)
+    is_name = key is not None and (_is_label(key, survey) or not fixed)
     return Subjects(
         groups=groups,
         column=key.name if key and is_name else None,
