@@ -46,6 +46,7 @@ from neurotab.training.testing import (
 )
 
 FOLDS = 5
+_HASHED_ROWS = 2000
 _FEWEST_IN_A_PERIOD = 20  # rows, for a time that was found rather than given
 
 
@@ -116,11 +117,14 @@ class Dataset:
         So neither the order of a table's columns nor their names change the model.
         """
         values = self.sample.rows.values
-        cells = np.nan_to_num(values[:: max(1, len(values) // 2000)].T + 0.0, nan=np.inf)
         shown = [p for p, v in enumerate(self.schema.variables) if v.column.name not in self.hidden]
-        return tuple(
-            sorted(shown, key=lambda place: hashlib.sha256(cells[place].tobytes()).digest())
-        )
+        # Some rows tell most columns apart, but flags that are nearly always off need them all.
+        for step in (max(1, len(values) // _HASHED_ROWS), 1):
+            cells = np.nan_to_num(values[::step].T + 0.0, nan=np.inf)
+            hashes = {place: hashlib.sha256(cells[place].tobytes()).digest() for place in shown}
+            if len(set(hashes.values())) == len(shown):
+                break
+        return tuple(sorted(shown, key=hashes.__getitem__))
 
     @property
     def plain_calibration(self) -> Calibration:

@@ -275,20 +275,26 @@ def _judged(
     """Decide what may be learned about each subject."""
     surveyed = dense(groups[survey.rows])
     sizes = np.bincount(groups)
+    is_like_a_category = typical_size(sizes) > _SOME_ROWS and not _are_even(sizes)
+
+    def may_name(column: Coded) -> bool:
+        """Whole numbers that many rows share, with a subject's attributes, are codes too."""
+        is_code = column is key and is_like_a_category and not (column.levels % 1 > 0).any()
+        return is_code or _is_label(column, survey)
+
     used = [*([key] if key and key.place is not None else []), *fixed]
     labels = [
         column.name
         for column in used
         if len(column.counts) >= 0.98 * (len(key.counts) if key else surveyed.max() + 1)
         and column.name not in keep
-        and _is_label(column, survey)
+        and may_name(column)
         and not (
             column.is_ordered
             and smoothness(column.levels[column.codes], survey.outcomes).evidence > CLEAR
         )
     ]
     alike = likeness(surveyed, survey.outcomes)
-    is_like_a_category = typical_size(sizes) > _SOME_ROWS and not _are_even(sizes)
     are_occasional = repeating_share(sizes) < 0.5
     is_worth_knowing = (
         alike.evidence > CLEAR
@@ -299,7 +305,7 @@ def _judged(
     )
     known_by = [key.name] if key and key.place is not None else [column.name for column in fixed]
     # A salary may tell customers apart, but it does not name them.
-    is_name = key is not None and (_is_label(key, survey) or not fixed)
+    is_name = key is not None and (may_name(key) or not fixed)
     return Subjects(
         groups=groups,
         column=key.name if key and is_name else None,
