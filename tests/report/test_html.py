@@ -175,7 +175,7 @@ def test_bars_of_predicted_numbers_start_from_zero(models):
     trained = models["regression"].trained
     category = next(effect for effect in trained.drivers.effects if effect.column == MATHS)
     effect = replace(category, predicted={"y": (-2.0, 0.0, 8.0)})
-    (bars,) = effect_views([effect], trained.target)
+    (bars,) = effect_views([effect], trained.schema, trained.target)
     assert [row[2:] for row in bars.rows] == [(0, 20), (20, 0), (20, 80)]
 
 

@@ -1,5 +1,6 @@
 """Effects count only rows that can exist, and stand beside what was observed."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -84,10 +85,20 @@ def test_observed_outcomes_are_weighted_and_shown_in_every_view(rng):
     expected = np.average(y[flag == 1], weights=weights[flag == 1])
     assert effect.observed["y"][1] == pytest.approx(expected)
     assert np.diff(effect.predicted["y"]) == pytest.approx(50)
-    bars, chart = effect_views([effect, effect_of(model, "x")], model.target)
+    bars, chart = effect_views([effect, effect_of(model, "x")], model.schema, model.target)
     assert bars.rows[1][1].endswith(f"({expected:.2f})") and f"{expected:.2f}" in printed(model)
     assert [series.name for series in chart.series] == ["Effect", "Observed"]
     assert "observed" in model.drivers.to_dict()["effects"][0]
+
+
+def test_the_axis_of_any_kind_that_counts_days_shows_dates(rng):
+    days = rng.choice([18262, 18300, 18350, 18400], 400)  # from 2020-01-01 to 2020-05-18
+    cells = {"opened": days.astype("datetime64[D]"), "y": days + rng.normal(0, 30, 400)}
+    model = model_of(cells, lambda values: values)
+
+    effect = replace(effect_of(model, "opened"), kind="fiscal week")
+    (chart,) = effect_views([effect], model.schema, model.target)
+    assert chart.x.ticks == ((18262, "2020-01-01"), (18400, "2020-05-18"))
 
 
 def test_nothing_is_shown_of_under_five_rows_or_of_one_subject(rng):

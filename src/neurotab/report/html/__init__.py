@@ -62,6 +62,7 @@ def _of_model(
     model, scored = public(model), scored and censor.evaluation(scored)
     drivers, notes = censor.drivers(drivers), [censor(note) for note in notes]
     scores, drivers = _of_scores(scored or Assessment.of(model)), drivers or model.drivers
+    effects = drivers.effects if drivers else ()
     parts = sorted(model.predictor.parts, key=lambda part: -part.share)
     grave = [finding.message for finding in model.findings if finding.is_grave]
     return scores | {
@@ -71,7 +72,7 @@ def _of_model(
         "notes": [*notes, *wording.moved_cutoff_notes(model.cutoff, scores["scored"])],
         "drivers": drivers,
         "clear": [each for each in drivers.importances if each.is_clear] if drivers else [],
-        "effects": figures.effect_views(drivers.effects, model.target) if drivers else [],
+        "effects": figures.effect_views(effects, model.schema, model.target) if effects else [],
         "parts": parts,
         "diagram": network.diagram(parts[0].pack),
         "learning_charts": figures.learning_charts(parts[0].pack.history),

@@ -12,7 +12,7 @@ from neurotab.network.pack import History
 from neurotab.report.html.charts import Axis, Chart, Series, axis
 from neurotab.report.html.grids import Cell, Grid
 from neurotab.report.wording import SHORT_NAMES, amount, label, percent
-from neurotab.table import Target
+from neurotab.table import Schema, Target
 
 _COLOURS = 8  # as many as the style sheet has
 _UNIT = (0.0, 1.0)
@@ -166,7 +166,9 @@ def learning_charts(history: History) -> list[Chart]:
     return charts
 
 
-def effect_views(effects: Sequence[Effect], target: Target) -> list[Chart | Bars | Grid]:
+def effect_views(
+    effects: Sequence[Effect], schema: Schema, target: Target
+) -> list[Chart | Bars | Grid]:
     """How the prediction moves with each column, all on one scale so that they compare."""
     predicted = [curve for effect in effects for curve in effect.predicted.values()]
     figures = [*predicted, *(curve for effect in effects for curve in effect.observed.values())]
@@ -176,7 +178,8 @@ def effect_views(effects: Sequence[Effect], target: Target) -> list[Chart | Bars
     else:
         scale = axis("Prediction", *figures)
     reach = axis(scale.title, (0.0,), *predicted)
-    return [_effect(effect, target, scale, reach) for effect in effects]
+    dated = {variable.column.name for variable in schema.variables if variable.is_day}
+    return [_effect(each, target, scale, reach, is_day=each.column in dated) for each in effects]
 
 
 def _figures(effect: Effect, name: str, show: Callable[[float], str], lead: str = "") -> list[str]:
@@ -188,12 +191,14 @@ def _figures(effect: Effect, name: str, show: Callable[[float], str], lead: str 
     return [f"{figure} ({lead}{show(observed)})" for figure, observed in pairs]
 
 
-def _effect(effect: Effect, target: Target, scale: Axis, reach: Axis) -> Chart | Bars | Grid:
+def _effect(
+    effect: Effect, target: Target, scale: Axis, reach: Axis, *, is_day: bool
+) -> Chart | Bars | Grid:
     show = percent if target.classes else amount
     brackets = " (and observed)" if effect.observed else ""
     places = [at for at, position in enumerate(effect.positions) if position is not None]
     if len(places) > 2:
-        return _effect_chart(effect, target, scale, places)
+        return _effect_chart(effect, target, scale, places, is_day=is_day)
     if len(effect.predicted) > 1:
         cells = (
             map(Cell, _figures(effect, name, "{:.0%}".format), curve)
@@ -212,10 +217,12 @@ def _effect(effect: Effect, target: Target, scale: Axis, reach: Axis) -> Chart |
     return Bars(title=effect.column, caption=reach.title + brackets, rows=bars)
 
 
-def _effect_chart(effect: Effect, target: Target, scale: Axis, places: list[int]) -> Chart:
+def _effect_chart(
+    effect: Effect, target: Target, scale: Axis, places: list[int], *, is_day: bool
+) -> Chart:
     positions = [position for position in effect.positions if position is not None]
     x = axis("", positions)
-    if effect.kind == "date":
+    if is_day:
         ends = tuple((positions[end], effect.labels[places[end]][:10]) for end in (0, -1))
         margin = (positions[-1] - positions[0]) / 10
         x = Axis(title="", low=positions[0] - margin, high=positions[-1] + margin, ticks=ends)
