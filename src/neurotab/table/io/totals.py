@@ -26,7 +26,8 @@ _MATCH, _PROOF, _PROOF_ALONE = 7, 18, 30
 _LEAST_COVERED = 0.75
 _STARTS = 4  # Totals of a higher level, or a group's title, may stand before its first row.
 _MOST_LEVELS, _MOST_BREAKS, _MOST_TRIES = 5, 20, 2000
-_NEIGHBOURS = 6
+_NEIGHBOURS, _MOST_GROUPS = 6, 60
+_FOOT_ROWS = 7  # the most that a grand total and the figures around it may take up
 _MOST_COLUMNS, _PEAK_COLUMNS, _SPREAD_ROWS = 12, 2, 100
 FIRST_ROWS = 300
 
@@ -102,6 +103,7 @@ class Amounts:
         self._marks = {at: _decimal_mark(head.to_series(at), samples[at]) for at in places}
         self._labels = labels[:3]
         self._usual = np.zeros((len(places), 1))  # the size that few values pass, by column
+        self._recent = np.zeros((len(places), 0))  # some values from the latest batches
 
     def numbers(self, cells: pl.DataFrame, places: Ints, opens: Bools) -> Numbers:
         """Read some rows. `places` and `opens` are as in `Numbers`."""
@@ -153,18 +155,35 @@ class Amounts:
         start = Numbers(values[:, top], looks[top], np.ones_like(places), places, places < 0)
         if first and find_totals(start, is_whole=False):
             return True
-        sizes = np.where(np.isnan(values), 0, np.abs(values))
-        if len(spread) >= _SPREAD_ROWS:
-            # The third largest, since the largest may be totals themselves.
-            self._usual = np.maximum(self._usual, np.sort(sizes[:, odd : top.start])[:, -3:-2])
-        ratios = sizes[:, :odd] / np.where(self._usual > 0, self._usual, np.inf)
+        values = np.where(np.isnan(values), 0, values)
+        sizes = np.abs(values)
+        usual, least_ratio = self._scales(values[:, odd : top.start], above + len(rows))
+        ratios = sizes[:, :odd] / usual
         largest, looks = ratios.max(axis=0), looks[:odd]
-        at_an_end = (largest > np.where(looks, 2, math.sqrt(above + len(rows)) / 2))[: len(ends)]
+        filled = (sizes[:, :odd] > 0).sum(axis=0)
+        is_large = largest > np.where(looks, 2, max(math.sqrt(above + len(rows)) / 2, 2))
+        at_an_end = (is_large | (2 * (ratios > least_ratio).sum(axis=0) > filled))[: len(ends)]
         # A long tail makes giants too, but seldom in most of a row's columns at once.
-        giants, filled = (ratios > 30).sum(axis=0), (sizes[:, :odd] > 0).sum(axis=0)
+        giants = (ratios > 30).sum(axis=0)
         is_giant = (2 * giants >= filled) & (giants + (looks > 0) + (largest > 300) > 1)
         has_label = (looks >= _HAS_LABEL) & ((largest > 2) | (np.arange(odd) < len(ends)))
         return bool(at_an_end.any() or is_giant.any() or has_label.any())
+
+    def _scales(self, spread: Floats, rows: int) -> tuple[Floats, Floats]:
+        """Return each column's usual size, and how many times that a sum of `rows` should be."""
+        recent = self._recent = np.hstack([self._recent[:, -_SPREAD_ROWS:], spread])
+        if recent.shape[1] < _FOOT_ROWS:
+            return np.full_like(self._usual, np.inf), self._usual
+        # The third largest, since the largest may be totals themselves.
+        sizes = np.sort(np.abs(recent))
+        usual = np.maximum(self._usual, sizes[:, -3:-2])
+        if recent.shape[1] >= _SPREAD_ROWS:
+            self._usual = usual
+        usual = np.where(usual > 0, usual, np.where(sizes[:, -1:] > 0, sizes[:, -1:], np.inf))
+        # Zeros add nothing, and gains and losses cancel.
+        net = np.abs(np.sign(recent).sum(axis=1, keepdims=True)) / recent.shape[1]
+        is_mixed = (recent < 0).any(axis=1, keepdims=True) & (net < 0.5)
+        return usual, np.maximum(np.where(is_mixed, 3, np.sqrt(rows * net) / 2), 2)
 
 
 def _stacked(columns: list[pl.Series]) -> pl.Series:
@@ -223,6 +242,8 @@ class _Match:
     row: int
     bits: float
     columns: frozenset[int]
+    misses: int = 0  # cells that are neither a sum nor an average
+    further_bits: float = 0  # those of `bits` that all but the best column give
 
 
 def find_totals(numbers: Numbers, *, is_whole: bool = True) -> list[int]:
@@ -230,6 +251,73 @@ def find_totals(numbers: Numbers, *, is_whole: bool = True) -> list[int]:
 
     Of a table that is not whole, return those that the rest of it might prove.
     """
+    found = _totals(numbers, is_whole)
+    if not is_whole or len(numbers) < 2 * _FOOT_ROWS:
+        return found
+    foot = numbers.places[-_FOOT_ROWS:]
+    if found and found[-1] >= foot[0]:
+        return _with_figures_below(numbers, found)
+    # An average above the grand total keeps it from matching.
+    if (figures := _figures_above(numbers, found)) is not None:
+        again = _totals(numbers.take(~np.isin(numbers.places, figures)), is_whole)
+        if again and again[-1] > figures[-1]:
+            return _with_figures_below(numbers, sorted(again + figures))
+    return found
+
+
+def _with_figures_below(numbers: Numbers, totals: list[int]) -> list[int]:
+    """Add the rows below a total at the foot, if they only sum up the table in other ways."""
+    is_total = np.isin(numbers.places, totals)
+    for total in numbers.places[-_FOOT_ROWS:][is_total[-_FOOT_ROWS:]]:
+        rest = numbers.take((numbers.places > total) & ~np.isnan(numbers.values).all(axis=0))
+        if np.isin(rest.places, totals).all():
+            break
+        body = numbers.take((numbers.places < total) & ~is_total)
+        is_figure = _are_statistics(rest.values, body) | np.isin(rest.places, totals)
+        # A tax or a discount, and then the total once more, each nearly alone in its row.
+        sums = np.abs(np.nansum(body.values, axis=1))
+        filled = (~np.isnan(rest.values)).sum(axis=0)  # A label may hold a rate.
+        is_alone = (filled < len(sums)) & (2 * filled.min() <= len(sums)) & (rest.looks > 0)
+        is_gross = ((2 * np.abs(rest.values[:, -1]) > sums) & (sums > 0)).any()
+        if is_figure.all() or (is_alone.all() and is_gross):
+            return sorted({*totals, *rest.places.tolist()})
+    return totals
+
+
+def _figures_above(numbers: Numbers, totals: list[int]) -> list[int] | None:
+    """Return the statistics that stand right above a row which might be the grand total."""
+    sizes = np.abs(np.where(np.isnan(numbers.values), 0, numbers.values))
+    is_large = (3 * sizes[:, -_FOOT_ROWS:] > sizes.sum(axis=1, keepdims=True)).any(axis=0)
+    if not is_large.any():
+        return None
+    total = len(numbers) - _FOOT_ROWS + int(is_large.argmax())
+    for end in range(len(numbers) - _FOOT_ROWS, total):
+        body = numbers.take(np.flatnonzero(~np.isin(numbers.places[:end], totals)))
+        rest = numbers.take(slice(end, total))
+        if sizes[:, end].any() and _are_statistics(rest.values, body).all():
+            places: list[int] = rest.places.tolist()
+            return places
+    return None
+
+
+def _are_statistics(values: Floats, body: Numbers) -> Bools:
+    """Say of each row whether all its numbers are one statistic, such as their columns' means."""
+    is_near = np.ones((6, values.shape[1]), dtype=bool)  # (statistic, row)
+    for cells, column in zip(values, body.values, strict=True):
+        if not (is_known := ~np.isnan(column)).any():
+            continue
+        known, rows = column[is_known], body.sizes[is_known].sum()
+        spread = known.std(ddof=1) if len(known) > 1 else 0
+        each = np.array(
+            [known.sum() / rows, np.median(known), known.min(), known.max(), rows, spread]
+        )
+        error = np.abs(cells - each[:, None])
+        is_rounded = (cells == cells.round()) & (error <= 0.5) & (error <= 0.05 * np.abs(cells))
+        is_near &= np.isnan(cells) | is_rounded | (error <= 0.0051 + 0.002 * np.abs(cells))
+    return np.asarray(is_near.any(axis=0))
+
+
+def _totals(numbers: Numbers, is_whole: bool) -> list[int]:
     found: list[int] = []
     for _ in range(_MOST_LEVELS):
         upward = numbers.take(slice(None, None, -1))
@@ -237,11 +325,36 @@ def find_totals(numbers: Numbers, *, is_whole: bool = True) -> list[int]:
             _Search(numbers, numbers.opens).proven(is_whole),
             _Search(upward, np.concatenate([[False], upward.opens[:-1]])).proven(is_whole),
         )
-        if not places:
+        if not (places := places or (_recap(numbers) or _recap(upward) if is_whole else [])):
             break
         found += places
         numbers = numbers.take(~np.isin(numbers.places, places))
     return sorted(found)
+
+
+def _recap(numbers: Numbers) -> list[int]:
+    """Return a last block of rows that adds up the table by group, perhaps with a grand total.
+
+    Every row must look the part, since sources may also balance their uses.
+    """
+    if not len(numbers) or numbers.looks[-1] <= 0:
+        return []
+    values = np.where(np.isnan(numbers.values), 0.0, numbers.values)
+    whole, rows = values.sum(axis=1), int(numbers.sizes.sum())
+    for size in range(2, min(_MOST_GROUPS, len(numbers) - 1, rows // 3) + 1):
+        if numbers.looks[-size] <= 0:
+            break
+        block = values[:, -size:].sum(axis=1)
+        for times in (1, 2):
+            weights = (
+                _agreement(total / times, exact, values[at, :-size], rows - size)
+                for at, (total, exact) in enumerate(zip(block, whole - block, strict=True))
+                if total
+            )
+            if max(filter(None, weights), default=0) >= _PROOF - _HAS_BLANK:
+                places: list[int] = numbers.places[-size:].tolist()
+                return places
+    return []
 
 
 def find_titles(numbers: Numbers, totals: list[int]) -> list[int]:
@@ -280,7 +393,21 @@ class _Search:
             rows = [*(match.row for match in chain), *self._of_single_rows(chain)]
             return bits, self.numbers.places[rows].tolist()
         alone = [m for m in chains[-1] if m.bits >= _PROOF_ALONE and m.row - m.start > 2]
+        alone = [m for m in alone if m.bits - self._shared_bits(m, len(alone)) >= _PROOF_ALONE]
         return sum(m.bits for m in alone), self.numbers.places[[m.row for m in alone]].tolist()
+
+    def _shared_bits(self, match: _Match, matches: int) -> float:
+        """Return the bits that prove nothing of a match which no chain bears out.
+
+        They come from looks that many rows share, and from columns in proportion to one another.
+        """
+        looks = self.numbers.looks
+        is_common = (looks >= looks[match.row]).sum() > 4 * matches + 4
+        block = self.values[sorted(match.columns), match.start : match.row]
+        largest = np.abs(block).max(axis=1, keepdims=True)
+        strengths = np.linalg.svd(block / (largest + 1e-100), compute_uv=False)
+        is_one_column = strengths[1:].sum() < 0.02 * strengths[0]
+        return float(looks[match.row] * is_common + match.further_bits * is_one_column)
 
     def _bits(self, chain: list[_Match], is_whole: bool) -> float:
         """Weigh a chain. One that leaves much of the table out counts for nothing."""
@@ -288,7 +415,15 @@ class _Search:
         covered = sum(sizes[match.start : match.row + 1].sum() for match in chain)
         if not chain or (is_whole and covered < _LEAST_COVERED * sizes.sum()):
             return 0
+        # In a journal, a gross amount follows its parts, in a row as full of data as theirs.
+        looks = self.numbers.looks
+        if all(
+            m.misses >= len(m.columns) and not looks[m.row] for m in chain
+        ) and covered < 5 * len(chain):
+            return 0
         is_bare_pair = covered == 3 and not self.numbers.looks[chain[0].row]
+        if len(chain) == 1 and chain[0].start:  # It passes over the first rows.
+            return chain[0].bits - self._shared_bits(chain[0], 1) - 8 * bool(is_bare_pair)
         # Each later link had a choice of starts.
         return sum(match.bits for match in chain) - 2 * (len(chain) - 1) - 8 * bool(is_bare_pair)
 
@@ -356,12 +491,13 @@ class _Search:
         if not looks and self._is_recurrence(best, start, row):
             return _Match(start, row, 0, frozenset())
         # Columns are often in proportion, so the others count for half.
-        weight = (bits[best] + sum(bits.values())) / 2 + looks - 3 * min(misses, 3)
+        further = (sum(bits.values()) - bits[best]) / 2
+        weight = bits[best] + further + looks - 3 * min(misses, 3)
         if abs(totals[best]) > 2 * np.abs(block[best] / sizes).max():
             weight += min(int(sizes[block[best] != 0].sum()) - 2, 14)
         elif row + 1 < len(self.numbers):
             weight -= math.log2(max(rows - 1, 1))  # Each of these rows had its chance to match.
-        return _Match(start, row, weight, frozenset(bits))
+        return _Match(start, row, weight, frozenset(bits), misses, further)
 
     def _is_recurrence(self, column: int, start: int, row: int) -> bool:
         """Say whether a neighbour is such a sum too, as in a series that doubles."""
