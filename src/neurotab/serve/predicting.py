@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
@@ -212,6 +213,7 @@ class Predicting:
         progress("Reading", 0.0)
         reading = {name: options.pop(name) for name in ("encoding", "sheet") if name in options}
         asked = Asked(**options)
+        upload = replace(upload, check_rows=partial(self._check_rows, asked=asked))
         suffix = Source.of(upload).suffix
         suffix = _WRITTEN_AS.get(suffix, suffix)
         name = "scored" + (suffix if suffix in _KEPT_FORMATS else ".csv")

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
@@ -24,7 +25,7 @@ from python_calamine import (
 from neurotab.base.errors import TableError, suggest
 from neurotab.table.io import layout
 from neurotab.table.io.excel_cells import as_written, in_one_type, split_columns
-from neurotab.table.io.excel_survey import Package, Place, cell_name, open_package
+from neurotab.table.io.excel_survey import Package, Place, Watch, cell_name, open_package
 from neurotab.table.io.sieve import data_rows
 from neurotab.table.io.source import Source
 from neurotab.table.spelling import names_by_key, same_names
@@ -55,15 +56,30 @@ def read_workbook(source: Source, sheet: str | int | None, needed: Sequence[str]
         package = open_package(source.name, content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         places = _candidates(source.name, book, sheet)
-        loaded = (_Sheet.load(book, package, place) for place in places)
+        rows: dict[str, int] = {}
+
+        def watch(sheet_name: str, so_far: int) -> None:
+            rows[sheet_name] = so_far
+            if source.check_rows and len(places) == 1:
+                source.check_rows(_surely_data(so_far))
+
+        names = book.sheet_names
+        loaded = (_Sheet.load(book, package, at, partial(watch, names[at])) for at in places)
         chosen = _choose(source.name, book, loaded, needed) if len(places) > 1 else next(loaded)
         name = chosen.parsed.name
         shown = f"{source.name}, sheet {name!r}" if len(book.sheet_names) > 1 else source.name
         if sheet is None and chosen.is_empty:
             raise _no_table(source.name, book)
+        if source.check_rows:
+            source.check_rows(_surely_data(rows.get(name, 0)))
         grid = chosen.grid()
     del book, loaded, chosen
     return replace(_read_grid(shown, grid, needed), counts_from_1904=package.counts_from_1904)
+
+
+def _surely_data(filled_rows: int) -> int:
+    """Allow for a heading, and for a title and a total around every row."""
+    return (filled_rows - layout.SAMPLE_ROWS) // 3
 
 
 @contextmanager
@@ -135,8 +151,8 @@ class _Sheet:
     has_durations_as_text: bool
 
     @classmethod
-    def load(cls, book: CalamineWorkbook, package: Package, place: int) -> "_Sheet":
-        survey = package.survey(place)
+    def load(cls, book: CalamineWorkbook, package: Package, place: int, watch: Watch) -> "_Sheet":
+        survey = package.survey(place, watch)
         parsed = book.get_sheet_by_index(place, load_merged_cells=survey.merged is None)
         merged = parsed.merged_cell_ranges if survey.merged is None else survey.merged
         return cls(parsed, merged, survey.uncalculated, package.has_durations_as_text)

@@ -34,6 +34,7 @@ from neurotab.base.limits import (
 )
 
 Place = tuple[int, int]  # row, column
+Watch = Callable[[int], None]  # is told how many rows of an .xlsx sheet hold values, so far
 
 _AXES = ("row", "column")
 _ROW, _COLUMN, _TAG = pl.col("row"), pl.col("column"), pl.col("tag")
@@ -52,7 +53,7 @@ class Survey:
 class Package:
     """A workbook that the parser may open. It may load a sheet once that is surveyed."""
 
-    survey: Callable[[int], Survey]  # from the sheet's place among all the sheets
+    survey: Callable[[int, Watch], Survey]  # from the sheet's place among all the sheets
     counts_from_1904: bool = False
     has_durations_as_text: bool = False
 
@@ -88,8 +89,8 @@ def cell_name(row: int, column: int) -> str:
 class _Extent:
     """The rows and columns that hold values, gathered piece by piece."""
 
-    def __init__(self, source: str, sheet: str) -> None:
-        self.where = f"{source}, sheet {sheet!r}"
+    def __init__(self, source: str, sheet: str, watch: Watch | None = None) -> None:
+        self.where, self._watch = f"{source}, sheet {sheet!r}", watch
         self._filled = 0
         # For each axis, one cell in each row or column that is in use, in order.
         none = pl.DataFrame(schema=dict.fromkeys(_AXES, pl.Int64))
@@ -102,6 +103,8 @@ class _Extent:
             self._used[axis] = pl.concat([self._used[axis], new])
         if self._filled and self._span("row") * self._span("column") > MAX_SHEET_CELLS:
             self.check()
+        if self._watch:
+            self._watch(self._used["row"].height)
 
     def check(self) -> None:
         """Refuse a sheet that is too large, or that a stray cell makes so."""
@@ -202,10 +205,10 @@ def _open_office(source: str, archive: zipfile.ZipFile) -> Package:
         settings.get("fullCalcOnLoad") or not settings.get("calcOnSave", True)
     ) and not any(kind.endswith("/calcChain") for _, kind, _ in links(main))
 
-    def survey(place: int) -> Survey:
+    def survey(place: int, watch: Watch) -> Survey:
         sheet = sheets[place]
         link = {key.rpartition("}")[2]: value for key, value in sheet.items()}["id"]
-        extent = _Extent(source, sheet.attrib["name"])
+        extent = _Extent(source, sheet.attrib["name"], watch)
         read = partial(_xml_pieces, archive, parts[link], f"{_NS}row")
         # Unpacking alone is ten times as quick as the survey.
         if archive.getinfo(parts[link]).file_size > _LONG_SHEET_BYTES:
@@ -368,7 +371,7 @@ def _open_xlsb(
     sheets = [text(start + 8) for start in starts[kinds == _SHEET_RECORD].tolist()]
     sheets = [(link, name_at) for link, name_at in sheets if link]
 
-    def survey(place: int) -> Survey:
+    def survey(place: int, _watch: Watch) -> Survey:
         link, name_at = sheets[place]
         content, extent = archive.read(parts[link]), _Extent(source, text(name_at)[0])
         kinds, starts = _xlsb_records(content)
@@ -406,7 +409,7 @@ def _open_xls(source: str, content: bytes) -> Package:
         extent = _Extent(source, name.decode("utf-16-le" if flag == 1 else "latin-1", "replace"))
         extent.add(_xls_cells(book, offset))
         extent.check()
-    return Package(lambda _: Survey(), any(book[start] for start in starts[kinds == _XLS_1904]))
+    return Package(lambda *_: Survey(), any(book[start] for start in starts[kinds == _XLS_1904]))
 
 
 def _xls_cells(book: bytes, offset: int) -> pl.DataFrame:
@@ -461,7 +464,7 @@ def _open_ods(source: str, archive: zipfile.ZipFile) -> Package:
             notable.append(cells.filter(_TAG.str.contains("-spanned|table:formula.*/>$")))
     for extent, _ in sheets:
         extent.check()
-    return Package(lambda at: _ods_survey(pl.concat(sheets[at][1])), from_1904, has_times)
+    return Package(lambda at, _: _ods_survey(pl.concat(sheets[at][1])), from_1904, has_times)
 
 
 def _ods_count(name: str) -> pl.Expr:

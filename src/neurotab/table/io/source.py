@@ -35,6 +35,8 @@ class Upload:
 
     name: str
     content: bytes
+    # Called before a workbook is read whole, with a number of rows that its table surely passes.
+    check_rows: Callable[[int], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,13 @@ class Source:
 
     name: str
     content: Path | bytes
+    check_rows: Callable[[int], None] | None = None  # as in `Upload`
 
     @classmethod
     def of(cls, data: str | os.PathLike[str] | Upload) -> "Source":
         """Find a file. A pipe can be read only once, so its bytes are kept in memory."""
         if isinstance(data, Upload):
-            return cls(data.name, data.content)
+            return cls(data.name, data.content, data.check_rows)
         if data == "-":
             return cls("Standard input", sys.stdin.buffer.read())
         if not str(data) or "\0" in str(data):
