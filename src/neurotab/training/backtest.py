@@ -43,6 +43,11 @@ class Tested:
     later: HeldOut | None = None
 
     @property
+    def rests_on_later_rows(self) -> bool:
+        """Whether decisions rest on the back-test."""
+        return self.held_out is self.later
+
+    @property
     def other(self) -> HeldOut | None:
         """Where there was a back-test, whichever of the two tests is not the headline."""
         return self.shuffled if self.scored is self.later else self.later
