@@ -12,7 +12,10 @@ _SUBJECTS = (
 _RECORDS = "row|record|line|serial|order|invoice|ticket|transaction|case|policy|loan|phone|ref"
 _WORDS_ENDING_IN_ID = re.compile("(?:[al]id|acid|grid|brid|bid|mid|pid|vid|uid|oid|rid|kid)$")
 _NUMBERED = "(?:id|number|nummer|num|no|nr|key|code|#)"
-_CODE_NAME = re.compile(r"^zip$|(?:zip|post|postal)code$|^plz$|^sku$|(?:product|item)code$")
+_CODE_NAME = re.compile(
+    r"^(?:zip|plz|cep|sku)$|(?:zip|post|postal|product|item)code$|postale?$|postleitzahl|"
+    r"postnummer|pocztowy$|郵便番号|邮编"
+)
 _BIRTH = re.compile(
     r"birth|born|^dob$|bday|geburt|naiss|nacim|nascit|nascim|geboort|urodz|рожд|出生|生年"
 )

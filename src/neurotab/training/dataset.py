@@ -159,7 +159,11 @@ def build_dataset(table: Table, options: Options) -> Dataset:
     check_enough(labelled, target, options)
     if options.weight and not options.as_estimator:
         check_weights(labelled, options.weight)
-    structure = find_structure(labelled, type_inputs(labelled.table), target, options)
+    typed = type_inputs(labelled.table)
+    # Columns may be typed again, but not those that are set aside, whose notes would be lost.
+    notes += [n for n in typed.notes if any(repr(c.name) in n for c in typed.schema.unused)]
+    structure = find_structure(labelled, typed, target, options)
+    del typed
     unused = [column.name for column in structure.typed.schema.unused if column not in claimed]
     # Rows that agree by chance would not have the same amount as their target.
     others = [*unused, *structure.labels, *[target.name] * (not target.classes)]
@@ -191,7 +195,7 @@ def build_dataset(table: Table, options: Options) -> Dataset:
         group=subjects.column if subjects else None,
         has_copies=copies is not None,
         recurring=0.0 if options.time_column else structure.recurring(side.places),
-        notes=(*notes, *filter(None, [structure.note]), *side.typed.notes),
+        notes=tuple(dict.fromkeys(filter(None, [*notes, structure.note, *side.typed.notes]))),
         findings=findings,
     )
     if subjects and side.loose_groups is not None:
@@ -202,7 +206,7 @@ def build_dataset(table: Table, options: Options) -> Dataset:
             labelled_rows=dataset.labelled_rows,
             group=dataset.group,
             has_copies=dataset.has_copies,
-            notes=(*notes, *side.typed.notes),
+            notes=tuple(note for note in dataset.notes if note != structure.note),
             findings=findings,
         )
     return _with_test(dataset, test, options)

@@ -63,3 +63,10 @@ def test_an_identifier_that_repeats_groups_the_rows_and_other_codes_are_kept():
 def test_the_churn_table_s_identifiers_are_set_aside(real_tables):
     unused = dataset_of(real_tables / "Churn_Modelling.csv", "Exited").schema.unused
     assert [column.name for column in unused] == ["RowNumber", "CustomerId", "Surname"]
+
+
+@pytest.mark.parametrize("options", [{}, {"test_size": 0.2}])
+def test_a_column_that_is_set_aside_keeps_its_note(options):
+    weights = pl.Series([f"{n + 1} {'kg' if n % 2 else 'g'}" for n in range(500)])
+    notes = dataset_of(with_signal(500).with_columns(load=weights), **options).notes
+    assert sum("'load'" in note and "units" in note for note in notes) == 1
