@@ -139,6 +139,7 @@ def test_a_trend_is_tested_on_later_rows_and_continued(rising, tmp_path):
     assert "after the last 't'" in model.evaluation.question
     assert [other.rows for other in model.evaluation.also] == [2000]
     assert coverage(model, later) > 0.8
+    assert coverage(model, sales(np.arange(3000, 3300), 4)) > 0.8  # It holds, and knows it may err.
     model.save(tmp_path / "m.ntab")
     np.testing.assert_array_equal(
         answers(neurotab.load(tmp_path / "m.ntab"), later), answers(model, later)
@@ -180,7 +181,10 @@ def test_outcomes_that_are_not_yet_known_are_reported():
     frame = sales(days, 1).with_columns(y=(rng.random(3000) < 0.3).astype(int))
     cut_short = frame.with_columns(y=pl.col("y") * (days < 560))
 
-    assert [finding.kind for finding in prepare(cut_short).findings] == ["late_outcomes"]
+    model = train(cut_short)
+
+    assert model.findings[0].kind == "late_outcomes"
+    assert answers(model, sales(np.arange(600, 700), 2)).mean() == pytest.approx(0.3, abs=0.07)
     assert prepare(frame).findings == ()
 
 
@@ -310,3 +314,37 @@ def test_neither_the_names_nor_the_order_of_the_columns_change_the_model():
     other = frame.select(reversed(frame.columns)).rename(names)
 
     np.testing.assert_array_equal(answers(train(frame), frame), answers(train(other), other))
+
+
+def test_subjects_of_a_narrow_table_are_found_by_cells_that_are_exactly_the_same():
+    rng, who = np.random.default_rng(0), np.arange(1600) % 400
+    fixed = {f"c{n}": rng.integers(2 + n % 2, size=400)[who] for n in range(5)}
+    fixed["rate"] = (rng.integers(400, 1400, 400) * 0.05)[who]  # A third share theirs.
+    months = rng.integers(60, size=400)[who] + np.arange(1600) // 400
+    changing = {"m": months, "u": rng.normal(size=1600), "v": rng.normal(size=1600)}
+
+    dataset = prepare(pl.DataFrame(fixed | changing | {"y": rng.integers(2, size=400)[who]}))
+
+    groups = dataset.cautious.sample.groups.reshape(4, 400)
+    assert (groups == groups[0]).all()
+
+
+def test_a_compact_model_keeps_the_place_too():
+    same = rents(1000, 1)
+    assert r2_score(same["y"], answers(train(rents(1500, 0), compact=True), same)) > 0.9
+
+
+def test_a_count_of_days_is_a_time_and_a_sorted_age_is_not():
+    rng = np.random.default_rng(0)
+    counts = {"day": np.arange(1500) // 3, "age": np.sort(rng.normal(45, 12, 1500).round())}
+    day, age = (
+        prepare(pl.DataFrame({"n": n, "x": rng.normal(size=1500), "y": n + rng.normal(size=1500)}))
+        for n in counts.values()
+    )
+    assert (day.timeline.column, age.timeline) == ("n", None)
+
+
+def test_slips_of_several_sizes_are_all_left_out():
+    frame = bills(900, 0)
+    frame = frame.with_columns(y=frame["y"].scatter([3, 4, 5], [200.0, 700.0, 2400.0]))
+    assert len(prepare(frame).source) == 897

@@ -90,6 +90,11 @@ class TrainedModel:
                 lower=np.where(is_known, intervals.lower, wider.lower),
                 upper=np.where(is_known, intervals.upper, wider.upper),
             )
+        if (trend := self.predictor.trend) and self.provenance.time:
+            ends = np.stack([intervals.lower, intervals.upper])
+            lower, upper = trend.widen(values, predicted[:, 0], ends)
+            lower = lower if floor is None else np.maximum(lower, floor)
+            intervals = replace(intervals, lower=lower, upper=upper)
         return self.extents.widen(intervals, values, floor)
 
     def is_valid(self) -> bool:

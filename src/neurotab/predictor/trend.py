@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurotab.base.arrays import Array, Namespace, Tensor
+from neurotab.base.arrays import Array, Floats, Namespace, Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +42,21 @@ class Trend:
         return blended * xp.where(
             change > 0.0, 1.0 + change, xp.exp(xp.where(change > 0.0, 0.0, change))
         )
+
+    def widen(self, values: Floats, middle: Floats, ends: Floats) -> Floats:
+        """Move the (2, row) ends of prediction intervals out, for rows that lie far ahead.
+
+        A back-test looks ahead for a quarter of what it saw. Further on, an error in the growth
+        grows in step with time, and a level that is held strays as a random walk does.
+        """
+        ahead = np.nan_to_num(values[:, self.variable] - self.last)
+        horizons = np.maximum(ahead / (self.reach / 4 or math.inf), 1.0)
+        more = (horizons if self.growth.any() else np.sqrt(horizons)) - 1
+        # The trend may well go on after the model has stopped following it.
+        forgone = np.maximum(ahead - self.reach, 0) * np.abs(self.growth[0])
+        forgone *= np.abs(middle) if self.is_relative else 1.0
+        moved: Floats = ends + np.array([[-1.0], [1.0]]) * (more * np.abs(ends - middle) + forgone)
+        return moved
 
     def is_valid(self, variables: int) -> bool:
         """Say whether a loaded trend fits a schema of so many variables."""

@@ -214,7 +214,8 @@ def _amount_verdict(metrics: dict[str, Score]) -> str:
     error, squared = metrics["mae"], metrics.get("rmse", metrics["mae"])
     # The rows' own mean explains none of their variation, and training's may explain less.
     whose = "training's" if "r2" in metrics and metrics["r2"].baseline < -0.01 else "the"
-    if error.high >= error.baseline and squared.high >= squared.baseline:
+    explains = "r2" in metrics and metrics["r2"].low > max(metrics["r2"].baseline, 0.0)
+    if error.high >= error.baseline and squared.high >= squared.baseline and not explains:
         return "These rows do not show the model to be any better than guessing the average."
     return (
         f"It is off by {amount(error.value)} on average; always guessing {whose} mean is off by "

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurotab.analysis.checks.evidence import difference, outcomes_of, ranks
-from neurotab.analysis.checks.timeline import dates_in_step, moving_with
+from neurotab.analysis.checks.timeline import dates_in_step, find_jump, moving_with
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.groups import dense
 from neurotab.base.privacy import Blur, round_to_spread
@@ -69,8 +69,12 @@ def fit_and_test(dataset: Dataset, fit: Fit, *, test_leads: bool = False) -> Tes
                 or not shuffled
                 or _is_harder(dataset.target, held, shuffled)
             )
-        predictor = _with_trend(predictor, dataset, timeline.column, way)
-        if later and is_harder and out_of_fold:
+        jump = find_jump(timeline.times, dataset.sample.rows.truth, dataset.target)
+        # Outcomes that are still to come look like a fall, which new rows must not inherit.
+        settled = jump.settled if jump and jump.is_fall else None
+        way = way if settled is None else _Way()
+        predictor = _with_trend(predictor, dataset, timeline.column, way, settled)
+        if later and is_harder and out_of_fold and settled is None:
             predictor, later = temper(predictor, later)
     if dataset.test and timeline:
         tested = score(predictor, dataset.test, dataset.test_source)
@@ -215,12 +219,15 @@ def _is_harder(target: Target, later: HeldOut, shuffled: HeldOut) -> bool:
     return bool(late.mean() - usual.mean() > max(_HARDER * error, _WORTH * usual.mean()))
 
 
-def _with_trend(predictor: Predictor, dataset: Dataset, column: str, way: _Way) -> Predictor:
-    """Let a predictor that trained on `dataset` go on past its last time."""
+def _with_trend(
+    predictor: Predictor, dataset: Dataset, column: str, way: _Way, last: float | None = None
+) -> Predictor:
+    """Let a predictor that trained on `dataset` go on past its last time, or past `last`."""
     if (place := _place(dataset, column)) is None or column in dataset.hidden:
         return predictor
     values, is_day = dataset.sample.rows.values, dataset.schema.variables[place].is_day
     values = values[~np.isnan(values[:, place])]
+    values = values if last is None else values[values[:, place] <= last]
     times = values[:, place]
     last = Blur(times, None).limits()[1] if not is_day else float(np.ceil(times.max()))
     span = float(times.max() - times.min())

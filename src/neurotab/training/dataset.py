@@ -206,7 +206,7 @@ def build_dataset(table: Table, options: Options) -> Dataset:
             labelled_rows=dataset.labelled_rows,
             group=dataset.group,
             has_copies=dataset.has_copies,
-            notes=tuple(note for note in dataset.notes if note != structure.note),
+            notes=dataset.notes,
             findings=findings,
         )
     return _with_test(dataset, test, options)
@@ -354,7 +354,7 @@ def _screened(
     sample, _ = replace(side, typed=typed).in_memory(target, folds, options.seed)
     leaks, findings = screen(typed.schema, sample.rows, sample.groups, target, keep)
     if clock := side.clock:
-        findings += check_latest_outcomes(clock.column, clock.times, side.truth, target)
+        findings += check_latest_outcomes(clock, side.truth, target)
     return replace(side, typed=side.typed.without(reasons | leaks)), findings
 
 

@@ -47,14 +47,15 @@ class Structure:
         """How the rows are kept together, in a sentence."""
         if (subjects := self.subjects) is None:
             return None
+        where = "in the test of unseen subjects" if subjects.known_by else "in every split"
         if subjects.column:
-            return f"Rows with the same {subjects.column!r} stay together in every split."
+            return f"Rows with the same {subjects.column!r} stay together {where}."
         how = (
             f"agree in {listed(subjects.attributes)}" if subjects.attributes else "are near copies"
         )
         return (
-            f"Rows that {how} were taken to be one subject's ({subjects.groups.max() + 1:,} in "
-            "all), and stay together in every split."
+            f"Rows that {how} were taken to be about one subject, such as a customer or a shop "
+            f"({subjects.groups.max() + 1:,} in all). They stay together {where}."
         )
 
 
@@ -136,6 +137,7 @@ def _shadows_of(clock: Clock | None, typed: Typed, serials: list[str]) -> dict[s
         variable.column.name: f"an identifier that counts the rows in the order of {clock.column!r}"
         for variable, cells in zip(typed.schema.variables, typed.values.T, strict=True)
         if variable.column.name in set(serials) - {clock.column}
+        and len(np.unique(cells)) == len(cells)
         and correlation(ranks(cells), order) > 0.95
     }
 

@@ -11,10 +11,11 @@ import numpy as np
 from neurotab.analysis.checks.evidence import CLEAR, likeness, ranks
 from neurotab.base.words import listed
 from neurotab.predictor.predictor import HeldOut, Predictor, Strangers, fingerprints
-from neurotab.table import UNSEEN, Target
+from neurotab.table import UNSEEN
 from neurotab.training.backtest import Fit, Tested, fit_and_test, score
 from neurotab.training.dataset import Dataset
 
+_YEAR = 360  # days
 _WORTH_KNOWING = 0.03  # of the errors' variance, shared within a subject
 
 
@@ -38,15 +39,17 @@ def fit_every_way(dataset: Dataset, fit: Fit, *, has_test_file: bool) -> Trial:
     cautious = fit_and_test(strict, fit, test_leads=has_test_file and strict is dataset)
     predictor, scored, other = cautious.predictor, cautious.scored, cautious.other
     familiar, second = None, None
-    if strict is not dataset and (dataset.test or _subjects_differ(strict.target, cautious)):
+    if strict is not dataset and (dataset.test or _subjects_differ(strict, cautious)):
         familiar = fit_and_test(dataset, fit, test_leads=has_test_file)
         predictor, who = _for_both(dataset, familiar, cautious), _subject_phrase(strict)
         which = "later" if familiar.scored is familiar.later else "more"
         second = replace(familiar.scored, source=f"{which} rows of a known {who}")
-        unseen = ", nor on its" if scored.source.endswith(" it") else ", each of an unseen"
-        scored = replace(scored, source=f"{scored.source}{unseen} {who}")
         if has_test_file and dataset.test:
-            scored, second = score(predictor, dataset.test, dataset.test_source), scored
+            second = replace(scored, source=f"rows of an unseen {who}")
+            scored = score(predictor, dataset.test, dataset.test_source)
+    if other is not None and other is cautious.shuffled:
+        whose = f", each of an unseen {_subject_phrase(strict)}" * strict.has_subjects
+        other = replace(other, source=f"shuffled rows of the same period{whose}")
     return Trial(
         dataset=dataset if familiar else strict,
         predictor=predictor,
@@ -59,9 +62,9 @@ def fit_every_way(dataset: Dataset, fit: Fit, *, has_test_file: bool) -> Trial:
     )
 
 
-def _subjects_differ(target: Target, tested: Tested) -> bool:
+def _subjects_differ(dataset: Dataset, tested: Tested) -> bool:
     """Say whether a subject's rows share their errors, so that knowing the subject would help."""
-    held_out = tested.shuffled or tested.held_out
+    target, held_out = dataset.target, tested.shuffled or tested.held_out
     truth, predicted = held_out.rows.truth, held_out.predicted
     if target.classes:
         errors = [
@@ -71,7 +74,9 @@ def _subjects_differ(target: Target, tested: Tested) -> bool:
     else:
         errors = [ranks(truth - predicted[:, 0])]
     alike = likeness(held_out.groups, errors)
-    return alike.evidence > CLEAR and alike.correlation > _WORTH_KNOWING
+    # Where only one fold is held out, as in tuning, the same likeness gives less evidence.
+    needed = CLEAR * min(1.0, len(truth) / len(dataset.sample.rows)) ** 0.5
+    return alike.evidence > needed and alike.correlation > _WORTH_KNOWING
 
 
 def _for_both(dataset: Dataset, familiar: Tested, cautious: Tested) -> Predictor:
@@ -103,7 +108,7 @@ def _without_suspects(dataset: Dataset, fit: Fit, *, test_leads: bool) -> HeldOu
     scored = fit_and_test(
         replace(dataset, hidden=dataset.suspects), fit, test_leads=test_leads
     ).scored
-    return replace(scored, source=f"the same test, of a model without {listed(dataset.suspects)}")
+    return replace(scored, source=f"the same rows, but without {listed(dataset.suspects)}")
 
 
 def _subject_phrase(dataset: Dataset) -> str:
@@ -112,9 +117,14 @@ def _subject_phrase(dataset: Dataset) -> str:
 
 def _question(dataset: Dataset, tested: Tested) -> str:
     """Say which rows the headline is about, where they are not simply more of the same."""
-    rows = []
-    if dataset.timeline and tested.scored is tested.later:
-        rows.append(f"come after the last {dataset.timeline.column!r} in training")
+    rows, seasons = [], ""
+    if (timeline := dataset.timeline) and tested.scored is tested.later:
+        rows.append(f"come after the last {timeline.column!r} in training")
+        days = {variable.column.name for variable in dataset.schema.variables if variable.is_day}
+        if timeline.column in days and np.ptp(timeline.times) < _YEAR:
+            seasons = " Training spans under a year, so another season may be harder."
     if dataset.has_subjects:
         rows.append(f"are about a new {_subject_phrase(dataset)}, which training never had")
-    return f"These scores say how well it predicts rows that {', and '.join(rows)}." if rows else ""
+    if not rows:
+        return ""
+    return f"These scores say how well it predicts rows that {', and '.join(rows)}.{seasons}"

@@ -176,7 +176,8 @@ def without_wild_targets(
     slips = find_slips(labelled.truth)
     if slips.size and not are_explained(slips, type_inputs(labelled.table).values):
         numbers = [str(labelled.table.row_number(row)) for row in slips[:_ROWS_NAMED].tolist()]
-        where = f"data row {', '.join(numbers)}" + ", ..." * (len(slips) > _ROWS_NAMED)
+        where = f"data row{'s' * (len(slips) > 1)} {', '.join(numbers)}"
+        where += ", ..." * (len(slips) > _ROWS_NAMED)
         message = (
             f"Left out {count(len(slips), 'row')} ({where}) whose {name!r} lies far beyond all the "
             f"others, as if a decimal point had slipped. Correct such values. {undo}"

@@ -30,7 +30,7 @@ class Finding:
     @property
     def is_grave(self) -> bool:
         """Whether it makes the scores untrustworthy."""
-        return self.kind in ("leak", "overlap", "too_good")
+        return self.kind in ("leak", "overlap", "too_good", "late_outcomes")
 
     def to_dict(self) -> dict[str, Any]:
         """Return the finding as `--json` prints it."""

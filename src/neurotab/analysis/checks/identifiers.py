@@ -15,6 +15,7 @@ _FEWEST_ROWS, _MOST_ROWS = 5, 50_000
 # Measurements packed this closely would, by chance, repeat at least this many times.
 _CHANCE_REPEATS = 20
 _YEARS = (1500, 2100)
+_FEWEST_PERIODS = 12
 _MANY_LEVELS = 50
 _RARE_ROWS = 10
 # Standard errors. Each pair of rows counts from both sides, so this is nearer three true ones.
@@ -47,6 +48,10 @@ def review_numbers(
             continue
         is_named, start = named_as_code(name), cells[:200]
         if not is_named and len(np.unique(start, equal_nan=False)) < len(start):
+            if _counts_periods(start, cells):
+                outcomes = outcomes or outcomes_of(truth[rows], target)
+                if smoothness(cells[rows], outcomes).is_smooth:
+                    found.serials.append(name)
             continue
         known = cells[~np.isnan(cells)]
         if len(known) < _FEWEST_ROWS or (known % 1).any():
@@ -72,6 +77,17 @@ def review_numbers(
             elif is_serial(known):
                 found.serials.append(name)
     return found
+
+
+def _counts_periods(start: Floats, cells: Floats) -> bool:
+    """Say whether numbers rise by ones at a steady pace down the table, as days or weeks do."""
+    if not ((np.diff(start) >= 0).all() and ((steps := np.diff(cells)) >= 0).all()):
+        return False
+    span, rises = cells[-1] - cells[0] + 1, steps[steps > 0]
+    if span < _FEWEST_PERIODS or np.mean(rises == 1) < 0.7:
+        return False
+    places = (cells - cells[0] + 0.5) / span - np.arange(len(cells)) / len(cells)
+    return bool(np.abs(places).max() < 0.1)
 
 
 def is_serial(known: Floats) -> bool:

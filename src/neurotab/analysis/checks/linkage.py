@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurotab.base.arrays import Floats, Ints
-from neurotab.base.groups import typical_size
+from neurotab.base.groups import repeating_share, typical_size
 from neurotab.base.sampling import own_random, random_rows
 
 FIXED = 0.9  # the share of a subject's pairs of rows that agree on one of its attributes
@@ -55,10 +55,19 @@ class Coded:
         middles = (self.counts.cumsum() - self.counts / 2) * _BINS / len(self.codes)
         return np.asarray(middles if self.is_ordered else np.arange(len(middles))).astype(np.uint8)
 
+    @property
+    def is_fine(self) -> bool:
+        """Whether it is a measurement with many values."""
+        return self.is_ordered and self.chance < 0.05
+
     def agreement(self, first: Ints, second: Ints) -> float:
         """How far beyond chance these pairs of rows agree: from 0 to 1 (Cohen, 1960)."""
         agreeing = float(np.mean(self.codes[first] == self.codes[second]))
         return (agreeing - self.chance) / (1 - self.chance)
+
+
+# Given a column and the queries' codes: each code's bin, and scores (bin, query) of up to 255.
+_Measure = Callable[[Coded, Ints], tuple[Ints, Floats]]
 
 
 def pairs_in(sizes: Ints) -> float:
@@ -88,12 +97,10 @@ def joint_codes(columns: Sequence[Coded]) -> tuple[Ints, Ints]:
 
 @dataclass(frozen=True)
 class Matches:
-    """Some rows, each with the other row that agrees with it most surprisingly."""
+    """A search, for each of some rows, for the other row that agrees with it most surprisingly."""
 
     columns: Sequence[Coded]
     rows: Ints  # those that were searched: one of each set of exact copies
-    first: Ints
-    second: Ints
     share: float  # of the table's rows, that the columns hold
 
     @classmethod
@@ -103,25 +110,26 @@ class Matches:
         if len(columns) < 3:
             return None
         rows = np.sort(np.unique(joint_codes(columns)[0], return_index=True)[1])
-        if len(rows) < 2 * FEWEST_SUBJECTS:
-            return None
+        return cls(columns, rows, share) if len(rows) >= 2 * FEWEST_SUBJECTS else None
+
+    def _best(self, columns: Sequence[Coded], measure: _Measure) -> tuple[Ints, Ints]:
+        """Some rows, and for each the other that scores highest."""
+        rows = self.rows
         # In a sample, fewer rows still have a match, so more of them must look for one.
-        queries = random_rows(len(rows), min(round(_QUERIES / share**0.5), _MOST_QUERIES))
-        scores = _summed(columns, rows, queries, _surprises)
+        queries = random_rows(len(rows), min(round(_QUERIES / self.share**0.5), _MOST_QUERIES))
+        scores = _summed(columns, rows, queries, measure)
         scores[queries, np.arange(len(queries))] = 0
+        best = scores.argmax(axis=0)
         # Some subjects may have only one row, so only the better half of the matches count.
-        better = np.argsort(scores.max(axis=0), kind="stable")
-        better = better[-max(round(len(queries) * share / 2), _FEWEST_MATCHES) :]
-        first, second = rows[queries[better]], rows[scores.argmax(axis=0)[better]]
-        return cls(columns, rows, first, second, share)
+        better = np.argsort(scores[best, np.arange(len(queries))], kind="stable")
+        better = better[-max(round(len(queries) * self.share / 2), _FEWEST_MATCHES) :]
+        return rows[queries[better]], rows[best[better]]
 
     def attributes(self) -> list[Coded]:
         """The columns that together mark a subject, or none."""
-        agreeing = [
-            column
-            for column in self.columns
-            if np.mean(column.codes[self.first] == column.codes[self.second]) >= FIXED
-        ]
+        repeating = [c for c in self.columns if repeating_share(c.counts) > 0.02 * self.share]
+        first, second = self._best(repeating, _same_cells)
+        agreeing = [c for c in repeating if np.mean(c.codes[first] == c.codes[second]) >= FIXED]
         if len(agreeing) < 2:
             return []
         agreeing = _without_circumstances(agreeing)
@@ -150,13 +158,15 @@ class Matches:
 
     def near_copies(self) -> "NearCopies | None":
         """How close a row's copies are, if most rows have some."""
-        close = []
+        if sum(column.is_fine for column in self.columns) < 2:
+            return None
+        close, pairs = [], self._best(self.columns, _near_cells)
         for column in self.columns:
-            first, second = (column.bins[column.codes[rows]] for rows in (self.first, self.second))
+            first, second = (column.bins[column.codes[rows]] for rows in pairs)
             apart = np.abs(first.astype(int) - second)
             if np.quantile(apart, 0.75) <= _CLOSE_BINS * column.is_ordered:
                 close.append(column)
-        if sum(column.is_ordered and column.chance < 0.05 for column in close) < 3:
+        if sum(column.is_fine for column in close) < 2:
             return None
         queries = random_rows(len(self.rows), _QUERIES)
         distances = _summed(close, self.rows, queries, _distances).T
@@ -164,6 +174,8 @@ class Matches:
         # Each row is its own nearest. Bins blur distances by about half of one in each column.
         nearest = np.sort(np.partition(distances, count)[:, : count + 1])[:, 1:] + len(close) / 2
         jumps = nearest[:, 1:] / nearest[:, :-1]
+        # Rows that merely share some rare categories are also far nearer than all others.
+        jumps[nearest[:, :-1] > _CLOSE_BINS / 2 * sum(column.is_fine for column in close)] = 1
         has_gap = jumps.max(axis=1) >= _GAP
         if has_gap.mean() < max(0.4 * self.share, 0.1):
             return None
@@ -207,10 +219,16 @@ class NearCopies:
 def _without_circumstances(columns: Sequence[Coded]) -> list[Coded]:
     """Of a subject's many rows, the best match also shares the weather. Leave such columns out.
 
-    The finest columns, which come first, are enough to tell subjects apart. The others must stay
-    fixed within those.
+    A column goes if the others are enough to tell subjects apart, and do not foretell it. Two
+    circumstances may foretell each other, so the finest columns, which come first, judge once more.
     """
     subjects = len(joint_codes(columns)[1])
+    for column in columns:
+        rest = [other for other in columns if other is not column]
+        if subjects * math.prod(other.chance for other in rest) < _RARE_COLLISION:
+            pairs = some_pairs(*joint_codes(rest))
+            if len(pairs[0]) and column.agreement(*pairs) < _FORETOLD:
+                columns = rest
     collisions = subjects * np.cumprod([column.chance for column in columns])
     count = 1 + max(1, int(np.count_nonzero(collisions > _RARE_COLLISION)))
     if count >= len(columns):
@@ -232,29 +250,45 @@ def _not_derived(columns: Sequence[Coded], subjects: int) -> list[Coded]:
 
 
 def _summed(
-    columns: Sequence[Coded], rows: Ints, queries: Ints, measure: Callable[[Coded, Ints], Floats]
+    columns: Sequence[Coded], rows: Ints, queries: Ints, measure: _Measure
 ) -> NDArray[np.uint16]:
-    """(row, query): the sum over the columns of a `measure`, which gives (bin, query)."""
+    """(row, query): the sum of a `measure` over the columns."""
     total = np.zeros((len(rows), len(queries)), np.uint16)
     for column in columns:
-        bins = column.bins[column.codes[rows]]
-        total += measure(column, bins[queries].astype(np.intp)).astype(np.uint8).take(bins, axis=0)
+        codes = column.codes[rows]
+        bins, scores = measure(column, codes[queries])
+        total += scores.astype(np.uint8).take(bins[codes], axis=0)
     return total
 
 
-def _surprises(column: Coded, own: Ints) -> Floats:
-    """Minus the log of the share of rows that are at least as close, in sixteenths."""
+def _surprise(shares: Floats) -> Floats:
+    """Minus the log, in sixteenths."""
+    surprises: Floats = -16 * np.log(np.clip(shares, 1e-6, 1.0))
+    return surprises
+
+
+def _same_cells(column: Coded, codes: Ints) -> tuple[Ints, Floats]:
+    """The surprise of having the very same cell. The last bin is for cells that no query has."""
+    asked, own = np.unique(codes, return_inverse=True)
+    bins = np.full(len(column.counts), len(asked))
+    bins[asked] = np.arange(len(asked))
+    scores = np.zeros((len(asked) + 1, len(codes)))
+    scores[own, np.arange(len(codes))] = _surprise(column.counts[codes] / len(column.codes))
+    return bins, scores
+
+
+def _near_cells(column: Coded, codes: Ints) -> tuple[Ints, Floats]:
+    """The surprise of being so close: that of the share of rows that are at least as close."""
     shares = np.bincount(column.bins, column.counts, _BINS) / len(column.codes)
-    every = np.arange(_BINS)[:, None]
+    every, own = np.arange(_BINS)[:, None], column.bins[codes].astype(np.intp)
     if column.is_ordered:
         below = np.r_[0.0, shares.cumsum()]
         between = below[np.maximum(every, own) + 1] - below[np.minimum(every, own)]
     else:
         between = np.where(every == own, shares[own], 1.0)
-    surprises: Floats = -16 * np.log(np.clip(between, 1e-6, 1.0))
-    return surprises
+    return column.bins, _surprise(between)
 
 
-def _distances(column: Coded, own: Ints) -> Floats:
-    apart: Floats = np.abs(np.arange(_BINS)[:, None] - own).astype(float)
-    return apart if column.is_ordered else np.where(apart > 0, _BINS // 3.0, 0.0)
+def _distances(column: Coded, codes: Ints) -> tuple[Ints, Floats]:
+    apart: Floats = np.abs(np.arange(_BINS)[:, None] - column.bins[codes]).astype(float)
+    return column.bins, apart if column.is_ordered else np.where(apart > 0, _BINS // 3.0, 0.0)

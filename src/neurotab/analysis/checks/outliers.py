@@ -4,6 +4,7 @@ A slip leaves a gap: in an honest heavy tail, each of the largest values is not 
 the next than the others are (Rényi, 1953).
 """
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from neurotab.table import StoredValues
 _CODE = re.compile(r"-1|-9|-?(?:9{2,}[98]?|8{3,}|7{3,})(?:\.9+)?")
 _FEWEST_ROWS, _TAIL_ROWS = 30, 60
 _MOST_SLIPS = 0.01  # of the rows, or else three
-_LEAST_LEAP = 4.0  # from the furthest honest value to the nearest slip, as seen from the median
+_LEAST_LEAP = 2.5  # from the furthest honest value to the nearest slip, as seen from the median
 _LEAST_EVIDENCE = 12.0  # minus the log of the chance that an honest tail has such a gap
 _FEWEST_EFFECTIVE_ROWS = 20
 
@@ -68,17 +69,33 @@ def find_slips(truth: Floats) -> Ints:
         beyond = np.flatnonzero(side > 0)
         furthest = beyond[np.argsort(-side[beyond], kind="stable")[: most + _TAIL_ROWS + 1]]
         # A short side is measured by the long one, or any value a little out would be wild.
-        leaps = -np.diff(np.log(np.maximum(side[furthest], usual / 2)))
-        spacings = -np.diff(np.log(side[furthest])) * np.arange(1, len(furthest))
-        for count in range(min(most, len(spacings) - _FEWEST_ROWS // 3), 0, -1):
-            if leaps[count - 1] > np.log(_LEAST_LEAP):
-                rest = spacings[count : count + _TAIL_ROWS]
-                # The chance allows for the rest giving only an estimate of the tail's weight.
-                ratio = count * leaps[count - 1] / (rest.sum() or 1e-9)
-                if len(rest) * np.log1p(ratio) > _LEAST_EVIDENCE:
-                    slips.append(known[furthest[:count]])
-                    break
+        heights = np.log(np.maximum(side[furthest], usual / 2))
+        spacings: Floats = -np.diff(np.log(side[furthest])) * np.arange(1, len(furthest))
+        found = [
+            (_evidence_of_slips(leaps, spacings[count : count + _TAIL_ROWS]), count)
+            for count in range(1, min(most, len(spacings) - _FEWEST_ROWS // 3) + 1)
+            if (leaps := heights[:count] - heights[count])[-1] > np.log(_LEAST_LEAP)
+        ]
+        if clear := [count for evidence, count in found if evidence > _LEAST_EVIDENCE]:
+            slips.append(known[furthest[: clear[-1]]])
     return np.sort(np.concatenate([known[:0], *slips]))
+
+
+def _evidence_of_slips(leaps: Floats, rest: Floats) -> float:
+    """Minus the log of the chance that a tail with the `rest` of these spacings leaps so far.
+
+    The largest values' leaps from the next one down add up to a gamma variable. The chance allows
+    for the rest giving only an estimate of the tail's weight.
+    """
+
+    def surprise(total: float, count: int) -> float:
+        ratio = total / (float(rest.sum()) or 1e-9)
+        mean = len(rest) * ratio / (1 + ratio)
+        terms = [n * math.log(mean) - math.lgamma(n + 1) for n in range(count)]
+        return len(rest) * math.log1p(ratio) - float(np.logaddexp.reduce(terms))
+
+    # Slips of one size leave one wide gap, and those of several sizes a few narrower ones.
+    return max(surprise(len(leaps) * leaps[-1], 1), surprise(leaps.sum(), len(leaps)) - 2)
 
 
 def are_explained(rows: Ints, values: Floats | StoredValues) -> bool:

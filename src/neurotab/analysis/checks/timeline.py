@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -105,12 +106,25 @@ def dates_in_step(schema: Schema, values: Floats, times: Floats) -> list[int]:
     ]
 
 
-def check_latest_outcomes(
-    column: str, times: Floats, truth: Floats, target: Target
-) -> tuple[Finding, ...]:
-    """Report a jump in the rate of positives at the very end, beyond how it moved before."""
+class Jump(NamedTuple):
+    """A change in the share of positives among the latest rows."""
+
+    evidence: float
+    rows: int
+    now: float
+    before: float
+    settled: float  # a time safely before it
+
+    @property
+    def is_fall(self) -> bool:
+        """Whether positives became rarer, as they do while outcomes are still to come."""
+        return self.now < self.before
+
+
+def find_jump(times: Floats, truth: Floats, target: Target) -> Jump | None:
+    """Look for a jump in the rate of positives at the very end, beyond how it moved before."""
     if (positive := target.positive_index) is None:
-        return ()
+        return None
     order = np.argsort(times, kind="stable")
     times, is_positive, jumps = times[order], truth[order] == positive, []
     for share in _LATEST_SHARES:
@@ -124,16 +138,25 @@ def check_latest_outcomes(
         pooled = (now + 2 * before) / 3
         usual = max(1.5 * pooled * (1 - pooled) / size, float(np.mean(np.diff(earlier) ** 2)))
         odds = [(rate + 0.5 / size) / (1 - rate + 0.5 / size) for rate in (now, before)]
-        if (evidence := abs(now - before) / math.sqrt(usual or 1.0)) > 4 and max(odds) > 2 * min(
-            odds
-        ):
-            jumps.append((evidence, size, now, before))
-    if not jumps:
+        evidence = abs(now - before) / math.sqrt(usual or 1.0)
+        if evidence > 4 and max(odds) > 2 * min(odds):
+            jumps.append(Jump(evidence, size, now, before, float(times[start - size])))
+    return max(jumps, default=None)
+
+
+def check_latest_outcomes(clock: Clock, truth: Floats, target: Target) -> tuple[Finding, ...]:
+    """Report a jump in the latest outcomes."""
+    if (jump := find_jump(clock.times, truth, target)) is None:
         return ()
-    _, size, now, before = max(jumps)
+    column = clock.column
     message = (
-        f"In the latest {size:,} rows by {column!r}, the share of {target.positive!r} "
-        f"{'falls' if now < before else 'rises'} from {before:.1%} to {now:.1%}. If their outcomes "
-        "are not yet known, leave those rows out, or their target blank, and train again."
+        f"In the latest {jump.rows:,} rows by {column!r}, the share of {target.positive!r} "
+        f"{'falls' if jump.is_fall else 'rises'} from {jump.before:.1%} to {jump.now:.1%}. "
+        + "The model scores new rows as it would have before that. "
+        * jump.is_fall
+        + "If the latest outcomes are not yet known, leave those rows out, or their target "
+        "blank, and train again."
+        + " If the fall is real, train again with --time none."
+        * jump.is_fall
     )
     return (Finding(kind="late_outcomes", columns=(column, target.name), message=message),)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from neurotab.base.arrays import Bools
+from neurotab.base.words import count
 from neurotab.engine.loop import find_device
 from neurotab.model.trained import TrainedModel
 from neurotab.network.head import check_fit
@@ -120,7 +121,7 @@ def _tune(
             return saved.predictor, scored.held_out
         return saved.predictor, only_fold(given, scored.held_out, _UNSEEN_FOLD)
 
-    design = f"tuned over {len(found.trials):,} trials" + ", compact" * options.compact
+    design = f"tuned over {count(len(found.trials), 'trial')}" + ", compact" * options.compact
     model = build_model(whole, fit, options, design, started)
 
     shares = {part.pack.recipe.name: part.share for part in best.predictor.parts}
