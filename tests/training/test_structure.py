@@ -348,3 +348,14 @@ def test_slips_of_several_sizes_are_all_left_out():
     frame = bills(900, 0)
     frame = frame.with_columns(y=frame["y"].scatter([3, 4, 5], [200.0, 700.0, 2400.0]))
     assert len(prepare(frame).source) == 897
+
+
+def test_near_copies_are_found_where_noise_blurs_whole_numbers_too():
+    rng, who = np.random.default_rng(0), np.arange(1200) % 300
+    originals = np.column_stack([rng.normal(size=(300, 2)), rng.integers(3, size=(300, 5))])
+    frame = pl.DataFrame(originals[who] + rng.normal(0, 0.01, (1200, 7)))
+
+    groups = prepare(frame.with_columns(y=rng.integers(2, size=300)[who])).sample.groups
+
+    assert (groups == groups[who]).mean() > 0.95
+    assert groups.max() > 280

@@ -52,8 +52,16 @@ class Coded:
     @cached_property
     def bins(self) -> NDArray[np.uint8]:
         """Each code's bin: by rank, if the column has an order."""
-        middles = (self.counts.cumsum() - self.counts / 2) * _BINS / len(self.codes)
-        return np.asarray(middles if self.is_ordered else np.arange(len(middles))).astype(np.uint8)
+        if not self.is_ordered:
+            return np.arange(len(self.counts)).astype(np.uint8)
+        places = (self.counts.cumsum() - self.counts / 2) / len(self.codes)
+        # Noise on a value that many rows share spreads it over many ranks, so no step between
+        # neighbours counts for more than twice its share of the column's range.
+        known = self.levels[~np.isnan(self.levels)]
+        ends = np.interp([0.01, 0.99], places[: len(known)], known) if len(known) else np.zeros(2)
+        with np.errstate(all="ignore"):
+            steps = np.fmin(np.diff(places), 2 * np.diff(self.levels) / np.ptp(ends))
+        return np.asarray(np.r_[0.0, steps.cumsum()] * _BINS).astype(np.uint8)
 
     @property
     def is_fine(self) -> bool:
