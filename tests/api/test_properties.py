@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from contextlib import redirect_stderr, redirect_stdout
 
 import numpy as np
@@ -54,7 +55,9 @@ def test_training_gives_finite_scores_or_a_clear_error(shared, rows):
         assert np.isfinite(list(scores.values())[bool(model.trained.target.classes) :]).all()
     assert "\x1b" not in repr(model) + model.describe()
     model.save(shared / "any.ntab")
-    assert neurotab.load(shared / "any.ntab").describe() == model.describe()
+    # The file leaves out the cells that a note quotes, and nothing else.
+    parts = " ".join(neurotab.load(shared / "any.ntab").describe().split()).split("(not shown)")
+    assert re.fullmatch(".+".join(map(re.escape, parts)), " ".join(model.describe().split()))
 
 
 def command(*arguments):

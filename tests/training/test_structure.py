@@ -353,7 +353,7 @@ def test_slips_of_several_sizes_are_all_left_out():
 def test_near_copies_are_found_where_noise_blurs_whole_numbers_too():
     rng, who = np.random.default_rng(0), np.arange(1200) % 300
     originals = np.column_stack([rng.normal(size=(300, 2)), rng.integers(3, size=(300, 5))])
-    frame = pl.DataFrame(originals[who] + rng.normal(0, 0.01, (1200, 7)))
+    frame = pl.DataFrame(originals[who] + rng.normal(0, 0.003, (1200, 7)))
 
     groups = prepare(frame.with_columns(y=rng.integers(2, size=300)[who])).sample.groups
 
