@@ -51,17 +51,18 @@ class Coded:
 
     @cached_property
     def bins(self) -> NDArray[np.uint8]:
-        """Each code's bin: by rank, if the column has an order."""
+        """Each code's bin: partly by rank and partly by value, if the column has an order."""
         if not self.is_ordered:
             return np.arange(len(self.counts)).astype(np.uint8)
         places = (self.counts.cumsum() - self.counts / 2) / len(self.codes)
-        # Noise on a value that many rows share spreads it over many ranks, so no step between
-        # neighbours counts for more than twice its share of the column's range.
         known = self.levels[~np.isnan(self.levels)]
         ends = np.interp([0.01, 0.99], places[: len(known)], known) if len(known) else np.zeros(2)
         with np.errstate(all="ignore"):
-            steps = np.fmin(np.diff(places), 2 * np.diff(self.levels) / np.ptp(ends))
-        return np.asarray(np.r_[0.0, steps.cumsum()] * _BINS).astype(np.uint8)
+            by_value = np.diff(np.clip(self.levels, *ends)) / np.ptp(ends)
+        # Ranks alone would spread the noise on a value that many rows share, and close up the
+        # space between two such values.
+        steps = np.fmin(np.diff(places), 3 * by_value) + np.nan_to_num(by_value)
+        return np.asarray(np.r_[0.0, steps.cumsum()] * (_BINS - 1) / 2).astype(np.uint8)
 
     @property
     def is_fine(self) -> bool:
