@@ -97,6 +97,17 @@ class Extents:
             low[own.variable], high[own.variable] = own.low, own.high
         return low, high
 
+    def count_codes(self, values: Floats) -> int:
+        """How many cells lie past the `limits` only because they are a column's usual codes."""
+        places, codes = self._codes
+        return int(np.count_nonzero(values.take(places, axis=1) == codes))
+
+    @cached_property
+    def _codes(self) -> tuple[Ints, Floats]:
+        pairs = [(o.variable, c) for o in self.each for c in o.codes if not o.low <= c <= o.high]
+        places, codes = np.array(pairs).reshape(-1, 2).T
+        return places.astype(np.intp), codes
+
     @cached_property
     def _moving(self) -> tuple[list[Extent], Ints, Floats, Floats]:
         """The extents that move the prediction, their places, and where widening starts."""
@@ -170,7 +181,8 @@ class RangeCounter:
     def notes(self) -> list[str]:
         """A note for each column with more than the new extremes that ordinary rows set."""
         needed = math.log(max(len(self._tallies), 1) / _FALSE_ALARMS)
-        return [f"Column {tally.describe()}" for tally in self._tallies if tally.is_odd(needed)]
+        odd = (tally for tally in self._tallies if tally.outside)
+        return [f"Column {tally.describe()}" for tally in odd if tally.is_odd(needed)]
 
 
 class _Tally:

@@ -120,7 +120,8 @@ class Scorer:
         values, counts = parsed.values, parsed.counts
         surprises.skipped += rows.notes
         is_far = is_outside = (values < self._low) | (values > self._high)
-        has_any = np.count_nonzero(is_outside)
+        outside = np.count_nonzero(is_outside)
+        has_any = outside and outside > self.trained.extents.count_codes(values)
         # A table's next batch may have some, whereas records come all at once.
         if has_any or not isinstance(rows, Records):
             if surprises.ranges is None:

@@ -1,34 +1,20 @@
 """The one way in: any file or frame becomes a `Table`, whole or in batches."""
 
-import codecs
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from neurotab.base.errors import TableError
-from neurotab.table.io import arrow, frames
-from neurotab.table.io.changes import unchanged
-from neurotab.table.io.csv import read_delimited
-from neurotab.table.io.folder import Part, find_parts
-from neurotab.table.io.footer import PARQUET_MARK
-from neurotab.table.io.foreign import refuse_foreign
+from neurotab.table.io import frames
 from neurotab.table.io.frames import PandasFrame, no_rows, polars_errors
-from neurotab.table.io.json import read_json
-from neurotab.table.io.parquet import read_parquet
-from neurotab.table.io.sieve import data_tables
-from neurotab.table.io.source import Source, Upload
+from neurotab.table.io.source import Upload
 from neurotab.table.notation import Notation
 from neurotab.table.table import Table, require_polars
-
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 Data: TypeAlias = (
     str
@@ -88,7 +74,7 @@ def read_batches(
     if not isinstance(data, str | os.PathLike | Upload | Table):
         [frame] = batches
         batches = iter([only_data_rows(frame) if only_data else replace(frame, is_unsifted=True)])
-    for batch in unchanged(data, batches) if isinstance(data, str | os.PathLike) else batches:
+    for batch in batches:
         # A column that nobody needs may hold anything. Training checks each that it takes up.
         batch.check_calendar(chain.from_iterable(map(batch.matches, needed)) if needed else None)
         yield batch
@@ -96,6 +82,8 @@ def read_batches(
 
 def only_data_rows(table: Table) -> Table:
     """Leave out the totals, footnotes and repeated headers of a table that is all in memory."""
+    from neurotab.table.io.sieve import data_tables
+
     [sifted] = data_tables(lambda: iter([table]))
     return sifted
 
@@ -104,7 +92,9 @@ def _read_any(
     data: Data | Table, encoding: str, sheet: str | int | None, needed: Sequence[str]
 ) -> Iterator[Table]:
     if isinstance(data, str | os.PathLike | Upload):
-        yield from _read_file(Source.of(data), encoding, sheet, tuple(needed))
+        from neurotab.table.io.formats import read_file  # Frames do not pay for the readers.
+
+        yield from read_file(data, encoding, sheet, tuple(needed))
     elif isinstance(data, Table):
         yield data
     elif isinstance(data, pl.DataFrame):
@@ -130,37 +120,3 @@ def _read_any(
             f"Cannot read a {type(data).__name__} as a table. "
             "Give a path, a pandas or Polars frame, a dict or a list of dicts."
         )
-
-
-def _read_file(
-    source: Source, encoding: str, sheet: str | int | None, needed: Sequence[str]
-) -> Iterator[Table]:
-    if isinstance(source.content, Path) and os.path.isdir(source.content):  # noqa: PTH112
-        parts, notes = find_parts(source.name, source.content)
-        yield from data_tables(partial(read_parquet, source.name, parts, needed, notes))
-        return
-    start = source.start()
-    if start.startswith(_WORKBOOKS):
-        from neurotab.table.io.excel import read_workbook  # Only workbooks pay for the import.
-
-        yield read_workbook(source, sheet, needed)
-        return
-    if start.startswith(PARQUET_MARK) and (source.suffix == ".parquet" or b"\0" in start):
-        yield from data_tables(
-            partial(read_parquet, source.name, [Part(source.name, source.content)], needed)
-        )
-        return
-    if start.startswith(tuple(arrow.MARKS)):
-        yield from data_tables(
-            partial(read_parquet, source.name, [arrow.as_parquet(source, start)], needed)
-        )
-        return
-    refuse_foreign(source, start, encoding)
-    if source.suffix == ".parquet":
-        raise TableError(f"{source.name} is not a Parquet file, or is damaged. Save it again.")
-    if source.suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*(\[\s*)?\{\s*"', start):
-        yield only_data_rows(read_json(source, encoding, needed))
-    else:
-        is_marked = start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        for batch in read_delimited(source, encoding, needed):
-            yield replace(batch, has_byte_order_mark=is_marked)

@@ -14,8 +14,6 @@ import polars as pl
 from neurotab.base.errors import OutputError
 from neurotab.base.files import PathLike, atomic_write, file_size, standard_output
 from neurotab.table.io.frames import INPUT_SUFFIX, flat_frame
-from neurotab.table.io.json import json_pieces
-from neurotab.table.io.parquet import write_parquet
 from neurotab.table.table import Table, as_text
 from neurotab.table.written.digits import DECIMAL_MARK
 
@@ -96,9 +94,13 @@ def write_stream(
             from_1904=like is not None and like.counts_from_1904,
         )
     elif suffix == ".parquet":
+        from neurotab.table.io.parquet import write_parquet
+
         write_parquet(first.schema, batches, stream)
     else:
         if "json" in suffix:
+            from neurotab.table.io.json import json_pieces
+
             pieces = json_pieces(batches, as_list=suffix == ".json")
         else:
             pieces = _csv_pieces(batches, headers, separator, decimal_comma and separator != ",")
