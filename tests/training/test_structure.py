@@ -12,6 +12,7 @@ from neurotab.analysis.checks import subjects
 from neurotab.table import read_table
 from neurotab.training.dataset import build_dataset
 from neurotab.training.options import Options
+from tests.helpers.deploying import run_onnx
 from tests.helpers.training import answers, score, train
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
@@ -33,6 +34,12 @@ def coverage(model, frame):
     scored = model.predict(frame, interval=0.9, scores_only=True)
     low, high = (scored[name] for name in scored.columns[-2:])
     return ((frame["y"] >= low) & (frame["y"] <= high)).mean()
+
+
+def assert_exports(model, frame, folder):
+    model.export(folder / "m.onnx")
+    found = run_onnx(folder / "m.onnx", frame.drop("y"))["prediction"]
+    np.testing.assert_allclose(found, answers(model, frame), rtol=1e-4)
 
 
 def members(count, seed):
@@ -140,10 +147,24 @@ def test_a_trend_is_tested_on_later_rows_and_continued(rising, tmp_path):
     assert [other.rows for other in model.evaluation.also] == [2000]
     assert coverage(model, later) > 0.8
     assert coverage(model, sales(np.arange(3000, 3300), 4)) > 0.8  # It holds, and knows it may err.
+    assert_exports(model, later, tmp_path)
     model.save(tmp_path / "m.ntab")
     np.testing.assert_array_equal(
         answers(neurotab.load(tmp_path / "m.ntab"), later), answers(model, later)
     )
+
+
+def test_real_bike_hires_are_tested_on_later_days(real_tables):
+    hires = pl.read_csv(real_tables / "bike_hour.csv").drop("instant", "casual", "registered")
+    hires = hires.rename({"cnt": "y"}).sample(fraction=1, shuffle=True, seed=0)
+    is_past = pl.col("dteday") < "2012-06-01"
+    summer = hires.filter(~is_past, pl.col("dteday") <= "2012-09-15")
+
+    model = train(hires.filter(is_past).head(4000))
+
+    assert "after the last 'dteday'" in model.evaluation.question
+    assert score(model, "mae") > 0.9 * mean_absolute_error(summer["y"], answers(model, summer))
+    assert coverage(model, summer) > 0.85
 
 
 def test_time_none_turns_the_search_for_a_time_off(rising):
@@ -239,6 +260,7 @@ def test_a_place_is_kept_and_tested_both_ways(tmp_path):
         neurotab.load(tmp_path / "m.ntab").predict(row)["prediction"] for row in both.to_dicts()
     ]
     np.testing.assert_allclose(one_by_one, answers(model, both), rtol=1e-5)
+    assert_exports(model, both, tmp_path)
 
 
 def test_counts_and_evenly_spaced_measurements_stay_numbers():
@@ -319,9 +341,9 @@ def test_neither_the_names_nor_the_order_of_the_columns_change_the_model():
 def test_subjects_of_a_narrow_table_are_found_by_cells_that_are_exactly_the_same():
     rng, who = np.random.default_rng(0), np.arange(1600) % 400
     fixed = {f"c{n}": rng.integers(2 + n % 2, size=400)[who] for n in range(5)}
-    fixed["rate"] = (rng.integers(400, 1400, 400) * 0.05)[who]  # A third share theirs.
+    fixed["rate"] = (rng.integers(400, 900, 400) * 0.05)[who]  # Half of them share theirs.
     months = rng.integers(60, size=400)[who] + np.arange(1600) // 400
-    changing = {"m": months, "u": rng.normal(size=1600), "v": rng.normal(size=1600)}
+    changing = {"m": months, "u": rng.poisson(3, 1600), "v": rng.gamma(2, 5, 1600).round(1)}
 
     dataset = prepare(pl.DataFrame(fixed | changing | {"y": rng.integers(2, size=400)[who]}))
 

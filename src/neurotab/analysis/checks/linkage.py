@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,7 @@ _BINS = 256
 _QUERIES, _MOST_QUERIES, _FEWEST_MATCHES, _MOST_COLUMNS = 64, 192, 8, 24
 _BEYOND_CHANCE, _FAR_BEYOND_CHANCE = 8.0, 1000.0
 _RARE_COLLISION, _FORETOLD = 0.02, 0.7
+_PROPOSERS, _COMPANION = 3, 0.15
 _NEIGHBOURS, _GAP, _CLOSE_BINS, _GRIDS = 40, 3.0, 8, 8
 
 
@@ -139,31 +141,10 @@ class Matches:
         repeating = [c for c in self.columns if repeating_share(c.counts) > 0.02 * self.share]
         first, second = self._best(repeating, _same_cells)
         agreeing = [c for c in repeating if np.mean(c.codes[first] == c.codes[second]) >= FIXED]
-        if len(agreeing) < 2:
-            return []
-        agreeing = _without_circumstances(agreeing)
-        codes, sizes = joint_codes(agreeing)
-        # From one row of each, so that subjects do not make their own values look common.
-        one_each = np.unique(codes, return_index=True)[1]
-        chance = math.prod(
-            max(pairs_in(np.bincount(column.codes[one_each])), 0.5) / math.comb(len(sizes) + 1, 2)
-            for column in _not_derived(agreeing, len(sizes))
-        )
-        excess = pairs_in(sizes) / (chance * math.comb(len(codes), 2) or 1e-300)
-        # Columns that are merely related also agree beyond chance, but in a few large crowds.
-        is_even = typical_size(sizes) <= 1.6 * float(sizes.mean())
-        needed = _BEYOND_CHANCE if is_even else _FAR_BEYOND_CHANCE
-        if np.count_nonzero(sizes > 1) < FEWEST_SUBJECTS or excess < needed:
-            return []
-        # A subject has more attributes than it takes to know it: the others foretell each one.
-        foretold = 0
-        for column in agreeing:
-            if column.chance < FIXED:
-                rest = joint_codes([other for other in agreeing if other is not column])
-                foretold += column.agreement(*some_pairs(*rest)) >= _FORETOLD
-                if foretold >= max(2, len(agreeing) / 3):
-                    return agreeing
-        return []
+        # In a narrow table, lucky strangers are among the best matches. Then the finest columns
+        # propose their companions instead.
+        companions = (_companions(column, repeating) for column in repeating[:_PROPOSERS])
+        return next(filter(None, map(_if_subjects, chain([agreeing], companions))), [])
 
     def near_copies(self) -> "NearCopies | None":
         """How close a row's copies are, if most rows have some."""
@@ -223,6 +204,42 @@ class NearCopies:
             groups = np.empty(rows, np.intp)
             groups[order] = np.r_[0, np.cumsum(apart > self.radius)]
             yield groups
+
+
+def _companions(finest: Coded, columns: Sequence[Coded]) -> list[Coded]:
+    """`finest`, and the columns in which rows that share its value agree clearly beyond chance."""
+    pairs = some_pairs(finest.codes, finest.counts)
+    agreements = {c: c.agreement(*pairs) for c in columns if c.chance < FIXED}
+    return [c for c in columns if c is finest or agreements.get(c, 0.0) >= _COMPANION]
+
+
+def _if_subjects(agreeing: list[Coded]) -> list[Coded]:
+    """Those of these columns that mark a subject, or none if they repeat only as chance has it."""
+    if len(agreeing) < 2:
+        return []
+    agreeing = _without_circumstances(agreeing)
+    codes, sizes = joint_codes(agreeing)
+    # From one row of each, so that subjects do not make their own values look common.
+    one_each = np.unique(codes, return_index=True)[1]
+    chance = math.prod(
+        max(pairs_in(np.bincount(column.codes[one_each])), 0.5) / math.comb(len(sizes) + 1, 2)
+        for column in _not_derived(agreeing, len(sizes))
+    )
+    excess = pairs_in(sizes) / (chance * math.comb(len(codes), 2) or 1e-300)
+    # Columns that are merely related also agree beyond chance, but in a few large crowds.
+    is_even = typical_size(sizes) <= 1.6 * float(sizes.mean())
+    needed = _BEYOND_CHANCE if is_even else _FAR_BEYOND_CHANCE
+    if np.count_nonzero(sizes > 1) < FEWEST_SUBJECTS or excess < needed:
+        return []
+    # A subject has more attributes than it takes to know it: the others foretell each one.
+    foretold = 0
+    for column in agreeing:
+        if column.chance < FIXED:
+            rest = joint_codes([other for other in agreeing if other is not column])
+            foretold += column.agreement(*some_pairs(*rest)) >= _FORETOLD
+            if foretold >= max(2, len(agreeing) / 3):
+                return agreeing
+    return []
 
 
 def _without_circumstances(columns: Sequence[Coded]) -> list[Coded]:
