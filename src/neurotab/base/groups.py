@@ -4,6 +4,9 @@ import numpy as np
 
 from neurotab.base.arrays import Ints
 
+# Of the rows, that one group may have. A larger one would leave some of five folds empty.
+LARGEST_SHARE = 0.2
+
 
 def dense(groups: Ints) -> Ints:
     """The same grouping, numbered from 0 in the order of first appearance."""
@@ -26,6 +29,11 @@ def merge_groups(first: Ints, second: Ints) -> Ints:
         np.minimum.at(root, labels, lowest[second])
         while not np.array_equal(root[root], root):
             root = root[root]
+
+
+def pairs_in(sizes: Ints) -> float:
+    """The pairs of rows that share a group."""
+    return float(sizes @ (sizes - 1.0)) / 2
 
 
 def repeating_share(sizes: Ints) -> float:

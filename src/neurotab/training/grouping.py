@@ -11,14 +11,11 @@ from neurotab.analysis.checks.subjects import Subjects, find_subjects
 from neurotab.analysis.checks.timeline import Clock, find_clock
 from neurotab.base.arrays import Ints
 from neurotab.base.errors import OptionError
-from neurotab.base.groups import dense, merge_groups
+from neurotab.base.groups import LARGEST_SHARE, dense, merge_groups
 from neurotab.base.words import listed
 from neurotab.table import Target, Typed, parse_groups, parse_times
 from neurotab.training.labelling import Labelled, check_columns, chosen_columns, type_columns
 from neurotab.training.options import Options
-
-# A group with more of the rows would leave some fold empty.
-_LARGEST_SHARE = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,6 +146,6 @@ def _with_copies(structure: Structure, inputs: Typed) -> Structure:
     groups = structure.groups
     merged = merge_groups(groups, copies)
     # Chance matches can chain most groups into one, which no split could divide.
-    largest = max(_LARGEST_SHARE * len(merged), np.bincount(groups).max())
+    largest = max(LARGEST_SHARE * len(merged), np.bincount(groups).max())
     joins = bool(np.bincount(merged).max() <= largest)
     return replace(structure, groups=merged if joins else groups, copies=copies, joins_copies=joins)

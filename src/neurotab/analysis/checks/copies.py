@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from neurotab.analysis.checks.findings import Finding
 from neurotab.base.arrays import Floats, Ints
-from neurotab.base.groups import dense, repeating_share
+from neurotab.base.groups import dense, pairs_in, repeating_share
 from neurotab.base.sampling import random_rows
 from neurotab.table import StoredValues, Table
 from neurotab.table.table import is_nested
@@ -36,7 +36,7 @@ def chance_of_match(values: Floats) -> float:
     chance = 1.0
     for column in sample.T:
         counts = np.unique(column, return_counts=True)[1]
-        chance *= float(counts @ (counts - 1)) / max(len(sample) * (len(sample) - 1), 1)
+        chance *= 2 * pairs_in(counts) / max(len(sample) * (len(sample) - 1), 1)
         if chance < 1e-30:
             break
     return chance
@@ -53,7 +53,7 @@ def find_copies(values: Floats | StoredValues) -> Ints | None:
     rows, distinct = len(values), len(counts)
     # From one of each row, so that the copies do not make their own values look common.
     expected = chance_of_match(values[first[:: max(1, distinct // _SAMPLE_ROWS)]]) * (rows - 1)
-    observed = float(counts @ (counts - 1)) / rows
+    observed = 2 * pairs_in(counts) / rows
     # Related columns also agree more than independent ones would, but then in large crowds.
     is_beyond_chance = expected < 0.01 or (
         observed > 1.5 * expected

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurotab.base.arrays import Floats, Ints
-from neurotab.base.groups import repeating_share, typical_size
+from neurotab.base.groups import pairs_in, repeating_share, typical_size
 from neurotab.base.sampling import own_random, random_rows
 
 FIXED = 0.9  # the share of a subject's pairs of rows that agree on one of its attributes
@@ -79,11 +79,6 @@ class Coded:
 
 # Given a column and the queries' codes: each code's bin, and scores (bin, query) of up to 255.
 _Measure = Callable[[Coded, Ints], tuple[Ints, Floats]]
-
-
-def pairs_in(sizes: Ints) -> float:
-    """The pairs of rows that share a group."""
-    return float(sizes @ (sizes - 1.0)) / 2
 
 
 def some_pairs(codes: Ints, counts: Ints, most: int = 400) -> tuple[Ints, Ints]:

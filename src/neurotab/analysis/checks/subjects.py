@@ -24,7 +24,7 @@ from neurotab.analysis.checks.linkage import (
     some_pairs,
 )
 from neurotab.base.arrays import Floats, Ints
-from neurotab.base.groups import dense, merge_groups, repeating_share, typical_size
+from neurotab.base.groups import LARGEST_SHARE, dense, merge_groups, repeating_share, typical_size
 from neurotab.base.sampling import random_rows
 from neurotab.table import Schema, StoredValues, Table, Target, parse_groups
 from neurotab.table.names import named_as_code, named_as_subject
@@ -33,7 +33,6 @@ from neurotab.table.table import is_nested
 _MOST_ROWS, _MOST_CELLS = 200_000, 3_000_000
 _COLUMNS_COMPARED = 48
 _FEWEST_NAMED = 10
-_LARGEST_SHARE = 0.2  # of the rows that one subject may have, and still leave five folds
 _FEW_ROWS, _SOME_ROWS, _ONE_RUN = 6, 12, 60  # in the subject of an average row
 _TELLING = 0.05  # how seldom two strangers agree in all of a subject's attributes
 _MOST_FIXED = 0.6  # of the columns, which makes a subject's rows near copies
@@ -108,7 +107,7 @@ def find_subjects(
         groups: Ints = np.arange(len(truth))
         for links in near.links(_cells(values, near.columns)):
             groups = merge_groups(groups, links)
-        if (sizes := np.bincount(groups)).max() <= _LARGEST_SHARE * len(groups):
+        if (sizes := np.bincount(groups)).max() <= LARGEST_SHARE * len(groups):
             return Subjects(groups=groups, are_occasional=repeating_share(sizes) < 0.5)
     return None
 
@@ -166,7 +165,7 @@ def _are_enough(sizes: Ints, fixed: Sequence[Coded], survey: _Survey, share: flo
     `sizes` counts this `share` of the rows.
     """
     repeating = repeating_share(sizes) / share
-    if sizes.max() > _LARGEST_SHARE * sizes.sum():
+    if sizes.max() > LARGEST_SHARE * sizes.sum():
         return False
     return repeating >= 0.5 or (
         repeating >= 0.05 and len(fixed) >= _MOST_FIXED * min(len(survey.used), _COLUMNS_COMPARED)
@@ -179,7 +178,7 @@ def _fixed_within(key: Coded, survey: _Survey) -> list[Coded] | None:
     repeating = int(np.count_nonzero(sizes > 1))
     if repeating < (_FEWEST_NAMED if is_named else FEWEST_SUBJECTS) or key.counts[
         :-1
-    ].max() > _LARGEST_SHARE * len(key.codes):
+    ].max() > LARGEST_SHARE * len(key.codes):
         return None
     first, second = some_pairs(key.codes, key.counts)
     if math.isnan(key.levels[-1]):

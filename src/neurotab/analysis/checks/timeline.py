@@ -14,7 +14,7 @@ from neurotab.base.sampling import random_rows
 from neurotab.table import Schema, StoredValues, Target, Variable
 from neurotab.table.names import named_as_birth
 
-_FEWEST_ROWS, _MOST_ROWS = 100, 20_000
+_FEWEST_ROWS, _MOST_ROWS = 100, 2000
 _FEWEST_TIMES = 3
 _MOST_GAPS = 0.05
 _GENERATION = 18 * 365  # days
@@ -86,7 +86,7 @@ def _are_events(variable: Variable, days: Floats) -> bool:
 
 def moving_with(values: Floats, times: Floats) -> list[int]:
     """The places of the variables that rise or fall with time, however loosely."""
-    rows = random_rows(len(times), _MOST_ROWS // 10)
+    rows = random_rows(len(times), _MOST_ROWS)
     order, least = ranks(times[rows]), max(0.25, 4 / math.sqrt(len(rows)))
     return [
         place
@@ -97,7 +97,7 @@ def moving_with(values: Floats, times: Floats) -> list[int]:
 
 def dates_in_step(schema: Schema, values: Floats, times: Floats) -> list[int]:
     """The places of the dates that keep in step with time, as a due date does with an order's."""
-    rows = random_rows(len(times), _MOST_ROWS // 10)
+    rows = random_rows(len(times), _MOST_ROWS)
     return [
         place
         for place, variable in enumerate(schema.variables)
