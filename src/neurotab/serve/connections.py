@@ -28,7 +28,7 @@ class Connection(HttpToolsProtocol):
         self._next_look.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         while data and not self.transport.is_closing():
             # One read may hold all of a head that is too long, so the parser gets only what fits.
             size = len(data) if self._in_body else min(len(data), MAX_HEAD_BYTES - self._head_bytes)
@@ -37,7 +37,7 @@ class Connection(HttpToolsProtocol):
                 self.send_400_response(problem)
                 return
             self._head_bytes += 0 if self._in_body else size
-            super().data_received(data[:size])
+            super().data_received(bytes(data[:size]))
             data = data[size:]
 
     def on_headers_complete(self) -> None:
