@@ -4,7 +4,8 @@ import pytest
 from sklearn.metrics import mean_absolute_error, roc_auc_score
 
 from neurotab.analysis.checks.overlap import OverlapCounter, make_sketch
-from neurotab.analysis.segments import read_segment_column, score_segments
+from neurotab.analysis.segmentation import segment
+from neurotab.analysis.segments import score_segments
 from neurotab.features.rows import Rows
 from neurotab.metrics.curves import make_curves
 from neurotab.table import Target, read_table
@@ -52,11 +53,11 @@ def test_segments_are_scored_as_scikit_learn_scores_them():
     model, table = model_of(cells), read_table(pl.DataFrame(cells))
 
     def by(name):
-        column = read_segment_column(table, name)
+        column = segment(table, name)
         options = {"cutoff": model.cutoff}
         return score_segments(model.target, *column, truth, predicted, **options).segments
 
-    assert [segment.label for segment in by("Country")] == ["France", "Spain", "blank"]
+    assert [each.label for each in by("Country")] == ["France", "Spain", "blank"]
     expected = mean_absolute_error(truth[:100], predicted[:100])
     assert by("country")[1].evaluation.metrics["mae"].value == pytest.approx(expected)
     assert [s.label for s in by("age")] == [f"{age} to {age + 9}" for age in range(0, 50, 10)]

@@ -10,7 +10,8 @@ import polars as pl
 from neurotab.analysis.checks.overlap import Overlap, OverlapCounter
 from neurotab.analysis.drift import Drift, DriftCounter
 from neurotab.analysis.explain.drivers import Drivers, measure_drivers
-from neurotab.analysis.segments import Segments, read_segment_column, score_segments
+from neurotab.analysis.segmentation import By, segment, segment_columns
+from neurotab.analysis.segments import Segments, score_segments
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
 from neurotab.base.privacy import without_folders
@@ -45,7 +46,12 @@ class Assessment(Evaluation):
     # there are any, and the segments if they were asked for.
     held_out: Evaluation | None = field(default=None, repr=False, compare=False)
     overlap: Overlap | None = None
-    segments: Segments | None = None
+    by: tuple[Segments, ...] = ()
+
+    @property
+    def segments(self) -> Segments | None:
+        """The first of `by`."""
+        return self.by[0] if self.by else None
 
     @classmethod
     def of(cls, trained: TrainedModel) -> Self:
@@ -60,6 +66,7 @@ class Assessment(Evaluation):
             **super().to_dict(),
             "overlap": self.overlap and self.overlap.to_dict(),
             "segments": self.segments and self.segments.to_dict(),
+            "by": [each.to_dict() for each in self.by],
         }
 
 
@@ -100,7 +107,7 @@ def _gather(
     outputs_of: Callable[[Floats], Floats],
     bad_cells: BadCells,
     surprises: Surprises,
-    by: str | None = None,
+    by: By = None,
 ) -> _Gathered:
     """Check every row, and keep all that have a target, or a uniform sample if they are many."""
     target, weight, group = trained.target, trained.provenance.weight, trained.provenance.group
@@ -116,7 +123,7 @@ def _gather(
         weights = _weights(table, weight) if weight and table.has(weight) else np.ones(len(table))
         values = scorer.read(table, bad_cells, surprises)
         seen.add(values, truth)
-        kept = _only(table, by, group if table.has(group or "") else None)
+        kept = _only(table, *segment_columns(table, by), group if table.has(group or "") else None)
         part = _Labelled(kept, values, truth, weights, rng.random(len(truth)))
         part = part if limit == 1 else part.under(limit)
         parts.append(replace(part, outputs=outputs_of(part.outputs)))
@@ -185,7 +192,7 @@ def evaluate_batches(
     trained: TrainedModel,
     batches: Iterable[Table],
     *,
-    by: str | None = None,
+    by: By = None,
     bad_cells: BadCells,
     surprises: Surprises,
 ) -> Assessment:
@@ -194,7 +201,7 @@ def evaluate_batches(
     The baselines guess these rows' own class shares or mean, which is the harder bar.
     """
     found = _gather(trained, batches, trained.predictor.predict, bad_cells, surprises, by)
-    truth, predicted, segments = found.rows.truth, found.rows.outputs, None
+    truth, predicted = found.rows.truth, found.rows.outputs
     weights, groups = found.weights, found.groups
     evaluation = evaluate(
         trained.target,
@@ -205,25 +212,28 @@ def evaluate_batches(
         cutoff=trained.cutoff,
         source=found.source,
     )
-    if by is not None:
-        variable, cells = read_segment_column(found.rows.table, by)
-        segments = score_segments(
+    divisions = segment(
+        found.rows.table, by, schema=trained.schema, weights=weights, subjects=groups
+    )
+    segments = tuple(
+        score_segments(
             trained.target,
-            variable,
-            cells,
+            divided,
             truth,
             predicted,
             cutoff=trained.cutoff,
             weights=weights,
             groups=groups,
         )
+        for divided in divisions
+    )
     return Assessment(
         **vars(evaluation),
         target=trained.target,
         curves=make_curves(trained.target, truth, predicted, weights),
         held_out=trained.evaluation,
         overlap=found.overlap,
-        segments=segments,
+        by=segments,
     )
 
 
