@@ -1,6 +1,7 @@
 """`neurotab.Model`: a trained model and its verbs. A view is imported only when it is asked for."""
 
 import gc
+import inspect
 import io
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ import polars as pl
 from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.cutoff import Threshold, choose_threshold
 from neurotab.analysis.drift import Drift
+from neurotab.analysis.explain.adverse import Outcome
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Contributions
 from neurotab.analysis.extrapolation import OutOfRange
@@ -52,11 +54,25 @@ from neurotab.table.io.frames import PandasFrame, is_pandas
 from neurotab.training.cluster import Cluster, ClusterLike, connect
 
 _Pandas = TypeVar("_Pandas", bound=PandasFrame)
+_Method = TypeVar("_Method", bound=Callable[..., object])
 _ROWS_EXPLAINED_AT_ONCE = 500
 
 
+@dataclass(slots=True, kw_only=True)
+class _Options(Request):
+    """The keywords of `predict` and `write_predictions`, with their defaults."""
+
+    cluster: ClusterLike = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+
 class _PredictOptions(TypedDict, total=False):
+    """The same keywords, for type checkers."""
+
     explain: int
+    adverse: bool
+    adverse_outcome: Outcome
     top: int | None
     value: str | None
     interval: float | None
@@ -66,6 +82,15 @@ class _PredictOptions(TypedDict, total=False):
     cluster: ClusterLike
     encoding: str
     sheet: str | None
+
+
+def _with_options(method: _Method) -> _Method:
+    """Show each keyword, in place of `**options`, to `help` and to notebooks."""
+    signature = inspect.signature(method)
+    *own, _ = signature.parameters.values()
+    every = [*own, *inspect.signature(_Options).parameters.values()]
+    method.__signature__ = signature.replace(parameters=every)  # type: ignore[attr-defined]
+    return method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,26 +167,16 @@ class Model:
     ) -> list[dict[str, Any]]: ...
     @overload
     def predict(self, data: _Pandas, **options: Unpack[_PredictOptions]) -> _Pandas: ...
-    def predict(
-        self,
-        data: Data,
-        *,
-        explain: int = 0,
-        top: int | None = None,
-        value: str | None = None,
-        interval: float | None = None,
-        scores_only: bool = False,
-        bad_cells: BadCells = "stop",
-        out_of_range: OutOfRange = "stop",
-        cluster: ClusterLike = None,
-        encoding: str = "utf-8",
-        sheet: str | None = None,
-    ) -> object:
+    @_with_options
+    def predict(self, data: Data, **options: Unpack[_PredictOptions]) -> object:
         """Score rows, whose columns are found by name.
 
         Args:
             data: One row as a dict, a list of dicts, a pandas or Polars frame, or a path.
             explain: Add this many of each row's strongest reasons, as `reason_1`, `reason_2`...
+            adverse: Give only the reasons that count against a row: four, unless `explain` says.
+            adverse_outcome: The bad outcome, which implies `adverse`: a class, a list of classes,
+                or `high` or `low` for a number. By default it is the positive class, or `high`.
             top: Keep this many rows, highest first: by the probability of the positive class, or
                 by the predicted number.
             value: A column of amounts. Adds `value_at_risk`, the amount times the probability of
@@ -184,86 +199,61 @@ class Model:
             DataWarning: Some cells hold a new category or a number outside training's range, or
                 are blank where training's never were.
         """
-        asked = Request(
-            explain=explain,
-            interval=interval,
-            top=top,
-            value=value,
-            scores_only=scores_only,
-            bad_cells=bad_cells,
-            out_of_range=out_of_range,
-        )
+        asked = _Options(**options)
         scorer, surprises = self._scorer, Surprises()
         result: object
         is_one = type(data) is dict or isinstance(data, Mapping)
         if is_one or isinstance(data, list | tuple):
             batches = [Records(cast(Sequence[Record], [data] if is_one else data))]
-            if cluster is None:
+            if asked.cluster is None:
                 (scored,) = scorer.score(batches, asked, surprises)
             else:
-                with connect(cluster) as executor:
+                with connect(asked.cluster) as executor:
                     (scored,) = scorer.score(batches, asked, surprises, _in_order(executor))
             records = scorer.as_records(scored, asked)
             result = records[0] if is_one else records
         else:
-            with connect(cluster) as executor:
-                tables = read_batches(
-                    data, encoding=encoding, sheet=sheet, needed=self._needed(value)
-                )
+            with connect(asked.cluster) as executor:
+                tables = self._to_score(data, asked)
                 frames = []
                 for each in scorer.score(tables, asked, surprises, _in_order(executor)):
                     frames.append(scorer.as_frame(each, asked))
             # A pandas frame comes in one batch, whose rows `top` may have chosen and ordered.
-            if top is not None and is_pandas(data):
+            if asked.top is not None and is_pandas(data):
                 data = cast(PandasFrame, data).iloc[each.rows.source_rows]
             result = like_input(data, pl.concat(frames))
         warn(surprises.notes)
         return result
 
+    @_with_options
     def write_predictions(
         self,
         data: Data | Table,
         output: PathLike,
         *,
-        explain: int = 0,
-        top: int | None = None,
-        value: str | None = None,
-        interval: float | None = None,
-        scores_only: bool = False,
-        bad_cells: BadCells = "stop",
-        out_of_range: OutOfRange = "stop",
-        cluster: ClusterLike = None,
-        encoding: str = "utf-8",
-        sheet: str | None = None,
         progress: Progress = silent,
+        **options: Unpack[_PredictOptions],
     ) -> int:
         """Score rows as `predict` does, straight into a file, and return how many were written.
 
         Memory does not grow with a CSV or Parquet file. The extension of `output` chooses its
         format, and `-` is CSV on standard output.
         """
-        asked = Request(
-            explain=explain,
-            interval=interval,
-            top=top,
-            value=value,
-            scores_only=scores_only,
-            bad_cells=bad_cells,
-            out_of_range=out_of_range,
-        )
+        asked = _Options(**options)
         if output != "-":
             check_output(output, data, sort="a table")
             check_format(output)
         scorer, surprises, written = self._scorer, Surprises(), []
         scorer.check(asked)
-        tables = read_batches(data, encoding=encoding, sheet=sheet, needed=self._needed(value))
-        most_rows = _ROWS_EXPLAINED_AT_ONCE if explain and top is None else None
-        with connect(cluster) as executor:
+        tables = self._to_score(data, asked)
+        is_ranked = asked.top is not None
+        most_rows = _ROWS_EXPLAINED_AT_ONCE if asked.explain and not is_ranked else None
+        with connect(asked.cluster) as executor:
             tables = _watched(tables, "Scoring", progress, most_rows)
             first = next(tables)
             # Reasons that are worked out in one go must report their own progress.
             is_all = first.progress == 1 and len(first) < _ROWS_EXPLAINED_AT_ONCE
-            of_reasons = progress if (top is not None or is_all) and executor is None else silent
+            of_reasons = progress if (is_ranked or is_all) and executor is None else silent
 
             def frames() -> Iterator[pl.DataFrame]:
                 every = chain([first], tables)
@@ -275,14 +265,15 @@ class Model:
                 return surprises.ranges is not None and surprises.ranges.would_stop
 
             # What has been printed cannot be taken back, as a file's rows can.
-            can_stop = output == "-" and out_of_range == "stop"
+            can_stop = output == "-" and asked.out_of_range == "stop"
             written_frames = _held_back(frames(), is_in_doubt) if can_stop else frames()
             write_batches(written_frames, output, like=first)
         warn(surprises.notes)
         return sum(written)
 
-    def _needed(self, value: str | None) -> list[str]:
-        return [*self.trained.schema.names, *([value] if value else [])]
+    def _to_score(self, data: Data | Table, asked: _Options) -> Iterator[Table]:
+        needed = [*self.trained.schema.names, *([asked.value] if asked.value else [])]
+        return read_batches(data, encoding=asked.encoding, sheet=asked.sheet, needed=needed)
 
     def contributions(
         self,

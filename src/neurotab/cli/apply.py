@@ -60,6 +60,18 @@ def predict(
         Option("--set", metavar="COL=VALUE", help="Score one row, with one --set for each column."),
     ] = None,
     explain: Annotated[int, count_option("Add each row's N strongest reasons.")] = 0,
+    adverse: Annotated[
+        bool,
+        Option("--adverse", help="Give only reasons that count against a row: 4, or --explain N."),
+    ] = False,
+    adverse_outcome: Annotated[
+        list[str] | None,
+        Option(
+            metavar="OUTCOME",
+            help="The bad outcome for --adverse: a class (repeat it for several), or high or low "
+            "for a number. By default, the positive class or high.",
+        ),
+    ] = None,
     top: Annotated[
         int | None, count_option("Keep the N rows of highest risk or number, highest first.")
     ] = None,
@@ -91,6 +103,7 @@ def predict(
       neurotab predict churn.ntab new_customers.csv -o scored.csv
       neurotab predict churn.ntab --set Age=40 --set Geography=France --set Balance=
       neurotab predict churn.ntab customers.csv --top 500 --value Balance --explain 3
+      neurotab predict loans.ntab applicants.csv --adverse --adverse-outcome refused
       neurotab predict prices.ntab houses.csv --interval 0.9
     """
     if (data is None) == (not cells):
@@ -115,6 +128,8 @@ def predict(
             else data,
             output,
             explain=explain,
+            adverse=adverse,
+            adverse_outcome=adverse_outcome or None,
             top=top,
             value=value,
             interval=interval,
@@ -127,11 +142,17 @@ def predict(
             progress=progress,
         )
     tell(notes)
-    if explain and (background := trained.background):
-        from neurotab.report.wording import reasons_note
+    if (explain or adverse or adverse_outcome) and (background := trained.background):
+        from neurotab.analysis.explain.adverse import Adverse
+        from neurotab.report.wording import adverse_note, reasons_note
 
         bases = trained.predictor.predict(background.values).mean(axis=0)
-        tell([reasons_note(trained.target, bases.tolist())])
+        against = (
+            Adverse.of(trained.target, adverse_outcome) if adverse or adverse_outcome else None
+        )
+        tell([reasons_note(trained.target, bases.tolist(), against.classes if against else ())])
+        if against:
+            tell([adverse_note(trained.target, against, is_default=not adverse_outcome)])
     if output != "-":
         tell([f"Wrote {count(written, 'row')} to {output}."])
 

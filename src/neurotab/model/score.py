@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import polars as pl
 
+from neurotab.analysis.explain.adverse import USUAL_REASONS, Adverse, Outcome
 from neurotab.analysis.extrapolation import OutOfRange, RangeCounter, check_out_of_range
 from neurotab.base.arrays import Bools, Floats
 from neurotab.base.errors import OptionError
@@ -26,6 +27,7 @@ from neurotab.table import (
     Records,
     Surprise,
     Table,
+    Target,
     check_bad_cells,
     count_notes,
     join_scores,
@@ -43,12 +45,27 @@ class Request:
     """What is asked besides the prediction. `Model.predict` documents each option."""
 
     explain: int = 0
+    adverse: bool = False
+    adverse_outcome: Outcome = None
     interval: float | None = None
     top: int | None = None
     value: str | None = None
     scores_only: bool = False
     bad_cells: BadCells = "stop"
     out_of_range: OutOfRange = "stop"
+
+    def __post_init__(self) -> None:
+        if self.adverse or self.adverse_outcome is not None:
+            if self.adverse not in (True, False):
+                raise OptionError(
+                    f"--adverse is true or false, not {self.adverse!r}. "
+                    "To say which outcome is the bad one, use --adverse-outcome."
+                )
+            self.adverse, self.explain = True, self.explain or USUAL_REASONS
+
+    def against(self, target: Target) -> Adverse | None:
+        """What counts against a row, if only such reasons are wanted."""
+        return Adverse.of(target, self.adverse_outcome) if self.adverse else None
 
 
 @dataclass(slots=True)
@@ -96,6 +113,7 @@ class Scorer:
         if asked.explain != 0:
             _check_count("--explain", asked.explain, "reasons, such as 3")
             require_kept(self.trained.background, "explaining rows")
+            asked.against(self.trained.target)
         if (level := asked.interval) is not None:
             if not isinstance(level, Real):
                 raise OptionError(f"--interval cannot be {level!r}. Give a share, such as 0.9.")
@@ -173,7 +191,9 @@ class Scorer:
         if asked.top is not None:
             scored = iter([self._highest(scored, asked.top)])
         if asked.explain or asked.interval is not None:
-            extras = partial(_extras, self.trained, asked, progress)
+            # These may go to a cluster, which the request itself may name.
+            wanted = asked.interval, asked.explain, asked.against(self.trained.target)
+            extras = partial(_extras, self.trained, *wanted, progress)
             calls = ((each, partial(extras, each.values, each.predicted)) for each in scored)
             done = in_order(calls) if in_order and asked.explain else _here(calls)
             scored = (replace(each, added=added | each.added) for each, added in done)
@@ -284,15 +304,24 @@ def _joined(first: Scored[_Rows], second: Scored[_Rows]) -> Scored[_Rows]:
 
 
 def _extras(
-    trained: TrainedModel, asked: Request, progress: Progress, values: Floats, predicted: Floats
+    trained: TrainedModel,
+    level: float | None,
+    explain: int,
+    adverse: Adverse | None,
+    progress: Progress,
+    values: Floats,
+    predicted: Floats,
 ) -> dict[str, Any]:
     """The interval and the reasons, each as an array over the rows."""
     extras: dict[str, Any] = {}
-    if asked.interval is not None:
-        intervals = trained.intervals(values, predicted, asked.interval)
+    if level is not None:
+        intervals = trained.intervals(values, predicted, level)
         extras = {"lower": intervals.lower, "upper": intervals.upper}
-    if count := min(asked.explain, len(trained.schema.used)):
-        reasons = trained.contributions(values, progress).reasons(count) if len(values) else []
+    if count := min(explain, len(trained.schema.used)):
+        sign, pooled = (adverse.sign, adverse.classes) if adverse else (0, ())
+        reasons = []
+        if len(values):
+            reasons = trained.contributions(values, progress, pooled).reasons(count, sign=sign)
         by_rank = np.array(reasons, dtype=object).reshape(len(values), count).T
         extras |= {f"reason_{rank}": cells for rank, cells in enumerate(by_rank, 1)}
     return extras

@@ -62,10 +62,14 @@ class TrainedModel:
     extents: Extents = field(default_factory=Extents)
     sketch: Sketch | None = None
 
-    def contributions(self, values: Floats, progress: Progress = silent) -> Contributions:
+    def contributions(
+        self, values: Floats, progress: Progress = silent, pooled: tuple[int, ...] = ()
+    ) -> Contributions:
         """Share each row's prediction out among its columns."""
         background = require_kept(self.background, "explaining rows")
-        return explain_rows(self.schema, self.target, self.predictor, background, values, progress)
+        return explain_rows(
+            self.schema, self.target, self.predictor, background, values, progress, pooled
+        )
 
     def require_error_model(self) -> ErrorModel:
         """Return what prediction intervals need, or say why this model gives none."""

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neurotab.analysis.explain.adverse import Adverse
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.segments import Segments
-from neurotab.base.words import abridged, count, short
+from neurotab.base.words import abridged, as_options, count, short
 from neurotab.metrics import Confusion, Evaluation, Score
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
@@ -309,11 +310,14 @@ def columns_by_kind(schema: Schema) -> dict[str, list[Column]]:
     return {title: columns for title, columns in by_title.items() if columns}
 
 
-def reasons_note(target: Target, bases: Sequence[float]) -> str:
+def reasons_note(target: Target, bases: Sequence[float], pooled: Sequence[int] = ()) -> str:
     """What the numbers in a row's reasons mean. `bases` has one average for each output."""
     if target.positive_index is not None:
         what = f"the probability of {label(target.classes[target.positive_index])}"
         base = f"{bases[target.positive_index]:.4g}"
+    elif pooled:
+        what = f"the probability of {_either(target, pooled)}"
+        base = f"{sum(bases[at] for at in pooled):.4g}"
     elif target.classes:
         what = "the predicted class's probability"
         pairs = zip(target.classes, bases, strict=True)
@@ -321,6 +325,24 @@ def reasons_note(target: Target, bases: Sequence[float]) -> str:
     else:
         what, base = "the prediction", amount(bases[0], digits=6)
     return f"Each reason says how far one cell moves {what} from a base of {base}."
+
+
+def adverse_note(target: Target, against: Adverse, *, is_default: bool) -> str:
+    """Which outcome the reasons take as the bad one, and how to turn a wrong default round."""
+    if (positive := target.positive_index) is not None:
+        bad = _either(target, [positive if against.sign > 0 else 1 - positive])
+        other = target.classes[1 - positive]
+    elif against.classes:
+        bad, other = _either(target, against.classes), ""
+    else:
+        bad, other = f"a {'high' if against.sign > 0 else 'low'} {short(target.name)}", "low"
+    note = f"Only what points to {bad} is listed, as counting against a row."
+    undo = f" If that is the good outcome, pass {as_options('adverse-outcome', [other])}."
+    return note + undo * is_default
+
+
+def _either(target: Target, classes: Sequence[int]) -> str:
+    return " or ".join(label(target.classes[at]) for at in classes)
 
 
 def commonest_mistakes(confusion: Confusion, most: int) -> list[tuple[str, str, str]]:

@@ -180,6 +180,13 @@ def _scoring_parameters(about: Json) -> list[Json]:
     interval = _parameter("interval", "Add a range that holds this share of values.", type="number")
     return [
         _parameter("explain", "Add this many reasons.", type="integer", minimum=0, default=0),
+        _parameter("adverse", "Give only reasons against the row.", type="boolean", default=False),
+        _parameter(
+            "adverse_outcome",
+            "The bad outcome. By default it is the positive class, or a high number.",
+            type="array",
+            items={"type": "string", "enum": about["classes"] or ["high", "low"]},
+        ),
         *([interval] if about["has_intervals"] else []),
         _parameter("scores_only", "Leave out the input's fields.", type="boolean", default=False),
         _parameter(

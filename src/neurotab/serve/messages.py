@@ -24,7 +24,7 @@ _REFUSAL_HEADERS = {
 NOTES_HEADER = "Neurotab-Notes"
 _NOTES_BYTES = 3000  # proxies refuse headers of over 4 kB
 _COMMAND_LINE_OPTION = re.compile(
-    r"(?<!\S)--(bad-cells|out-of-range|encoding|sheet|explain|interval)\b"
+    r"(?<!\S)--(bad-cells|out-of-range|encoding|sheet|explain|adverse-outcome|adverse|interval)\b"
 )
 
 
@@ -85,7 +85,8 @@ def read_options(request: Request, known: Readers) -> dict[str, Any]:
             message = f"There is no option {name!r}. {suggest(name, known)}"
             raise Refusal(422, message, "query", name)
         try:
-            options[name] = known[name](text)
+            may_repeat = known[name] is list
+            options[name] = request.query_params.getlist(name) if may_repeat else known[name](text)
         except ValueError:
             message = f"{name} cannot be {text!r}. Give {_EXPECTED[known[name]]}."
             raise Refusal(422, message, "query", name) from None

@@ -58,6 +58,8 @@ _DOWNLOAD_PIECE_BYTES = 2**18
 _FEW_ROWS = 16
 _SCORING_OPTIONS: Readers = {
     "explain": int,
+    "adverse": flag,
+    "adverse_outcome": list,
     "interval": float,
     "scores_only": flag,
     "bad_cells": str,

@@ -85,16 +85,18 @@ class Contributions:
         """Those of `contributions`, in order."""
         return self.schema.used
 
-    def reasons(self, count: int) -> list[list[str | None]]:
+    def reasons(self, count: int, *, sign: int = 0) -> list[list[str | None]]:
         """Each row's `count` strongest reasons, such as `Age = 61 (+0.23)`, padded with None.
 
-        A `count` past the number of columns gives one for each column.
+        A `count` past the number of columns gives one for each column. With a `sign` of 1 or -1,
+        only those that raise the prediction are given, or only those that lower it.
         """
         if count < 1:
             raise OptionError(f"--explain cannot be {count}. Give a number of reasons, such as 3.")
+        is_wanted = sign * self.contributions >= 0
         return [
-            [self._reason(row, place) for place in places]
-            for row, places in enumerate(self._strongest()[:, :count].tolist())
+            [self._reason(row, place) if is_wanted[row, place] else None for place in places]
+            for row, places in enumerate(self._strongest(sign)[:, :count].tolist())
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -120,8 +122,9 @@ class Contributions:
     def _shown(self, row: int, place: int) -> str:
         return self.columns[place].show(*self.values[row, self.schema.slices[place]].tolist())
 
-    def _strongest(self) -> Ints:
-        return np.argsort(-np.abs(self.contributions), axis=1, kind="stable")
+    def _strongest(self, sign: int = 0) -> Ints:
+        sizes = sign * self.contributions if sign else np.abs(self.contributions)
+        return np.argsort(-sizes, axis=1, kind="stable")
 
     def _reason(self, row: int, place: int) -> str | None:
         column, amount = self.columns[place], float(self.contributions[row, place])
@@ -138,14 +141,24 @@ def explain_rows(
     background: Background,
     values: Floats,
     progress: Progress = silent,
+    pooled: Sequence[int] = (),
 ) -> Contributions:
-    """Share each row's prediction out among its columns. No row's result depends on the others."""
-    predicted = predictor.predict(values)
+    """Share each row's prediction out among its columns. No row's result depends on the others.
+
+    Of many classes, the `pooled` ones together are explained, or else the likeliest.
+    """
+    names = [" or ".join(target.classes[at] for at in pooled)] if pooled else target.classes
+
+    def predict(rows: Floats) -> Floats:
+        each = predictor.predict(rows)
+        return each[:, list(pooled)].sum(axis=1, keepdims=True) if pooled else each
+
+    predicted = predict(values)
     outputs = predicted.argmax(axis=1)
     if target.positive_index is not None:
         outputs[:] = target.positive_index
     base, contributions = shapley_values(
-        predictor.predict, schema, values, background.values, outputs, progress
+        predict, schema, values, background.values, outputs, progress
     )
     return Contributions(
         schema=schema,
@@ -153,7 +166,7 @@ def explain_rows(
         contributions=contributions,
         base=base,
         prediction=predicted[np.arange(len(values)), outputs],
-        classes=tuple(target.classes[index] for index in outputs) if target.classes else None,
+        classes=tuple(names[index] for index in outputs) if names else None,
     )
 
 
