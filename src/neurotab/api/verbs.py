@@ -15,7 +15,7 @@ from neurotab.network.library import recipe_toml
 from neurotab.report.save import check_report, report_or_note
 from neurotab.report.terminal.page import Page
 from neurotab.report.terminal.tuning import show_leaderboard
-from neurotab.table import Data
+from neurotab.table import Tables, sources
 from neurotab.training.cluster import connect
 from neurotab.training.options import Options, TuneOptions
 from neurotab.training.tuning.leaderboard import Leaderboard
@@ -27,27 +27,27 @@ _Model_co = TypeVar("_Model_co", bound=Model, covariant=True)
 
 class _Verb(Protocol[_Keywords, _Model_co]):
     def __call__(
-        self, data: Data, *args: _Keywords.args, **kwargs: _Keywords.kwargs
+        self, data: Tables, *args: _Keywords.args, **kwargs: _Keywords.kwargs
     ) -> _Model_co: ...
 
 
 def _verb(
     options: Callable[_Keywords, _Options],
-) -> Callable[[Callable[[Data, _Options], _Model_co]], _Verb[_Keywords, _Model_co]]:
+) -> Callable[[Callable[[Tables, _Options], _Model_co]], _Verb[_Keywords, _Model_co]]:
     """Make a public verb, whose keywords are the fields of `options`, for type checkers too.
 
     It checks them before any slow work, and afterwards writes the report and warns of findings.
     """
     keywords = inspect.signature(options).parameters
 
-    def decorate(verb: Callable[[Data, _Options], _Model_co]) -> _Verb[_Keywords, _Model_co]:
+    def decorate(verb: Callable[[Tables, _Options], _Model_co]) -> _Verb[_Keywords, _Model_co]:
         @wraps(verb)
-        def call(data: Data, *args: _Keywords.args, **given: _Keywords.kwargs) -> _Model_co:
+        def call(data: Tables, *args: _Keywords.args, **given: _Keywords.kwargs) -> _Model_co:
             for name in given.keys() - keywords.keys():
                 hint = suggest(name, keywords)
                 raise OptionError(f"{verb.__name__} has no option {name!r}. {hint}")
             checked = options(*args, **given)
-            check_report(checked.report, data, *checked.files)
+            check_report(checked.report, *sources(data), *checked.files)
             model = verb(data, checked)
             findings = [finding.message for finding in model.findings]
             warn([*findings, *report_or_note(checked.report, model.trained)])
@@ -66,11 +66,12 @@ def _verb(
 
 
 @_verb(Options)
-def train(data: Data, options: Options) -> Model:
+def train(data: Tables, options: Options) -> Model:
     """Learn to predict one column of a table from the others.
 
     Args:
         data: A path (CSV, Excel, Parquet or JSON), a pandas or Polars frame, or a list of dicts.
+            A list of paths or frames with the same columns is one table.
         target: The column to predict.
         ignore: Columns to leave out.
         kind: What some columns hold, such as `{"Postcode": "category"}`. The kinds are `number`,
@@ -145,11 +146,12 @@ class TunedModel(Model):
 
 
 @_verb(TuneOptions)
-def tune(data: Data, options: TuneOptions) -> TunedModel:
+def tune(data: Tables, options: TuneOptions) -> TunedModel:
     """Search network designs, and blend the best with the default model. Needs the `tune` extra.
 
     Args:
         data: A path (CSV, Excel, Parquet or JSON), a pandas or Polars frame, or a list of dicts.
+            A list of paths or frames with the same columns is one table.
         minutes: About how long the whole call may take: 2, unless `trials` is given.
         trials: How many designs to try. With no `minutes`, a seed always gives the same model.
         journal: A folder to keep finished trials in. A later call with the same table and

@@ -14,6 +14,10 @@ TABLE_HELP = "A CSV, Excel, Parquet or JSON file, or - for standard input."
 
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model that `train` saved.")]
 DataPath = Annotated[str, Argument(metavar="DATA", help=TABLE_HELP)]
+DataPaths = Annotated[
+    list[str],
+    Argument(metavar="DATA...", help=f"{TABLE_HELP} Several with the same columns are one table."),
+]
 OptionalDataPath = Annotated[str | None, Argument(metavar="DATA", help=TABLE_HELP)]
 Encoding = Annotated[str, Option(metavar="NAME", help="The file's text encoding, such as cp1252.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet to read.")]

@@ -12,7 +12,7 @@ from neurotab.base.errors import OptionError
 from neurotab.cli.arguments import (
     AsJson,
     Cluster,
-    DataPath,
+    DataPaths,
     Encoding,
     Report,
     Sheet,
@@ -43,11 +43,12 @@ class Train:
     \b
     Examples:
       neurotab train customers.csv --target Exited -o churn.ntab
+      neurotab train q1.csv q2.csv q3.xlsx --target Exited -o churn.ntab
       neurotab train sales.xlsx --target Units --time Date --ignore Notes -o sales.ntab
       neurotab train customers.csv --target Exited --recipe churn-adam -o small.ntab
     """
 
-    data: DataPath
+    data: DataPaths
     target: Annotated[str, _column("The column to predict.")]
     output: Annotated[str, Option("-o", "--output", metavar="MODEL", help="The file to save.")]
     ignore: Annotated[list[str] | None, _column("Leave a column out. Repeatable.")] = None
@@ -117,7 +118,7 @@ class Train:
     @property
     def _input_files(self) -> list[str | None]:
         """The files that no output may replace."""
-        return [self.data, self.test, self.recipe if self.recipe and "." in self.recipe else None]
+        return [*self.data, self.test, self.recipe if self.recipe and "." in self.recipe else None]
 
     def _checked_options(self) -> dict[str, Any]:
         """Check the files to write, and return the other flags as the Python verb takes them."""

@@ -35,6 +35,7 @@ from neurotab.table.kinds.column import (
 from neurotab.table.records import Record, Records
 from neurotab.table.roles import parse_groups, parse_numbers, parse_times, parse_weights
 from neurotab.table.schema import Counts, Parsed, Schema, Surprise, count_notes
+from neurotab.table.several import Tables, open_tables, sources
 from neurotab.table.table import CellError, Table
 from neurotab.table.target import Label, Target, Task, infer_target, parse_target
 
@@ -57,6 +58,7 @@ __all__ = [
     "StoredValues",
     "Surprise",
     "Table",
+    "Tables",
     "Target",
     "Task",
     "Typed",
@@ -73,6 +75,7 @@ __all__ = [
     "like_input",
     "narrowest",
     "open_table",
+    "open_tables",
     "parse_groups",
     "parse_numbers",
     "parse_target",
@@ -80,6 +83,7 @@ __all__ = [
     "parse_weights",
     "read_batches",
     "read_table",
+    "sources",
     "write_batches",
     "write_stream",
 ]

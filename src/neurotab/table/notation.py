@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import polars as pl
 
 _Choice = TypeVar("_Choice", bound=str)
-_SAMPLE_ROWS = 1000
+SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +50,16 @@ class Notation:
         self._first, self._later = first, later
         self._settled: dict[tuple[Convention[Any], str | None], Any] = {}
 
+    def settle(self, convention: Convention[_Choice], name: str, choice: _Choice) -> None:
+        """Fix a column's choice, where the proof lay in a file that is now part of this table."""
+        self._settled[convention, name] = choice
+
     def of_column(self, convention: Convention[_Choice], name: str) -> _Choice | None:
         """Return the choice that the column proves, or else the rest of the file."""
         if (convention, name) not in self._settled:
             first = self._first.get_column(name)
             parts = chain(
-                [first.head(_SAMPLE_ROWS), first], self._later(name) if self._later else ()
+                [first.head(SAMPLE_ROWS), first], self._later(name) if self._later else ()
             )
             proven = filter(None, (convention.commonest(part, is_own=True) for part in parts))
             self._settled[convention, name] = next(proven, None)
@@ -64,7 +68,7 @@ class Notation:
     def of_file(self, convention: Convention[_Choice]) -> _Choice | None:
         """Return the choice on which the columns that prove one agree."""
         if (convention, None) not in self._settled:
-            start = self._first.head(_SAMPLE_ROWS)
+            start = self._first.head(SAMPLE_ROWS)
             # Words in a column show that its digits may be something else, such as section numbers.
             choices = {
                 convention.commonest(cells)

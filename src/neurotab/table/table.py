@@ -12,6 +12,7 @@ import polars as pl
 from neurotab.base.arrays import Bools, Ints
 from neurotab.base.errors import TableError, suggest
 from neurotab.base.limits import MAX_COLUMNS
+from neurotab.base.privacy import without_folders
 from neurotab.base.process import require_threads
 from neurotab.base.words import quote
 from neurotab.table.dtypes import beyond_calendar, plain
@@ -57,6 +58,7 @@ class Table:
     # Why some columns cannot be used. They stop only a run that asks for their cells.
     unreadable: Mapping[str, str] = field(default_factory=dict)
     nested: pl.DataFrame | None = None  # the rows as found, if `cells` has taken records apart
+    sources: tuple[tuple[str, int], ...] = ()  # if several were joined: each name and first row
 
     def __len__(self) -> int:
         return self.cells.height
@@ -129,9 +131,9 @@ class Table:
             return
         for name in self._may_hold_times if names is None else names:
             if name in self._may_hold_times and len(rows := beyond_calendar(self.column(name))):
-                number = self.row_number(rows[0])
+                source, number = self._locate(rows[0])
                 raise CellError(
-                    f"{self.name}, column {name!r}, data row {number}: the time stored there is "
+                    f"{source}, column {name!r}, data row {number}: the time stored there is "
                     "outside the years 1 to 9999. Correct it, or leave the cell blank.",
                     name,
                     number,
@@ -147,11 +149,22 @@ class Table:
 
     def row_number(self, row: int) -> int:
         """Return the source's number for a row of this table, counting data rows from 1."""
-        return int(self.source_rows[row]) + 1
+        return self._locate(row)[1]
+
+    def row_name(self, row: int) -> str:
+        """Return a row's number for a message, with its file if there are several."""
+        source, number = self._locate(row)
+        return f"{number} of {without_folders(source)}" if self.sources else str(number)
+
+    def _locate(self, row: int) -> tuple[str, int]:
+        place = int(self.source_rows[row])
+        source, start = [(self.name, 0), *(each for each in self.sources if each[1] <= place)][-1]
+        return source, place - start + 1
 
     def cell_error(self, name: str, row: int, problem: str) -> CellError:
         """`CellError.at`, for a row of this table."""
-        return CellError.at(self.name, name, self.row_number(row), self.column(name)[row], problem)
+        source, number = self._locate(row)
+        return CellError.at(source, name, number, self.column(name)[row], problem)
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -19,7 +19,7 @@ from neurotab.base.groups import dense
 from neurotab.base.threads import Progress
 from neurotab.features.rows import Rows, RowSource
 from neurotab.predictor.predictor import Calibration
-from neurotab.table import Data, Schema, Scratch, StoredValues, Table, Target, Typed, open_table
+from neurotab.table import Schema, Scratch, StoredValues, Table, Tables, Target, Typed, open_tables
 from neurotab.training import splits
 from neurotab.training.disk import kinds_of_truth, sample_rows, write_rows
 from neurotab.training.grouping import Structure, find_structure
@@ -134,12 +134,17 @@ class Dataset:
 
 
 @contextmanager
-def open_dataset(data: Data, options: Options, progress: Progress) -> Iterator[Dataset]:
+def open_dataset(data: Tables, options: Options, progress: Progress) -> Iterator[Dataset]:
     """Read `data`. If it is large, its rows stay in scratch files until the block ends."""
     progress("Reading", 0.0)
     with Scratch(progress) as scratch:
-        table = open_table(
-            data, scratch, encoding=options.encoding, sheet=options.sheet, needed=[options.target]
+        table = open_tables(
+            data,
+            scratch,
+            encoding=options.encoding,
+            sheet=options.sheet,
+            needed=[options.target],
+            may_lack=options.ignores,
         )
         dataset = build_dataset(table, options)
         del table

@@ -175,7 +175,7 @@ def without_wild_targets(
         )
     slips = find_slips(labelled.truth)
     if slips.size and not are_explained(slips, type_inputs(labelled.table).values):
-        numbers = [str(labelled.table.row_number(row)) for row in slips[:_ROWS_NAMED].tolist()]
+        numbers = [labelled.table.row_name(row) for row in slips[:_ROWS_NAMED].tolist()]
         where = f"data row{'s' * (len(slips) > 1)} {', '.join(numbers)}"
         where += ", ..." * (len(slips) > _ROWS_NAMED)
         message = (

@@ -16,6 +16,7 @@ from neurotab.network.library import load_recipe
 from neurotab.network.recipe import Recipe
 from neurotab.table import Data, Task
 from neurotab.table.infer import as_markers
+from neurotab.table.spelling import name_key
 from neurotab.training.cluster import ClusterLike
 
 Effort = Literal["fast", "normal", "best"]
@@ -113,6 +114,11 @@ class Options:
     def ignored(self) -> tuple[str, ...]:
         """`ignore`, whether one column was given or several."""
         return (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore)
+
+    def ignores(self, column: str) -> bool:
+        """Whether `ignore` or `kind` leaves a column out."""
+        unused = (name for name, kind in (self.kind or {}).items() if kind == "unused")
+        return name_key(column) in map(name_key, (*self.ignored, *unused))
 
     @cached_property
     def markers(self) -> dict[str, tuple[str, ...]]:

@@ -22,7 +22,7 @@ from neurotab.metrics import Evaluation, evaluate
 from neurotab.metrics.curves import make_curves
 from neurotab.model.trained import Provenance, TrainedModel
 from neurotab.predictor.predictor import HeldOut, Predictor
-from neurotab.table import Data, Target
+from neurotab.table import Tables, Target
 from neurotab.training.backtest import Fit
 from neurotab.training.dataset import Dataset, open_dataset
 from neurotab.training.distil import distil
@@ -36,7 +36,7 @@ from neurotab.training.workers import Workers
 _HASHED_CELLS = 4_000_000
 
 
-def train_model(data: Data, options: Options, workers: Workers) -> TrainedModel:
+def train_model(data: Tables, options: Options, workers: Workers) -> TrainedModel:
     """Read `data` and learn from it."""
     started = time.perf_counter()
     if workers.executor is None:

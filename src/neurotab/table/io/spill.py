@@ -131,21 +131,27 @@ def _removed_on_termination(folder: Path) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class _Cells:
+class StoredCells:
     """Each column's cells, as pieces in Arrow's format."""
 
     file: SpillFile
     pieces: dict[str, list[range]]
 
     def add(self, batches: Sequence[Table]) -> None:
+        """Store more rows of every column."""
         for cells in pl.concat([batch.cells for batch in batches]) if batches else ():
-            piece = io.BytesIO()
-            is_text = cells.dtype == pl.String
-            frame = cells.rechunk().to_frame("cell")
-            frame.write_ipc(piece, compression="lz4" if is_text else "uncompressed")
-            self.pieces[cells.name].append(self.file.put(piece.getvalue()))
+            self.add_cells(cells)
+
+    def add_cells(self, cells: pl.Series) -> None:
+        """Store more rows of the column that `cells` is named after."""
+        piece = io.BytesIO()
+        is_text = cells.dtype == pl.String
+        frame = cells.rechunk().to_frame("cell")
+        frame.write_ipc(piece, compression="lz4" if is_text else "uncompressed")
+        self.pieces[cells.name].append(self.file.put(piece.getvalue()))
 
     def read(self, name: str) -> Iterator[pl.Series]:
+        """Yield a column's pieces."""
         return (pl.read_ipc(self.file.get(place)).to_series() for place in self.pieces[name])
 
 
@@ -154,7 +160,7 @@ class StoredTable(Table):
     """A table whose `cells` are only names and types. Each `column` is read from disk."""
 
     scratch: Scratch
-    stored: _Cells
+    stored: StoredCells
 
     def __len__(self) -> int:
         return len(self.source_rows)
@@ -185,20 +191,26 @@ def open_table(
     encoding: str = "utf-8",
     sheet: str | int | None = None,
     needed: Sequence[str] = (),
+    room: int | None = None,
 ) -> Table:
-    """Read all of `data`: into memory, or onto disk if it is a file that proves to be large."""
+    """Read all of `data`: into memory, or onto disk if it is a file that proves to be large.
+
+    `room` is the cells that memory may still hold, where other tables have taken some.
+    """
+    room = MOST_CELLS_IN_MEMORY if room is None else room
     batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed, only_data=True)
     held, size = [], 0
     for batch in batches:
         scratch.progress("Reading", batch.progress)
         held.append(batch)
-        size += _size(batch)
-        if size > MOST_CELLS_IN_MEMORY and isinstance(data, str | os.PathLike):
+        size += size_in_cells(batch)
+        if size > room and isinstance(data, str | os.PathLike):
             return _store(chain((held.pop(0) for _ in range(len(held))), batches), scratch)
     return join_batches(held)
 
 
-def _size(batch: Table) -> int:
+def size_in_cells(batch: Table) -> int:
+    """What a table in memory counts as, against the limit."""
     return max(
         len(batch) * batch.cells.width, int(batch.cells.estimated_size()) // _BYTES_IN_A_CELL
     )
@@ -206,12 +218,12 @@ def _size(batch: Table) -> int:
 
 def _store(batches: Iterator[Table], scratch: Scratch) -> StoredTable:
     first = next(batches)
-    stored = _Cells(scratch.file(), {name: [] for name in first.cells.columns})
+    stored = StoredCells(scratch.file(), {name: [] for name in first.cells.columns})
     rows, size, progress = 0, 0, 0.0
     notes: list[str] = []
     pending: list[Table] = []
     for batch in chain([first], batches):
-        rows, size = rows + len(batch), size + _size(batch)
+        rows, size = rows + len(batch), size + size_in_cells(batch)
         notes += batch.notes
         pending.append(batch)
         # A wide table's batches have few rows, and would make a great many tiny pieces.

@@ -307,7 +307,7 @@ def reading_notes(cells: Cells, reading: Reading, kind: str) -> tuple[str, ...]:
     notes = [reading.note] if reading.note else []
     if bad := len(reading.bad_rows):
         named = ", ".join(
-            f"{quote(cells.series[row])} in data row {cells.table.row_number(row)}"
+            f"{quote(cells.series[row])} in data row {cells.table.row_name(row)}"
             for row in reading.bad_rows[:_CELLS_NAMED].tolist()
         )
         more = f" and {bad - _CELLS_NAMED:,} more" if bad > _CELLS_NAMED else ""

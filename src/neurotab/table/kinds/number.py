@@ -361,7 +361,7 @@ def _mixes_units(reading: NumberReading) -> bool:
 
 
 def _mixed_note(cells: Cells, reading: NumberReading) -> str:
-    first = cells.table.row_number(int(reading.other_unit_rows[0]))
+    first = cells.table.row_name(int(reading.other_unit_rows[0]))
     return (
         f"Column {cells.name!r} mixes units, so it was not read as numbers: "
         f"{count(len(reading.other_unit_rows), 'cell')}, from data row {first}, "

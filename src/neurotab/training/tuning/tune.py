@@ -14,7 +14,7 @@ from neurotab.model.trained import TrainedModel
 from neurotab.network.head import check_fit
 from neurotab.network.recipe import Recipe
 from neurotab.predictor.predictor import HeldOut, Predictor
-from neurotab.table import Data
+from neurotab.table import Tables
 from neurotab.training import splits
 from neurotab.training.dataset import FOLDS, Dataset, open_dataset
 from neurotab.training.distil import distil
@@ -51,7 +51,7 @@ class Tuned:
     journal: Journal
 
 
-def tune_model(data: Data, options: TuneOptions, workers: Workers, started: float) -> Tuned:
+def tune_model(data: Tables, options: TuneOptions, workers: Workers, started: float) -> Tuned:
     """Read `data` and search. `started` is the `perf_counter` time from which the budget counts."""
     start = options.start
     if workers.executor is None:
