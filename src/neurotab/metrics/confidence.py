@@ -67,9 +67,11 @@ class Sample:
         return 1 / weighted_sum(mass, mass)
 
 
-def student_quantile(freedom: float) -> float:
-    """Return Student's 97.5% point by Fisher's expansion: within 1% from two degrees up."""
-    z = _NORMAL_QUANTILE
+def student_quantile(freedom: float, z: float = _NORMAL_QUANTILE) -> float:
+    """Return Student's point for the normal `z`, by Fisher's expansion.
+
+    The 97.5% point is within 1% from two degrees up.
+    """
     terms = (
         z,
         (z**3 + z) / 4,

@@ -115,7 +115,7 @@ def _gather(
     parts: list[_Labelled] = []
     labelled, blank, limit = 0, 0, 1.0
     for batch in batches:
-        _require_target(trained, batch)
+        require_target(trained, batch)
         truth = parse_target(batch, target)
         known = ~np.isnan(truth)
         table, truth = batch if known.all() else batch.take(known), truth[known]
@@ -153,7 +153,8 @@ def _gather(
     )
 
 
-def _require_target(trained: TrainedModel, table: Table) -> None:
+def require_target(trained: TrainedModel, table: Table) -> None:
+    """Stop at a table that lacks the outcome."""
     name = trained.target.name
     if not table.has(name):
         known = {found for column in trained.schema.columns for found in table.matches(column.name)}

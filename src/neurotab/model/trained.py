@@ -11,6 +11,7 @@ from neurotab.analysis.cutoff import Tradeoff
 from neurotab.analysis.drift import Distribution
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Background, Contributions, explain_rows
+from neurotab.analysis.exposure import Roster
 from neurotab.analysis.extrapolation import Extents
 from neurotab.analysis.ranges import ErrorModel, PredictionIntervals
 from neurotab.base.arrays import Floats
@@ -61,6 +62,7 @@ class TrainedModel:
     distributions: tuple[Distribution, ...] | None = None  # one for each variable
     extents: Extents = field(default_factory=Extents)
     sketch: Sketch | None = None
+    roster: Roster | None = None  # where rows have subjects
 
     def contributions(
         self, values: Floats, progress: Progress = silent, pooled: tuple[int, ...] = ()
@@ -123,6 +125,7 @@ class TrainedModel:
                 if part
             )
             and all(part.is_valid() for part in (self.curves, self.tradeoff, self.sketch) if part)
+            and (self.roster is None or self.roster.is_valid())
             and (self.distributions is None or all(own.is_valid(v) for own, v in pairs))
         )
 

@@ -13,6 +13,7 @@ from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.checks.identifiers import useless_names
 from neurotab.analysis.checks.screening import screen
 from neurotab.analysis.checks.timeline import Clock, check_latest_outcomes
+from neurotab.analysis.exposure import Roster, make_roster
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError
 from neurotab.base.groups import dense
@@ -84,6 +85,7 @@ class Dataset:
     labelled_rows: int
     has_subjects: bool = False  # each group of `sample` is a subject, and not just copies
     group: str | None = None  # the column that names them
+    roster: Roster | None = None
     # Where it is unclear whether new rows will have the same subjects, this dataset's folds let
     # them recur. `of_strangers` then keeps them apart, and `known_by` tells who is known.
     of_strangers: "Dataset | None" = None
@@ -198,6 +200,9 @@ def build_dataset(table: Table, options: Options) -> Dataset:
         labelled_rows=len(labelled.truth),
         has_subjects=subjects is not None and not subjects.are_occasional,
         group=subjects.column if subjects else None,
+        roster=make_roster(labelled.table, subjects, side.places, labelled.truth, target)
+        if subjects and not options.as_estimator
+        else None,
         has_copies=copies is not None,
         recurring=0.0 if options.time_column else structure.recurring(side.places),
         notes=tuple(dict.fromkeys(filter(None, [*notes, structure.note, *side.typed.notes]))),

@@ -184,4 +184,5 @@ def _with_analyses(model: TrainedModel, trial: Trial) -> TrainedModel:
             times,
         ),
         sketch=sketch,
+        roster=dataset.cautious.roster,
     )

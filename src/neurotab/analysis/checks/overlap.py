@@ -32,6 +32,12 @@ class Sketch:
         is_list = hashes.dtype == np.uint32 and hashes.ndim == 1 and hashes.size > 0
         return is_list and 0 <= self.limit < 2**32 and 0 < self.chance <= 1
 
+    def evidence(self, matched: int, checked: int) -> float:
+        """Say how far this many matches are beyond coincidence, as `evidence_of_excess` does."""
+        # The chance is itself an estimate, so a match must clearly beat it.
+        generous = self.chance + 3 * (2 * self.chance * (1 - self.chance) / len(self.hashes)) ** 0.5
+        return evidence_of_excess(matched, checked, generous)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Overlap:
@@ -50,7 +56,7 @@ def make_sketch(blocks: Iterable[Rows], *, has_copies: bool) -> Sketch:
     smallest = np.zeros(0, np.uint32)  # with repeats
     limit = int(np.iinfo(np.uint32).max)
     for rows in blocks:
-        hashes = _hashes(rows.values, rows.truth)
+        hashes = labelled_hashes(rows.values, rows.truth)
         smallest = np.concatenate([smallest, hashes[hashes <= limit]])
         if len(distinct := np.unique(smallest)) > _MOST_HASHES:
             limit = int(distinct[_MOST_HASHES - 1])
@@ -71,7 +77,7 @@ class OverlapCounter:
     def add(self, values: Floats, truth: Floats) -> None:
         """Count one batch."""
         if self._sketch is not None:
-            hashes = _hashes(values, truth)
+            hashes = labelled_hashes(values, truth)
             hashes = hashes[hashes <= self._sketch.limit]
             self._checked += len(hashes)
             self._matched += int(np.count_nonzero(np.isin(hashes, self._sketch.hashes)))
@@ -80,16 +86,15 @@ class OverlapCounter:
         """Return the overlap, or None if coincidence explains the matches."""
         if self._sketch is None:
             return None
-        # The chance is itself an estimate, so a match must clearly beat it.
-        chance = self._sketch.chance
-        generous = chance + 3 * (2 * chance * (1 - chance) / len(self._sketch.hashes)) ** 0.5
-        if evidence_of_excess(self._matched, self._checked, generous) < _LEAST_EVIDENCE:
+        if self._sketch.evidence(self._matched, self._checked) < _LEAST_EVIDENCE:
             return None
+        chance = self._sketch.chance
         share = (self._matched / self._checked - chance) / (1 - chance)
         return Overlap(share=share, checked=self._checked) if share >= _LEAST_SHARE else None
 
 
-def _hashes(values: Floats, truth: Floats) -> NDArray[np.uint32]:
+def labelled_hashes(values: Floats, truth: Floats) -> NDArray[np.uint32]:
+    """What a sketch keeps of each row: a hash of its inputs and its target."""
     both = row_hashes(values) + np.uint64(3) * row_hashes(truth[:, None].astype(np.float64))
     return (both >> np.uint64(32)).astype(np.uint32)
 

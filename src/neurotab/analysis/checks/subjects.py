@@ -35,6 +35,7 @@ _COLUMNS_COMPARED = 48
 _FEWEST_NAMED = 10
 _FEW_ROWS, _SOME_ROWS, _ONE_RUN = 6, 12, 60  # in the subject of an average row
 _TELLING = 0.05  # how seldom two strangers agree in all of a subject's attributes
+ONE_OUTCOME = 0.97  # the likeness of the targets within a subject
 _MOST_FIXED = 0.6  # of the columns, which makes a subject's rows near copies
 
 
@@ -299,7 +300,7 @@ def _judged(
         alike.evidence > CLEAR
         and not are_occasional
         # Where a subject has one outcome, to know the subject is to have been told the answer.
-        and (alike.correlation < 0.97 or is_like_a_category)
+        and (alike.correlation < ONE_OUTCOME or is_like_a_category)
         and not (key and named_as_subject(key.name) and key.name not in keep)
     )
     known_by = [key.name] if key and key.place is not None else [column.name for column in fixed]
