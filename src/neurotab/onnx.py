@@ -141,6 +141,7 @@ def _metadata(trained: TrainedModel, columns: Mapping[str, Column]) -> dict[str,
     """What a program that has only the ONNX file needs to know."""
     target = trained.target
     return {
+        **trained.stamp,
         "target": target.name,
         "task": target.task,
         "classes": target.labels,

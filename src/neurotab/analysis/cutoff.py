@@ -108,6 +108,37 @@ class Costs:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Aim:
+    """What a cut-off is for, as `choose_threshold` takes it. A model keeps it for `retrain`."""
+
+    miss_cost: float | None = None
+    action_cost: float | None = None
+    save_rate: float | None = None
+    recall: float | None = None
+    precision: float | None = None
+
+    def to_dict(self) -> dict[str, float]:
+        """Return the parts that were given."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    @property
+    def flags(self) -> str:
+        """The same, as `threshold` takes it on the command line.
+
+        >>> Aim(miss_cost=500.0, action_cost=20.0).flags
+        '--miss-cost 500 --action-cost 20'
+        """
+        pairs = self.to_dict().items()
+        return " ".join(f"--{name.replace('_', '-')} {value:.15g}" for name, value in pairs)
+
+
+class ChosenCutoff(float):
+    """A cut-off that knows its aim, so that `with_cutoff(chosen.cutoff)` keeps both."""
+
+    aim: Aim
+
+
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
     """What one policy would have done on the held-out rows. With weights, counts are weighted."""
 
@@ -139,7 +170,10 @@ class Threshold:
     @property
     def cutoff(self) -> float:
         """Act on rows whose probability is at least this."""
-        return self.chosen.cutoff
+        cutoff = ChosenCutoff(self.chosen.cutoff)
+        wanted = {} if self.wanted is None else {str(self.goal): float(self.wanted)}
+        cutoff.aim = Aim(**(asdict(self.costs) if self.costs else {}), **wanted)
+        return cutoff
 
     @property
     def gains(self) -> dict[str, float]:
@@ -153,7 +187,7 @@ class Threshold:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        return {"cutoff": self.cutoff, **asdict(self), "gains": self.gains}
+        return {"cutoff": self.chosen.cutoff, **asdict(self), "gains": self.gains}
 
 
 def choose_threshold(

@@ -14,7 +14,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 import polars as pl
 
 from neurotab.analysis.checks.findings import Finding
-from neurotab.analysis.cutoff import Threshold, choose_threshold
+from neurotab.analysis.cutoff import ChosenCutoff, Threshold, choose_threshold
 from neurotab.analysis.drift import Drift
 from neurotab.analysis.explain.adverse import Outcome
 from neurotab.analysis.explain.drivers import Drivers
@@ -30,7 +30,7 @@ from neurotab.model.evaluate import (
     explain_batches,
     needed_to_evaluate,
 )
-from neurotab.model.file import load_model, save_model
+from neurotab.model.file import load_model, lost_cutoff_notes, save_model
 from neurotab.model.public import public
 from neurotab.model.score import Request, Scorer, Surprises, repeatably
 from neurotab.model.trained import TrainedModel, require_kept
@@ -77,6 +77,7 @@ class _PredictOptions(TypedDict, total=False):
     value: str | None
     interval: float | None
     scores_only: bool
+    stamp: bool
     bad_cells: BadCells
     out_of_range: OutOfRange
     cluster: ClusterLike
@@ -132,6 +133,21 @@ class Model:
         return Scorer(self.trained)
 
     @property
+    def id(self) -> str:
+        """What names this model. The same data, seed, machine and cut-off give the same id."""
+        return self.trained.id
+
+    @property
+    def date(self) -> str | None:
+        """When it was trained, in UTC, such as `2027-01-04T16:05:55Z`. Format 1 did not say."""
+        return self.trained.provenance.date
+
+    @property
+    def fingerprint(self) -> str | None:
+        """A hash of the values in its training table. Format 1 kept none."""
+        return self.trained.provenance.fingerprint
+
+    @property
     def evaluation(self) -> Scores:
         """The scores that training measured, on rows that the model did not train on."""
         return Scores.of(self.trained)
@@ -184,6 +200,7 @@ class Model:
             interval: For a predicted number, add `lower` and `upper`, between which the truth
                 falls for this share of rows.
             scores_only: Leave out the input's columns.
+            stamp: Add `model_id`, `model_date` and `model_fingerprint` to every row.
             bad_cells: At a cell that cannot be read, `stop`, or take it as `missing`.
             out_of_range: Where most cells of a column that matters lie outside training's range,
                 in 20 rows or more, `stop`, or `score` them anyway.
@@ -393,14 +410,20 @@ class Model:
             precision=precision,
         )
 
-    def with_cutoff(self, cutoff: float) -> "Model":
-        """A copy that predicts the positive class from this probability up, in place of 0.5."""
+    def with_cutoff(self, cutoff: float | Threshold) -> "Model":
+        """A copy that predicts the positive class from this probability up, in place of 0.5.
+
+        Given what `threshold` returned, or its `cutoff`, the copy also keeps the costs or the aim,
+        from which `retrain` works the cut-off out again.
+        """
+        cutoff = cutoff.cutoff if isinstance(cutoff, Threshold) else cutoff
         if self.trained.target.positive is None:
             raise OptionError("A cut-off needs a model of two classes.")
         # Just over 1 is the cut-off that acts on no one.
         if not (isinstance(cutoff, Real) and 0 <= cutoff < 1.001):
             raise OptionError(f"The cut-off cannot be {cutoff!r}. Give a probability, such as 0.3.")
-        return Model(replace(self.trained, cutoff=float(cutoff)))
+        aim = cutoff.aim if isinstance(cutoff, ChosenCutoff) else None
+        return Model(replace(self.trained, cutoff=float(cutoff), aim=aim))
 
     def drift(
         self,
@@ -439,9 +462,15 @@ class Model:
         return description_facts(self.trained)
 
     def save(self, path: PathLike) -> None:
-        """Write the model to one file. If that fails, a file already at `path` stays whole."""
+        """Write the model to one file. If that fails, a file already at `path` stays whole.
+
+        Warns:
+            DataWarning: That file held a model with a chosen cut-off, and this one has none.
+        """
         check_output(path, sort="a model")
+        notes = lost_cutoff_notes(self.trained, path)
         save_model(self.trained, path)
+        warn(notes)
 
     def export(self, path: PathLike) -> None:
         """Write the model as ONNX. This needs the `onnx` extra."""

@@ -85,6 +85,9 @@ def predict(
     scores_only: Annotated[
         bool, Option("--scores-only", help="Leave out the input's columns.")
     ] = False,
+    stamp: Annotated[
+        bool, Option("--stamp", help="Add the model's id, date and table fingerprint to each row.")
+    ] = False,
     bad_cells: BadCells = "stop",
     out_of_range: Annotated[
         Literal["stop", "score"],
@@ -134,6 +137,7 @@ def predict(
             value=value,
             interval=interval,
             scores_only=scores_only,
+            stamp=stamp,
             bad_cells=bad_cells,
             out_of_range=out_of_range,
             cluster=cluster,

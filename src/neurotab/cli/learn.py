@@ -27,6 +27,7 @@ from neurotab.cli.console import (
     print_page,
     save_report,
     showing_progress,
+    tell,
 )
 
 
@@ -103,7 +104,7 @@ class Train:
         # The summary shows the findings.
         with showing_progress("Starting") as progress, collecting_notes():
             model = neurotab.train(self.data, **options, progress=progress)
-            model.save(self.output)
+        notes = self._save(model)
         if self.as_json:
             from neurotab.report.facts import summary_facts
 
@@ -113,7 +114,13 @@ class Train:
 
             show_summary(page := new_page(), model.trained, saved_as=self.output)
             print_page(page)
+        tell(notes)
         save_report(self.report, model.trained)
+
+    def _save(self, model: "neurotab.Model") -> list[str]:
+        with collecting_notes() as notes:
+            model.save(self.output)
+        return notes
 
     @property
     def _input_files(self) -> list[str | None]:
@@ -162,7 +169,7 @@ class Tune(Train):
         with showing_progress("Starting") as progress, collecting_notes():
             journal = f"{output}.search"
             model = neurotab.tune(self.data, **options, journal=journal, progress=progress)
-            model.save(output)
+            notes = self._save(model)
             model.save_recipe(recipe_file)
             model.remove_journal()
         if self.as_json:
@@ -178,6 +185,7 @@ class Tune(Train):
             show_summary(page, model.trained, saved_as=output)
             page.say(f"The best single design is in {recipe_file}, to edit and give to --recipe.")
             print_page(page)
+        tell(notes)
         save_report(self.report, model.trained)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -55,6 +56,27 @@ def save_model(model: TrainedModel, path: PathLike) -> None:
         )
     with atomic_write(path, "a model") as stream:
         stream.write(safetensors.numpy.save(tensors, {_KEY: text}))
+
+
+def lost_cutoff_notes(model: TrainedModel, path: PathLike) -> list[str]:
+    """A note, if saving `model` at `path` would drop a cut-off that someone chose."""
+    if model.has_chosen_cutoff or not Path(path).is_file():
+        return []
+    try:
+        earlier = load_model(path)
+    except ModelFileError:
+        return []
+    if not earlier.has_chosen_cutoff:
+        return []
+    again = f"neurotab threshold {shlex.quote(str(path))}"
+    again += f" {earlier.aim.flags if earlier.aim else '...'} -o {shlex.quote(str(path))}"
+    remedy = (
+        f"decides at 0.5. To choose again, run `{again}`" if model.target.positive else "has none"
+    )
+    return [
+        f"The model that was in {path} had a chosen cut-off of {earlier.cutoff:.4g}, and the new "
+        f"one {remedy}. `neurotab retrain` replaces a model and keeps such choices."
+    ]
 
 
 def load_model(path: PathLike) -> TrainedModel:

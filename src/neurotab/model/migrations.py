@@ -4,8 +4,10 @@ A change sees dicts and lists, in which an array stands as the name of its tenso
 saved dataclass, since those go on changing and an old format does not.
 """
 
+import hashlib
 import json
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -115,9 +117,24 @@ def _say_if_weighted(model: Json) -> None:
     model["evaluation"]["is_weighted"] = model["provenance"]["weight"] is not None
 
 
+def _give_an_id(model: Json) -> None:
+    """Format 1 had none. Its description, with the scores and the history, is as good as unique."""
+    text = json.dumps({key: part for key, part in model.items() if key != "cutoff"}, sort_keys=True)
+    model["provenance"]["id"] = hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _count_unlabelled_rows(model: Json) -> None:
+    """Format 1 had the count only in a note."""
+    for note in model["provenance"]["notes"]:
+        if found := re.fullmatch(r"Left out ([\d,]+) of the .*, whose target is blank\.", note):
+            model["provenance"].setdefault("unlabelled_rows", int(found[1].replace(",", "")))
+
+
 # For each format, the changes that lead to the next, in order. Each edits the model in place.
 _STEPS: dict[int, tuple[Callable[[Json], None], ...]] = {
     1: (
+        _give_an_id,  # first, so that no later change can alter it
+        _count_unlabelled_rows,
         _gather_columns_in_schema,
         _read_cells_as_they_were_learned,
         _rename_analyses,

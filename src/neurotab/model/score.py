@@ -51,6 +51,7 @@ class Request:
     top: int | None = None
     value: str | None = None
     scores_only: bool = False
+    stamp: bool = False
     bad_cells: BadCells = "stop"
     out_of_range: OutOfRange = "stop"
 
@@ -199,8 +200,14 @@ class Scorer:
             scored = (replace(each, added=added | each.added) for each, added in done)
         return scored
 
+    def _stamped(self, scored: Scored[_Rows]) -> Scored[_Rows]:
+        stamp = self.trained.stamp.items()
+        added = {f"model_{name}": np.full(len(scored.values), text, object) for name, text in stamp}
+        return replace(scored, added=scored.added | added)
+
     def as_records(self, scored: Scored[Records], asked: Request) -> list[dict[str, Any]]:
         """Each record's cells, unless only scores were asked for, and then its scores."""
+        scored = self._stamped(scored) if asked.stamp else scored
         labels, positive, rows = self._labels, self._positive, scored.predicted.tolist()
         # `metrics.decide` in plain Python, which for one row is faster than NumPy.
         if positive is not None:
@@ -216,6 +223,7 @@ class Scorer:
 
     def as_frame(self, scored: Scored[Table], asked: Request) -> pl.DataFrame:
         """The table's cells, unless only scores were asked for, and then its scores."""
+        scored = self._stamped(scored) if asked.stamp else scored
         columns = [pl.Series(column) for column in scored.predicted.T]
         if self._labels:
             decided = decide(self.trained.target, scored.predicted, self.trained.cutoff)

@@ -1,13 +1,14 @@
 """Everything that a model file holds, and the questions that its parts answer together."""
 
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
 from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.checks.overlap import Sketch
-from neurotab.analysis.cutoff import Tradeoff
+from neurotab.analysis.cutoff import Aim, Tradeoff
 from neurotab.analysis.drift import Distribution
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Background, Contributions, explain_rows
@@ -18,6 +19,8 @@ from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
 from neurotab.base.threads import Progress, silent
 from neurotab.metrics import Curves, Evaluation
+from neurotab.model.identity import with_cutoff_suffix
+from neurotab.network.recipe import Recipe
 from neurotab.predictor.predictor import Predictor
 from neurotab.table import Schema, Target
 
@@ -25,10 +28,26 @@ _Part = TypeVar("_Part")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Provenance:
-    """How the model came about."""
+class Choices:
+    """What training was asked to do. `training/choices.py` says which options are kept."""
 
+    options: dict[str, Any]
+    recipe: Recipe | None = None  # in place of the default model
+    tuned: tuple[Recipe, ...] = ()  # what a search added to the default model
+    had_test_table: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """How the model came about. Format 1 recorded no date, fingerprint or choices."""
+
+    id: str  # of the networks, whatever the cut-off
+    date: str | None = None  # when training ended, in UTC, as ISO 8601
+    fingerprint: str | None = None  # of the training table
+    choices: Choices | None = None
+    replaces: str | None = None  # the id of the model that this one was retrained from
     rows: int  # labelled rows in the training table
+    unlabelled_rows: int = 0  # the table's other rows
     trained_rows: int  # those that some member trained on
     design: str  # the effort or the recipe, in words
     seed: int
@@ -51,6 +70,7 @@ class TrainedModel:
     prior: tuple[float, ...]  # the training rows' class shares, or their mean
     provenance: Provenance
     cutoff: float = 0.5
+    aim: Aim | None = None  # what the cut-off was chosen for, unless it was given as a number
     findings: tuple[Finding, ...] = ()  # the gravest first
     # A model that was fitted as a scikit-learn estimator has none of the rest.
     drivers: Drivers | None = None
@@ -63,6 +83,22 @@ class TrainedModel:
     extents: Extents = field(default_factory=Extents)
     sketch: Sketch | None = None
     roster: Roster | None = None  # where rows have subjects
+
+    @cached_property
+    def id(self) -> str:
+        """Models with the same id give the same scores and the same decisions."""
+        return with_cutoff_suffix(self.provenance.id, self.cutoff)
+
+    @property
+    def has_chosen_cutoff(self) -> bool:
+        """Whether someone chose the cut-off, in place of the 0.5 that training gives."""
+        return self.cutoff != 0.5 or self.aim is not None
+
+    @property
+    def stamp(self) -> dict[str, str | None]:
+        """The id, the date and the table's fingerprint, under the names that JSON gives them."""
+        made = self.provenance
+        return {"id": self.id, "date": made.date, "fingerprint": made.fingerprint}
 
     def contributions(
         self, values: Floats, progress: Progress = silent, pooled: tuple[int, ...] = ()

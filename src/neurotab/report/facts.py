@@ -20,6 +20,7 @@ def summary_facts(model: TrainedModel, evaluation: Evaluation | None = None) -> 
     """The task, the columns and the scores: those of `evaluation`, or else training's own."""
     target, scored = model.target, evaluation or model.evaluation
     return {
+        **model.stamp,
         "task": target.task,
         "task_reason": target.reason,
         "target": target.name,
@@ -54,6 +55,9 @@ def description_facts(model: TrainedModel) -> Facts:
             _column(column) | levels.get(column.name, {}) for column in model.schema.columns
         ],
         "cutoff": None if model.target.positive is None else model.cutoff,
+        "aim": model.aim and model.aim.to_dict(),
+        "replaces": provenance.replaces,
+        "options": provenance.choices and provenance.choices.options,
         "trained_rows": provenance.trained_rows,
         "design": provenance.design,
         "seed": provenance.seed,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neurotab.analysis.cutoff import Aim
 from neurotab.analysis.explain.adverse import Adverse
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.segments import Segments
@@ -227,6 +228,23 @@ def _amount_verdict(metrics: dict[str, Score]) -> str:
 def cutoff_sentence(target: Target, cutoff: float) -> str:
     """From which probability a model of two classes names the positive one."""
     return f"It says {label(target.positive or '')} from a probability of {cutoff:.4g}."
+
+
+def aim_sentence(aim: Aim) -> str:
+    """What the cut-off was chosen for."""
+    return f"That cut-off was chosen for {aim.flags}."
+
+
+def stamp_sentence(model: TrainedModel) -> str:
+    """Which model this is, and when and from what it was made."""
+    made = model.provenance
+    if made.date is None:
+        return f"Model {model.id}. Its file records no date, and no fingerprint of its table."
+    day, time = made.date[:10], made.date[11:16]
+    return (
+        f"Model {model.id}, trained on {day} at {time} UTC from a table with the fingerprint "
+        f"{made.fingerprint}." + (f" It replaces {made.replaces}." if made.replaces else "")
+    )
 
 
 def scored_cutoff_sentence(target: Target, cutoff: float) -> str:

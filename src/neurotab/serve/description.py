@@ -24,6 +24,7 @@ def describe(trained: TrainedModel) -> Json:
     scores = Censor(trained).evaluation(trained.evaluation).to_dict()
     distributions = trained.distributions or [None] * len(schema.variables)
     return {
+        **trained.stamp,
         "target": target.name,
         "task": target.task,
         "classes": target.classes,
@@ -189,6 +190,9 @@ def _scoring_parameters(about: Json) -> list[Json]:
         ),
         *([interval] if about["has_intervals"] else []),
         _parameter("scores_only", "Leave out the input's fields.", type="boolean", default=False),
+        _parameter(
+            "stamp", "Add the model's id, date and fingerprint.", type="boolean", default=False
+        ),
         _parameter(
             "bad_cells", "What an unreadable value does.", enum=["stop", "missing"], default="stop"
         ),

@@ -62,6 +62,7 @@ _SCORING_OPTIONS: Readers = {
     "adverse_outcome": list,
     "interval": float,
     "scores_only": flag,
+    "stamp": flag,
     "bad_cells": str,
     "out_of_range": str,
 }

@@ -42,7 +42,7 @@ def create_app(trained: TrainedModel, *, token: str | None = None) -> ASGIApp:
         return json_response({"status": "ok"})
 
     async def model() -> Response:
-        """Describe the target, the columns with their typical values, and the model's scores."""
+        """Give the model's id, its target, its columns with typical values, and its scores."""
         return json_response(about)
 
     # The handlers take the raw request: the table layer already checks every cell, and pydantic

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from neurotab.base.errors import OptionError
 from neurotab.base.groups import dense
 from neurotab.base.threads import Progress
 from neurotab.features.rows import Rows, RowSource
+from neurotab.model.identity import table_fingerprint
 from neurotab.predictor.predictor import Calibration
 from neurotab.table import Schema, Scratch, StoredValues, Table, Tables, Target, Typed, open_tables
 from neurotab.training import splits
@@ -83,6 +85,8 @@ class Dataset:
     is_shuffled: bool = False  # the training rows stand in random order
     places: Ints | None = None  # if so, where those of `sample` stood in the table
     labelled_rows: int
+    unlabelled_rows: int = 0
+    fingerprint: str = ""  # of the whole table
     has_subjects: bool = False  # each group of `sample` is a subject, and not just copies
     group: str | None = None  # the column that names them
     roster: Roster | None = None
@@ -219,7 +223,12 @@ def build_dataset(table: Table, options: Options) -> Dataset:
             notes=dataset.notes,
             findings=findings,
         )
-    return _with_test(dataset, test, options)
+    about: dict[str, Any] = {
+        "fingerprint": table_fingerprint(structure.typed, target, labelled.truth, labelled.weights),
+        "unlabelled_rows": int(np.isnan(truth).sum()),
+    }
+    strangers = dataset.of_strangers and replace(dataset.of_strangers, **about)
+    return _with_test(replace(dataset, of_strangers=strangers, **about), test, options)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,9 @@
 """From a table to a model: check, split, encode, fit, blend, score."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from importlib.metadata import version
 
 import numpy as np
@@ -20,10 +22,13 @@ from neurotab.engine.loop import find_device
 from neurotab.features.rows import Rows, blocks
 from neurotab.metrics import Evaluation, evaluate
 from neurotab.metrics.curves import make_curves
+from neurotab.model.identity import networks_id
 from neurotab.model.trained import Provenance, TrainedModel
+from neurotab.network.recipe import Recipe
 from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.table import Tables, Target
 from neurotab.training.backtest import Fit
+from neurotab.training.choices import record_choices
 from neurotab.training.dataset import Dataset, open_dataset
 from neurotab.training.distil import distil
 from neurotab.training.effort import plan
@@ -57,9 +62,17 @@ def train_model(data: Tables, options: Options, workers: Workers) -> TrainedMode
 
 
 def build_model(
-    dataset: Dataset, fit: Fit, options: Options, design: str, started: float
+    dataset: Dataset,
+    fit: Fit,
+    options: Options,
+    design: str,
+    started: float,
+    tuned: Sequence[Recipe] = (),
 ) -> TrainedModel:
-    """Fit, and score by the rules that keep scores honest. `started` is a `perf_counter` time."""
+    """Fit, and score by the rules that keep scores honest. `started` is a `perf_counter` time.
+
+    `tuned` are the designs that `fit` adds to the default's, for the model to remember.
+    """
     fitting = time.perf_counter()
     trial = fit_every_way(dataset, fit, has_test_file=options.test is not None)
     dataset, strict = trial.dataset, trial.dataset.cautious
@@ -87,7 +100,12 @@ def build_model(
     evaluation = replace(measure(trial.scored), question=trial.question, also=tuple(also))
     timeline = strict.timeline if trial.cautious.rests_on_later_rows else None
     provenance = Provenance(
+        id=networks_id(trial.predictor, dataset.target, dataset.fingerprint),
+        date=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        fingerprint=dataset.fingerprint,
+        choices=record_choices(options, tuned),
         rows=dataset.labelled_rows,
+        unlabelled_rows=dataset.unlabelled_rows,
         trained_rows=len(dataset.source),
         design=design,
         seed=int(options.seed),

@@ -11,11 +11,13 @@ from neurotab.predictor.predictor import Part
 from neurotab.report.terminal.page import Page
 from neurotab.report.terminal.scores import show_held_out_scores
 from neurotab.report.wording import (
+    aim_sentence,
     amount,
     columns_by_kind,
     cutoff_sentence,
     label,
     percent,
+    stamp_sentence,
     task_sentence,
 )
 from neurotab.table import Column, Schema, UnusedColumn
@@ -92,6 +94,7 @@ def show_description(page: Page, model: TrainedModel) -> None:
     """Add all that the model file says about the model. The scores come last, where the eye is."""
     provenance, target = model.provenance, model.target
     page.heading(f"A model of {short(target.name)}")
+    page.say(stamp_sentence(model), "  ")
     page.say(task_sentence(model), "  ")
     if target.task == "multiclass":
         page.say(
@@ -106,6 +109,8 @@ def show_description(page: Page, model: TrainedModel) -> None:
     )
     if target.positive is not None:
         page.say(cutoff_sentence(target, model.cutoff), "  ")
+    if model.aim:
+        page.say(aim_sentence(model.aim), "  ")
     for note in provenance.notes:
         page.say(note, "  - ")
 

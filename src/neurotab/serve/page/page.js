@@ -28,6 +28,7 @@ function introduce(model) {
   if (auc && model.task === "binary") score = `AUC ${auc.value.toFixed(3)}`;
   if (mae) score = `mean error ${amount(mae.value)}`;
   const facts = [`Learnt from ${amount(model.rows)} rows`, `${model.columns.length} columns`, score];
+  facts.push(`model ${model.id}`, model.date?.slice(0, 10));
   document.title = byId("title").textContent = `What would ${model.target} be?`;
   byId("about").textContent = facts.filter(Boolean).join(" · ");
 }

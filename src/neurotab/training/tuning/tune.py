@@ -122,9 +122,10 @@ def _tune(
         return saved.predictor, only_fold(given, scored.held_out, _UNSEEN_FOLD)
 
     design = f"tuned over {count(len(found.trials), 'trial')}" + ", compact" * options.compact
-    model = build_model(whole, fit, options, design, started)
-
     shares = {part.pack.recipe.name: part.share for part in best.predictor.parts}
+    kept = [result.pack.recipe for _, result in finalists if result.pack.recipe.name in shares]
+    model = build_model(whole, fit, options, design, started, kept)
+
     entries = [
         Entry(
             recipe=recipe,
