@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from neurotab.api.comparing import compare
     from neurotab.api.model import Model, load
     from neurotab.api.verbs import TunedModel, train, tune
     from neurotab.base.errors import (
@@ -52,6 +53,7 @@ __all__ = [
     "Training",
     "TrainingError",
     "TunedModel",
+    "compare",
     "load",
     "load_recipe",
     "train",
@@ -62,6 +64,7 @@ __all__ = [
 _HOMES = {
     "base.errors": [name for name in __all__ if name.endswith(("Error", "Warning"))],
     "features.preparation": ["ColumnSteps", "Preparation"],
+    "api.comparing": ["compare"],
     "api.model": ["Model", "load"],
     "api.verbs": ["TunedModel", "train", "tune"],
     "network.library": ["load_recipe"],

@@ -266,7 +266,7 @@ class Model:
         is_ranked = asked.top is not None
         most_rows = _ROWS_EXPLAINED_AT_ONCE if asked.explain and not is_ranked else None
         with connect(asked.cluster) as executor:
-            tables = _watched(tables, "Scoring", progress, most_rows)
+            tables = watched(tables, "Scoring", progress, most_rows)
             first = next(tables)
             # Reasons that are worked out in one go must report their own progress.
             is_all = first.progress == 1 and len(first) < _ROWS_EXPLAINED_AT_ONCE
@@ -335,7 +335,7 @@ class Model:
         batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed, only_data=True)
         result = evaluate_batches(
             self.trained,
-            _watched(batches, "Scoring", progress),
+            watched(batches, "Scoring", progress),
             by=by,
             bad_cells=bad_cells,
             surprises=surprises,
@@ -369,7 +369,7 @@ class Model:
             )
             drivers = explain_batches(
                 self.trained,
-                _watched(batches, "Reading", progress),
+                watched(batches, "Reading", progress),
                 bad_cells=bad_cells,
                 surprises=surprises,
             )
@@ -441,7 +441,7 @@ class Model:
         surprises = Surprises()
         found = drift_batches(
             self.trained,
-            _watched(batches, "Comparing", progress),
+            watched(batches, "Comparing", progress),
             bad_cells=bad_cells,
             surprises=surprises,
         )
@@ -525,7 +525,7 @@ def _held_back(
             yield from (pl.read_ipc(io.BytesIO(scratch.read(size))) for size in sizes)
 
 
-def _watched(
+def watched(
     batches: Iterator[Table], stage: str, progress: Progress, most_rows: int | None = None
 ) -> Iterator[Table]:
     """Yield the batches, and report each as done when the next is asked for.

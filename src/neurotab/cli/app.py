@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from neurotab.cli.apply import drift, evaluate, explain, predict
+from neurotab.cli.apply import compare, drift, evaluate, explain, predict
 from neurotab.cli.console import print_text
 from neurotab.cli.demo import demo
 from neurotab.cli.learn import train, tune
@@ -48,6 +48,7 @@ for _command in (
     train,
     predict,
     evaluate,
+    compare,
     describe,
     recipe,
     explain,

@@ -1,4 +1,4 @@
-"""The commands that put a model to a table: `predict`, `evaluate`, `explain` and `drift`."""
+"""The commands that put a model to a table: `predict`, `evaluate`, `compare` and so on."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 import neurotab
 from neurotab.base.errors import OptionError
@@ -215,6 +215,73 @@ def evaluate(
         show_assessment(page := new_page(), trained, result)
         print_page(page)
     save_report(report, trained, scored=result, notes=notes)
+
+
+def compare(
+    paths: Annotated[
+        list[str],
+        Argument(metavar="MODEL MODEL... DATA", help="The models, and a table with the outcome."),
+    ],
+    by: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COL",
+            help="Also judge within each value of a column, or bands: Age:25,40,60. Repeatable.",
+        ),
+    ] = None,
+    group: Annotated[
+        str | None,
+        Option(
+            metavar="COL", help="Rows that share its value count as one. Else it is looked for."
+        ),
+    ] = None,
+    new_rows: Annotated[
+        bool,
+        Option("--new-rows", help="Vouch that these rows happened after every model was trained."),
+    ] = False,
+    report: Report = None,
+    bad_cells: BadCells = "stop",
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether one model is better than another.
+
+    Each is judged against those named before it, by log loss or RMSE on the same rows: better,
+    worse or cannot tell. Rows that any of them trained on are left out.
+
+    \b
+    Examples:
+      neurotab compare old.ntab new.ntab last_quarter.csv
+      neurotab compare a.ntab b.ntab c.ntab last_quarter.csv --by Geography --report which.html
+    """
+    if len(paths) < 3 or paths[-1].lower().endswith(".ntab"):
+        raise OptionError(
+            "Give two models or more, and then the table: neurotab compare old.ntab new.ntab DATA"
+        )
+    with showing_progress("Reading") as progress, collecting_notes() as notes:
+        found = neurotab.compare(
+            *paths,
+            by=by,
+            group=group,
+            new_rows=new_rows,
+            report=report,
+            bad_cells=bad_cells,
+            encoding=encoding,
+            sheet=sheet,
+            progress=progress,
+        )
+    tell(notes)
+    if as_json:
+        print_json(found.to_dict() | {"notes": [*found.notes, *notes]})
+    else:
+        from neurotab.report.comparison import comparison_sections
+        from neurotab.report.sections import show_sections
+
+        show_sections(page := new_page(), comparison_sections(found))
+        print_page(page)
+    if report is not None:
+        tell([f"Wrote the report to {report}."])
 
 
 def explain(

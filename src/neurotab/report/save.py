@@ -35,7 +35,11 @@ def write_report(
         return
     from neurotab.report.html import report_page
 
-    page = report_page(trained, scored, drivers, notes)
+    write_page(path, report_page(trained, scored, drivers, notes))
+
+
+def write_page(path: PathLike, page: str) -> None:
+    """Write a report that is already drawn."""
     with atomic_write(path, "a report") as stream:
         stream.write(page.encode())
 

@@ -1,19 +1,23 @@
 """The report: one HTML file with no script, which loads nothing. Import this only to draw one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from neurotab.analysis.compare import Comparison
 from neurotab.analysis.explain.drivers import ASSOCIATION_NOTE, Drivers
 from neurotab.base.words import abridged, count, harmless, short
 from neurotab.model.evaluate import Assessment
 from neurotab.model.public import Censor, public
 from neurotab.model.trained import TrainedModel
 from neurotab.report import wording
+from neurotab.report.comparison import comparison_sections
 from neurotab.report.html import figures, grids, network
+from neurotab.report.html.differences import difference_charts
 from neurotab.report.wording import segment_rows
 
 
@@ -35,6 +39,29 @@ def model_fragment(model: TrainedModel) -> str:
 def evaluation_fragment(scored: Assessment) -> str:
     """Only the scores and their curves, to stand inside another page."""
     return _render("evaluation.html", _of_scores(scored))
+
+
+def comparison_page(
+    found: Comparison,
+    models: Sequence[TrainedModel] = (),
+    notes: Sequence[str] = (),
+    *,
+    is_fragment: bool = False,
+) -> str:
+    """The report of a comparison. `notes` are those on reading the table for these `models`."""
+    found = replace(found, by=tuple(each.for_report() for each in found.by))
+    context = {
+        "body": "findings.html",
+        "kicker": "Comparison of models",
+        "target": found.target,
+        "about": f"{', '.join(found.models)}, on {found.source}.",
+        "sections": comparison_sections(found),
+        "is_alarm": False,
+        "notes": [Censor(models[0], found.rows)(note) for note in notes],
+        "charts_title": "The differences",
+        "charts": difference_charts(found),
+    }
+    return _render("findings.html" if is_fragment else "page.html", context)
 
 
 def _of_scores(scored: Assessment) -> dict[str, Any]:

@@ -25,7 +25,10 @@ class Bars:
 
     title: str
     caption: str
-    rows: list[tuple[str, str, float, float]]  # value, figure, and the bar's start and length in %
+    # The value, its figure, the bar's start and length in %, and perhaps the ends of a range.
+    rows: Sequence[
+        tuple[str, str, float, float] | tuple[str, str, float, float, tuple[float, float]]
+    ]
 
 
 def score_charts(curves: Curves, target: Target) -> list[Chart]:
