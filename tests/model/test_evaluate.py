@@ -55,7 +55,7 @@ def test_segments_are_scored_as_scikit_learn_scores_them():
     def by(name):
         column = segment(table, name)
         options = {"cutoff": model.cutoff}
-        return score_segments(model.target, *column, truth, predicted, **options).segments
+        return score_segments(model.target, *column, truth, predicted, **options)
 
     assert [each.label for each in by("Country")] == ["France", "Spain", "blank"]
     expected = mean_absolute_error(truth[:100], predicted[:100])

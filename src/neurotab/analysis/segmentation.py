@@ -11,7 +11,7 @@ from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError, TableError
 from neurotab.base.privacy import LISTED_ROWS, Blur, may_store
 from neurotab.base.words import quote
-from neurotab.table import Schema, Table, Variable, infer_columns, parse_numbers
+from neurotab.table import Column, Schema, Table, Variable, infer_columns, parse_numbers
 from neurotab.table.io.frames import from_columns
 
 By = str | Sequence[str] | None  # each a column, or a column and its bands: `Age:25,40,60`
@@ -25,6 +25,7 @@ class Segmentation:
     """Rows divided by one column. Categories stand largest first, and the rest in rising order."""
 
     column: str
+    input: str | None  # the model's name for the column, if it is an input
     labels: tuple[str, ...]
     codes: Ints  # (row,) a place in `labels`, or -1 if nothing in the row's segment has weight
     is_listed: tuple[bool, ...]  # whether a report may show the label, in place of `RARE`
@@ -87,7 +88,10 @@ def _segment(
     weights: Floats | None,
     subjects: Ints | None,
 ) -> Segmentation:
-    variable, cells = _read(table, name, schema, has_bands=bool(edges))
+    known = next(
+        (c for c in (schema.used if schema else ()) if name in table.matches(c.name)), None
+    )
+    variable, cells = _read(table, name, known, has_bands=bool(edges))
     if edges:
         codes, labels = _by_edges(variable, cells, _read_edges(variable, edges))
     else:
@@ -104,6 +108,7 @@ def _segment(
     is_listed &= may_store(codes, size, subjects)
     return Segmentation(
         column=name,
+        input=known.name if known else None,
         labels=tuple(labels[code] for code in order),
         codes=places[codes],
         is_listed=tuple(is_listed[order].tolist()),
@@ -112,19 +117,18 @@ def _segment(
 
 
 def _read(
-    table: Table, name: str, schema: Schema | None, *, has_bands: bool
+    table: Table, name: str, known: Column | None, *, has_bands: bool
 ) -> tuple[Variable, Floats]:
     """Read a column as one variable, from these rows' own cells, which may be new to a model."""
     others = [other for other in table.cells.columns if other != name]
-    known = [c for c in (schema.used if schema else ()) if name in table.matches(c.name)]
-    missing = {name: known[0].missing} if known else {}
+    missing = {name: known.missing} if known else {}
 
     def read(kind: str | None) -> tuple[tuple[Variable, ...], Floats]:
         kinds = {name: kind} if kind else {}
         typed = infer_columns(table, exclude=others, keep_all=True, kinds=kinds, missing=missing)
         return typed.schema.variables, next(iter(typed.values.T))
 
-    variables, cells = read("category" if any(c.categories for c in known) else None)
+    variables, cells = read("category" if known and known.categories else None)
     if len(variables) == 1 and not (has_bands and variables[0].is_code):
         return variables[0], cells
     if has_bands:

@@ -20,6 +20,7 @@ from neurotab.analysis.explain.adverse import Outcome
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Contributions
 from neurotab.analysis.extrapolation import OutOfRange
+from neurotab.analysis.segmentation import By
 from neurotab.base.errors import OptionError, OutputError, require_extra, warn
 from neurotab.base.files import PathLike, check_output
 from neurotab.base.threads import CallsInOrder, Progress, silent
@@ -313,7 +314,7 @@ class Model:
         self,
         data: Data,
         *,
-        by: str | None = None,
+        by: By = None,
         report: PathLike | None = None,
         bad_cells: BadCells = "stop",
         encoding: str = "utf-8",
@@ -322,8 +323,11 @@ class Model:
     ) -> Scores:
         """Measure the model, at its cut-off, on rows whose target is known.
 
-        With `by`, the result's `segments` has the scores for each value, or band of values, of
-        that column. `report` is an HTML file to write. The other options are those of `predict`.
+        `by` is a column or a list of them, each perhaps with its bands, as in `Age:25,40,60`.
+        For each, the result's `by` has the `segments` with their scores, their `fairness`, and
+        the `proxies` among the inputs. The result's `segments` is the first of those.
+
+        `report` is an HTML file to write. The other options are those of `predict`.
 
         Warns:
             DataWarning: The model trained on some of these rows, so the scores flatter it.

@@ -179,7 +179,12 @@ def evaluate(
     model: ModelPath,
     data: DataPath,
     by: Annotated[
-        str | None, Option(metavar="COL", help="Also score each value, or band, of this column.")
+        list[str] | None,
+        Option(
+            metavar="COL",
+            help="Also give the scores and fairness for each value or band of this column, which "
+            "need not be an input. Age:25,40,60 sets the bands. It can be repeated.",
+        ),
     ] = None,
     report: Report = None,
     bad_cells: BadCells = "stop",
@@ -193,6 +198,7 @@ def evaluate(
     Examples:
       neurotab evaluate churn.ntab last_quarter.csv
       neurotab evaluate churn.ntab last_quarter.csv --by Geography --report quarter.html
+      neurotab evaluate loans.ntab last_quarter.csv --by Sex --by Age:25,40,60
     """
     from neurotab.report.facts import assessment_facts
     from neurotab.report.save import check_report

@@ -88,21 +88,33 @@ def exact_share(total: float) -> float:
 
 
 def fraction_score(sample: Sample, estimate: Estimate, *, units: float, baseline: float) -> Score:
-    """Score a metric in [0, 1] that rests on `units` independent units.
+    """Score a metric in [0, 1] that rests on `units` independent units."""
+    value, errors = exact_share(estimate.value), sample.by_unit(estimate.influence)
+    low, high = wilson_interval(value, weighted_sum(errors, errors), units)
+    return Score(value, low, high, exact_share(baseline))
 
-    This is Wilson's interval, for the size of sample at which a plain proportion would have
-    the metric's variance (Korn and Graubard 1998).
+
+def wilson_interval(
+    value: float, variance: float, units: float, z: float = _NORMAL_QUANTILE
+) -> tuple[float, float]:
+    """Return Wilson's interval, for the size of sample at which a proportion has this variance.
+
+    That is Korn and Graubard's (1998) way to allow for weights and groups.
     """
-    value = exact_share(estimate.value)
-    errors = sample.by_unit(estimate.influence)
-    variance, spread = weighted_sum(errors, errors), value * (1 - value)
+    spread = value * (1 - value)
     # A perfect score shows no variance, but is no more certain than its units allow.
     size = spread / variance if min(spread, variance) > 1e-14 else units
-    pull = student_quantile(units - 1) ** 2 / size
+    pull = student_quantile(units - 1, z) ** 2 / size
     centre = (value + pull / 2) / (1 + pull)
     margin = math.sqrt(pull * spread + pull**2 / 4) / (1 + pull)
-    low, high = max(centre - margin, 0.0), min(centre + margin, 1.0)
-    return Score(value, min(low, value), max(high, value), exact_share(baseline))
+    return min(max(centre - margin, 0.0), value), max(min(centre + margin, 1.0), value)
+
+
+def tail_freedom(squares: Floats) -> float:
+    """Return the degrees of freedom of a variance that is the sum of these, one for each unit."""
+    units = len(squares)
+    unevenness = float(np.square(squares / squares.sum() - 1 / units).sum())
+    return 1 / (min(unevenness / 2, 1 / _LEAST_TAIL_FREEDOM) + 1 / (units - 1))
 
 
 def loss_score(sample: Sample, estimate: Estimate, *, baseline: float) -> Score:
@@ -117,9 +129,7 @@ def loss_score(sample: Sample, estimate: Estimate, *, baseline: float) -> Score:
     variance, units = float(squares.sum()), len(squares)
     if variance == 0 or units == 1:
         return Score(value, value, value, float(baseline))
-    unevenness = float(np.square(squares / variance - 1 / units).sum())
-    freedom = 1 / (min(unevenness / 2, 1 / _LEAST_TAIL_FREEDOM) + 1 / (units - 1))
-    margin = student_quantile(freedom) * math.sqrt(variance * units / (units - 1))
+    margin = student_quantile(tail_freedom(squares)) * math.sqrt(variance * units / (units - 1))
     # A sample that missed the tail looks both better and surer. Raise the upper end by the
     # skew (Johnson 1978) that the log scale has not already allowed for.
     z_squared = _NORMAL_QUANTILE**2

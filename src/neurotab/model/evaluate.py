@@ -10,7 +10,9 @@ import polars as pl
 from neurotab.analysis.checks.overlap import Overlap, OverlapCounter
 from neurotab.analysis.drift import Drift, DriftCounter
 from neurotab.analysis.explain.drivers import Drivers, measure_drivers
-from neurotab.analysis.segmentation import By, segment, segment_columns
+from neurotab.analysis.fairness import measure_fairness
+from neurotab.analysis.proxies import InputSample, find_proxies
+from neurotab.analysis.segmentation import By, Segmentation, segment, segment_columns
 from neurotab.analysis.segments import Segments, score_segments
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
@@ -99,6 +101,7 @@ class _Gathered:
     groups: Ints | None
     source: str
     overlap: Overlap | None
+    inputs: InputSample  # empty without `by`
 
 
 def _gather(
@@ -113,7 +116,7 @@ def _gather(
     target, weight, group = trained.target, trained.provenance.weight, trained.provenance.group
     scorer, seen, rng = Scorer(trained), OverlapCounter(trained.sketch), own_random()
     parts: list[_Labelled] = []
-    labelled, blank, limit = 0, 0, 1.0
+    labelled, blank, limit, inputs = 0, 0, 1.0, InputSample(trained.schema)
     for batch in batches:
         require_target(trained, batch)
         truth = parse_target(batch, target)
@@ -125,6 +128,8 @@ def _gather(
         seen.add(values, truth)
         kept = _only(table, *segment_columns(table, by), group if table.has(group or "") else None)
         part = _Labelled(kept, values, truth, weights, rng.random(len(truth)))
+        if by:
+            inputs.add(values, part.draws)
         part = part if limit == 1 else part.under(limit)
         parts.append(replace(part, outputs=outputs_of(part.outputs)))
         most = min(MOST_ROWS, _MOST_OUTPUTS // parts[0].outputs.shape[1])
@@ -150,6 +155,7 @@ def _gather(
         groups=parse_groups(rows.table, group) if group and batch.has(group) else None,
         source=name if limit == 1 else sampled,
         overlap=seen.result(),
+        inputs=inputs,
     )
 
 
@@ -216,25 +222,31 @@ def evaluate_batches(
     divisions = segment(
         found.rows.table, by, schema=trained.schema, weights=weights, subjects=groups
     )
-    segments = tuple(
-        score_segments(
-            trained.target,
-            divided,
-            truth,
-            predicted,
-            cutoff=trained.cutoff,
-            weights=weights,
-            groups=groups,
-        )
-        for divided in divisions
-    )
     return Assessment(
         **vars(evaluation),
         target=trained.target,
         curves=make_curves(trained.target, truth, predicted, weights),
         held_out=trained.evaluation,
         overlap=found.overlap,
-        by=segments,
+        by=tuple(_by_segment(trained, found, divided) for divided in divisions),
+    )
+
+
+def _by_segment(trained: TrainedModel, found: _Gathered, divided: Segmentation) -> Segments:
+    scored = trained.target, divided, found.rows.truth, found.rows.outputs
+    cutoff, weights, subjects = trained.cutoff, found.weights, found.groups
+    return Segments(
+        column=divided.column,
+        segments=score_segments(*scored, cutoff=cutoff, weights=weights, groups=subjects),
+        fairness=measure_fairness(*scored, cutoff=cutoff, weights=weights, subjects=subjects),
+        proxies=find_proxies(
+            trained.schema,
+            divided,
+            *found.inputs.among(found.rows.draws),
+            weights=weights,
+            subjects=subjects,
+            drivers=trained.drivers,
+        ),
     )
 
 

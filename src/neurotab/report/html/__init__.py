@@ -10,12 +10,14 @@ from markupsafe import Markup
 
 from neurotab.analysis.compare import Comparison
 from neurotab.analysis.explain.drivers import ASSOCIATION_NOTE, Drivers
+from neurotab.analysis.segments import Segments
 from neurotab.base.words import abridged, count, harmless, short
 from neurotab.model.evaluate import Assessment
 from neurotab.model.public import Censor, public
 from neurotab.model.trained import TrainedModel
 from neurotab.report import wording
 from neurotab.report.comparison import comparison_sections
+from neurotab.report.fairness import fairness_view
 from neurotab.report.html import figures, grids, network
 from neurotab.report.html.differences import difference_charts
 from neurotab.report.wording import segment_rows
@@ -66,7 +68,6 @@ def comparison_page(
 
 def _of_scores(scored: Assessment) -> dict[str, Any]:
     target, caution = scored.target, wording.caution(scored)
-    segments = scored.segments and scored.segments.for_report()
     return {
         "target": target,
         "scored": scored,
@@ -74,8 +75,17 @@ def _of_scores(scored: Assessment) -> dict[str, Any]:
         "headline": wording.score_lines(scored, target, every=False)[:4],
         "score_charts": figures.score_charts(scored.curves, target) if scored.curves else [],
         "confusion": scored.confusion and grids.confusion_view(scored.confusion),
-        "segments": segments,
-        "segment_rows": segments and segment_rows(segments, scored, longest=120),
+        "by": [_of_segments(found.for_report(), scored) for found in scored.by],
+    }
+
+
+def _of_segments(found: Segments, scored: Assessment) -> dict[str, Any]:
+    curves = found.fairness.curves
+    return {
+        "column": found.column,
+        "rows": segment_rows(found, scored, longest=120),
+        "fairness": fairness_view(found, scored.target, scored.cutoff, longest=120),
+        "chart": figures.calibration_by_group(curves, scored.target) if len(curves) > 1 else None,
     }
 
 

@@ -97,6 +97,25 @@ def _calibration(curve: Reliability, yes: str | None) -> Chart:
     )
 
 
+def calibration_by_group(curves: dict[str, Reliability], target: Target) -> Chart:
+    """The reliability curves of the first few groups, on one chart."""
+    shown, yes = list(curves.items())[:_COLOURS], label(target.positive or "", 20)
+    points = (part.clip(0, 1) for _, curve in shown for part in (curve.stated, curve.observed))
+    scale = axis("", (0.0,), *points, shares=True)
+    ends = (scale.low, scale.high)
+    lines = (
+        Series("marked", curve.stated, curve.observed, name, colour)
+        for colour, (name, curve) in enumerate(shown)
+    )
+    return Chart(
+        title="Does a probability mean the same in each group?",
+        caption="Only large groups are drawn. A line above the diagonal is underestimated.",
+        x=replace(scale, title=f"Stated probability of {yes}"),
+        y=replace(scale, title=f"Share really {yes}"),
+        series=[Series("guide", ends, ends, "Perfect"), *lines],
+    )
+
+
 def _against_actual(bands: Bands) -> Chart:
     outline = [*(bands.predicted + bands.low), *(bands.predicted + bands.high)[::-1]]
     scale = axis("Predicted", outline, bands.predicted, bands.actual)

@@ -5,6 +5,7 @@ from neurotab.base.words import count, short
 from neurotab.metrics import Confusion, Evaluation
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
+from neurotab.report.fairness import fairness_view
 from neurotab.report.terminal.page import Page
 from neurotab.report.wording import (
     caution,
@@ -83,8 +84,9 @@ def show_assessment(page: Page, model: TrainedModel, result: Assessment) -> None
         page.heading("These scores flatter the model")
         page.say(warning, "  ")
     show_scores(page, result, model.target)
-    if result.segments:
-        _show_segments(page, result.segments, result)
+    for found in result.by:
+        _show_segments(page, found, result)
+        _show_fairness(page, found, result)
 
 
 def _show_segments(page: Page, found: Segments, whole: Assessment) -> None:
@@ -97,3 +99,22 @@ def _show_segments(page: Page, found: Segments, whole: Assessment) -> None:
         rows = [row[:-1] for row in rows]
     page.table(rows, "<" + ">" * (len(rows[0]) - 1))
     page.say("--json has every score of every segment, each with its range.", "  ")
+
+
+def _show_fairness(page: Page, found: Segments, whole: Assessment) -> None:
+    view = fairness_view(found, whole.target, whole.cutoff, longest=22)
+    page.heading(f"Fairness by {short(found.column)}")
+    page.say(view.lead, "  ")
+    for finding in view.findings:
+        page.say(finding, "  - ")
+    for title, rows in view.tables:
+        page.gap()
+        page.say(title, "  ")
+        page.table(rows, "<>>>>")
+    page.gap()
+    for note in view.notes:
+        page.say(note, "  ")
+    page.heading(f"Stand-ins for {short(found.column)}")
+    page.say(view.stand_ins, "  ")
+    if view.stand_in_rows:
+        page.table(view.stand_in_rows, "<<>>>")
