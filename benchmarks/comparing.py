@@ -1,4 +1,4 @@
-"""How often `compare` names a winner, on synthetic predictions whose true quality is known.
+"""How often `compare` names a winner and `--hold` a fall, on synthetic predictions of known worth.
 
 python -m benchmarks.comparing
 """
@@ -12,6 +12,8 @@ from itertools import combinations
 import numpy as np
 
 from neurotab.analysis.compare import paired_difference
+from neurotab.analysis.holding import hold_to
+from neurotab.metrics import evaluate
 from neurotab.table import Target
 
 CLASSES = Target(name="y", task="binary", classes=("0", "1"), positive="1")
@@ -113,13 +115,31 @@ def calls(draw: Draw, times: int) -> Counter[str]:
     return found
 
 
+def falls(times: int, *, trained_rows: int, rows: int, is_worse: bool = False) -> int:
+    """Count the falls called for a model whose AUC stays 0.80 or, if `is_worse`, is now 0.78."""
+    found = 0
+    for seed in range(times):
+        rng = np.random.default_rng(seed)
+        then, now = noisier(rng, trained_rows), noisier(rng, rows)
+        found += hold_to(
+            evaluate(CLASSES, then.truth, then.predicted[0]),
+            evaluate(CLASSES, now.truth, now.predicted[is_worse]),
+        ).has_fallen
+    return found
+
+
 def main(times: int = 2000) -> None:
-    """Print the table for the manual."""
+    """Print the tables for the manual."""
     print("| Models and rows | A winner is named | If subjects were ignored |\n|---|--:|--:|")
     for name, draw in (CASES | {"AUC 0.80 against 0.78, 5,000 rows": noisier}).items():
         found = calls(draw, times)
         ignored = f"{found['ungrouped'] / times:.1%}" if "ungrouped" in found else ""
         print(f"| {name} | {found['paired'] / times:.1%} | {ignored} |")
+    print("\n| Rows in training | New rows | AUC still 0.80 | AUC now 0.78 |\n|--:|--:|--:|--:|")
+    for trained_rows, rows in ((200, 5000), (5000, 200), (5000, 5000), (20_000, 20_000)):
+        count = partial(falls, times // 4, trained_rows=trained_rows, rows=rows)
+        shares = " | ".join(f"{count(is_worse=each) / (times // 4):.1%}" for each in (False, True))
+        print(f"| {trained_rows:,} | {rows:,} | {shares} |")
 
 
 if __name__ == "__main__":

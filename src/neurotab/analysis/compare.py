@@ -206,6 +206,7 @@ class Comparison(Standing):
 
     target: Target = field(repr=False)
     models: tuple[str, ...]
+    ids: tuple[str, ...]
     source: str  # which rows, as a phrase
     by: tuple[Breakdown, ...] = ()
     notes: tuple[str, ...] = ()  # which rows were left out and why, and how the rest were counted
@@ -227,6 +228,7 @@ class Comparison(Standing):
         ]
         return {
             "models": list(self.models),
+            "ids": list(self.ids),
             "verdict": self.verdict,
             "metric": loss_name(self.target),
             "source": self.source,

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from neurotab.analysis.bins import Bins
+from neurotab.analysis.explain.drivers import Drivers
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
 from neurotab.base.privacy import Blur, round_to_spread
@@ -17,7 +18,7 @@ from neurotab.features.scaling import mean_and_deviation
 from neurotab.table import UNSEEN, Schema, Table, Variable
 
 Severity = Literal["none", "moderate", "serious"]
-_GRAVEST_FIRST: tuple[Severity, ...] = ("serious", "moderate", "none")
+GRAVEST_FIRST: tuple[Severity, ...] = ("serious", "moderate", "none")
 
 _NUMBER_BINS, _CATEGORY_BINS = 10, 20
 # The customary limits of the population stability index.
@@ -25,6 +26,8 @@ _MODERATE_SHIFT, _SERIOUS_SHIFT = 0.1, 0.25
 _SERIOUS_FOREIGN_SHARE = 0.02
 _FALSE_ALARMS = 0.001  # per file, over all of its columns
 _EXAMPLES = 3
+# Shares of what all the columns matter: a trifle, and the most that a minor column may reach.
+_TRIFLE, _MINOR = 0.01, 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +59,33 @@ class Distribution:
         )
 
 
+@dataclass(frozen=True)
+class Change:
+    """A figure for the training rows, and for the new ones."""
+
+    before: float
+    now: float
+
+
+@dataclass(frozen=True)
+class Bin(Change):
+    """The share of the rows that have some value, or band of values."""
+
+    label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreDrift:
+    """How far the model's own answers have moved."""
+
+    severity: Severity
+    rows: int  # how many of the new rows were scored
+    shift: float | None  # as a column's; None if the model did not keep their spread
+    average: Change | None = None  # the positive class's probability, or the predicted number
+    flagged: Change | None = None  # the share of rows at or over the cut-off
+    bins: tuple[Bin, ...] = ()  # bands of scores, or the predicted classes
+
+
 @dataclass(frozen=True, kw_only=True)
 class ColumnDrift:
     """How far one column has moved."""
@@ -65,19 +95,51 @@ class ColumnDrift:
     shift: float  # the population stability index, less what sampling alone gives
     foreign_share: float  # new categories, or numbers far outside the training range
     message: str  # what changed; empty if nothing did
+    importance: float | None = None  # its share of the harm that shuffling the columns does
+    is_excused: bool = False  # it has moved far, but matters little and the scores are steady
+    bins: tuple[Bin, ...] = field(default=(), repr=False)  # only if it has moved
 
 
 @dataclass(frozen=True, kw_only=True)
 class Drift:
-    """Every used column, the gravest first."""
+    """Every used column, the gravest first, and the scores."""
 
     rows: int
     columns: tuple[ColumnDrift, ...]
+    scores: ScoreDrift | None = None
 
     @property
     def severity(self) -> Severity:
-        """That of the worst column."""
-        return self.columns[0].severity
+        """That of the worst column, or of the scores."""
+        worst = self.columns[0].severity
+        return min(worst, self.scores.severity, key=GRAVEST_FIRST.index) if self.scores else worst
+
+    @property
+    def weighted_shift(self) -> float:
+        """The columns' average shift, with each counted by its importance."""
+        return sum(column.shift * (column.importance or 0.0) for column in self.columns)
+
+    def weighed(self, drivers: Drivers | None, scores: ScoreDrift | None) -> "Drift":
+        """Add the scores, and judge each column by how much the model leans on it."""
+        known = {each.column: each for each in drivers.importances} if drivers else {}
+        if not any(each.is_clear for each in known.values()):
+            return replace(self, scores=scores)
+        total, columns = sum(max(each.value, 0.0) for each in known.values()), []
+        for column in self.columns:
+            # A wide table's lesser columns were not measured.
+            own = known.get(column.column)
+            is_minor = own is None or (
+                (own.share < _TRIFLE or not own.is_clear) and own.high < _MINOR * total
+            )
+            column = replace(column, importance=own.share if own else 0.0)
+            # Importance was measured on values like training's. The scores vouch for these.
+            if is_minor and column.severity == "serious" and scores and scores.severity == "none":
+                column = replace(column, severity="moderate", is_excused=True)
+            columns.append(column)
+        columns.sort(
+            key=lambda c: (GRAVEST_FIRST.index(c.severity), -c.shift * (c.importance or 0))
+        )
+        return replace(self, columns=tuple(columns), scores=scores)
 
     @property
     def is_serious(self) -> bool:
@@ -86,8 +148,15 @@ class Drift:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        columns = [asdict(column) for column in self.columns]
-        return {"rows": self.rows, "severity": self.severity, "columns": columns}
+        columns = [asdict(c) | {"bins": list(map(asdict, c.bins))} for c in self.columns]
+        return {
+            "rows": self.rows,
+            "severity": self.severity,
+            "weighted_shift": self.weighted_shift,
+            "scores": self.scores
+            and asdict(self.scores) | {"bins": list(map(asdict, self.scores.bins))},
+            "columns": columns,
+        }
 
 
 def fit_distributions(
@@ -152,7 +221,7 @@ class DriftCounter:
         judged = [tally.judge(needed) for tally in self._tallies]
 
         def gravity(drift: ColumnDrift) -> tuple[int, float]:
-            return _GRAVEST_FIRST.index(drift.severity), -drift.shift
+            return GRAVEST_FIRST.index(drift.severity), -drift.shift
 
         # A column has moved as far as the variable of its own that moved most.
         columns = [min(judged[own], key=gravity) for own in self._slices]
@@ -184,12 +253,12 @@ class _Tally:
     def judge(self, needed: float) -> ColumnDrift:
         """`needed` is the evidence, as minus a log of chance, that an alarm must have."""
         before, rows = np.array(self.summary.counts), int(self.counts.sum())
-        shift, severity = _shift(before, self.counts, needed)
+        shift, severity = population_shift(before, self.counts, needed)
         message = self._describe(before) if severity != "none" else ""
         if self.variable.is_day:
             # Time moves on, so new dates alone must not fail a scheduled job. New gaps may.
             gaps = [np.array([side[:-1].sum(), side[-1]]) for side in (before, self.counts)]
-            if severity == "serious" and _shift(gaps[0], gaps[1], needed)[1] != "serious":
+            if severity == "serious" and population_shift(gaps[0], gaps[1], needed)[1] != "serious":
                 severity = "moderate"
         elif evidence_of_excess(self.foreign, rows, self.summary.foreign_share) > needed:
             excess = self.foreign / rows - self.summary.foreign_share
@@ -204,7 +273,17 @@ class _Tally:
             shift=shift,
             foreign_share=self.foreign / rows,
             message=message,
+            bins=shares_by_bin(self._labels(), before, self.counts) if message else (),
         )
+
+    def _labels(self) -> list[str]:
+        variable = self.variable
+        marks = list(map(variable.show, self.summary.bins.marks))
+        if variable.is_code:
+            listed = set(variable.column.listed)
+            return [*(m if m in listed else "(a rare value)" for m in marks), "(others)", "blank"]
+        rest = f"over {marks[-1]}" if marks else "filled"
+        return [*(f"up to {mark}" for mark in marks), rest, "blank"]
 
     def _describe_foreign(self, rows: int) -> str:
         what = (
@@ -242,18 +321,34 @@ class _Tally:
         return f"The average went from {averages}. {shares}{advice}"
 
 
-def _shift(before: Ints, after: Ints, needed: float) -> tuple[float, Severity]:
+def shares_by_bin(
+    labels: Sequence[str], before: Ints | Floats, after: Ints | Floats
+) -> tuple[Bin, ...]:
+    """Turn both sides' counts into shares, leaving out the bins that are empty on both."""
+    shares = zip((before / before.sum()).tolist(), (after / after.sum()).tolist(), strict=True)
+    return tuple(Bin(*pair, name) for name, pair in zip(labels, shares, strict=True) if any(pair))
+
+
+def are_unlike(counts: Floats, needed: float) -> bool:
+    """Say whether (2, bin) counts differ by more than chance, with the `needed` evidence."""
+    expected = counts.sum(axis=1, keepdims=True) * counts.sum(axis=0) / counts.sum()
+    filled, freedom = counts > 0, np.count_nonzero(counts.sum(axis=0)) - 1
+    # The G-test, against a bound on the chi-square's tail (Laurent and Massart, 2000).
+    statistic = 2 * np.sum(counts[filled] * np.log(counts[filled] / expected[filled]))
+    return bool(statistic > freedom + 2 * math.sqrt(freedom * needed) + 2 * needed)
+
+
+def population_shift(
+    before: Ints | Floats, after: Ints | Floats, needed: float
+) -> tuple[float, Severity]:
     """The population stability index beyond sampling noise, and what it amounts to."""
     counts = np.stack([before, after])[:, before + after > 0]
-    sizes, pooled = counts.sum(axis=1, keepdims=True), counts.sum(axis=0) / counts.sum()
-    freedom = counts.shape[1] - 1
+    sizes, freedom = counts.sum(axis=1, keepdims=True), counts.shape[1] - 1
     # Half a row more in each bin of the smaller side, and as much in proportion on the other.
     old, new = (counts / sizes + 0.5 / sizes.min()) / (1 + 0.5 * counts.shape[1] / sizes.min())
     index = float(np.sum((new - old) * np.log(new / old)))
     shift = max(0.0, index - freedom * float(np.sum(1 / sizes)))
-    # The G-test, against a bound on the chi-square's tail (Laurent and Massart, 2000).
-    statistic = 2 * np.sum(counts * np.log(np.maximum(counts, 1) / (sizes * pooled)))
-    if statistic <= freedom + 2 * math.sqrt(freedom * needed) + 2 * needed:
+    if not are_unlike(counts.astype(float), needed):
         return shift, "none"
     if shift >= _SERIOUS_SHIFT:
         return shift, "serious"

@@ -26,12 +26,12 @@ from neurotab.base.files import PathLike, check_output
 from neurotab.base.threads import CallsInOrder, Progress, silent
 from neurotab.model.evaluate import (
     Assessment,
-    drift_batches,
     evaluate_batches,
     explain_batches,
     needed_to_evaluate,
 )
 from neurotab.model.file import load_model, lost_cutoff_notes, save_model
+from neurotab.model.monitor import drift_batches
 from neurotab.model.public import public
 from neurotab.model.score import Request, Scorer, Surprises, repeatably
 from neurotab.model.trained import TrainedModel, require_kept
@@ -315,6 +315,8 @@ class Model:
         data: Data,
         *,
         by: By = None,
+        hold: bool = False,
+        interval: float | None = None,
         report: PathLike | None = None,
         bad_cells: BadCells = "stop",
         encoding: str = "utf-8",
@@ -329,6 +331,10 @@ class Model:
 
         `report` is an HTML file to write. The other options are those of `predict`.
 
+        With `hold`, the result's `hold.has_fallen` says whether the model clearly scores worse than
+        in training, on the rows that it did not train on. With `interval`, the result's `coverage`
+        says how often the prediction intervals of that level hold the truth.
+
         Warns:
             DataWarning: The model trained on some of these rows, so the scores flatter it.
         """
@@ -341,6 +347,8 @@ class Model:
             self.trained,
             watched(batches, "Scoring", progress),
             by=by,
+            hold=hold,
+            interval=interval,
             bad_cells=bad_cells,
             surprises=surprises,
         )
@@ -433,12 +441,17 @@ class Model:
         self,
         data: Data,
         *,
+        report: PathLike | None = None,
         bad_cells: BadCells = "stop",
         encoding: str = "utf-8",
         sheet: str | None = None,
         progress: Progress = silent,
     ) -> Drift:
-        """Compare rows with the training rows, column by column. See the result's `is_serious`."""
+        """Compare rows with the training rows: each column, the scores and the share flagged.
+
+        See the result's `is_serious`. `report` is an HTML file to write.
+        """
+        check_report(report, data)
         batches = read_batches(
             data, encoding=encoding, sheet=sheet, needed=self.trained.schema.names, only_data=True
         )
@@ -449,6 +462,7 @@ class Model:
             bad_cells=bad_cells,
             surprises=surprises,
         )
+        write_report(report, self.trained, drift=found, notes=surprises.notes)
         warn(surprises.notes)
         return found
 

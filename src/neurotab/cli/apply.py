@@ -186,6 +186,13 @@ def evaluate(
             "need not be an input. Age:25,40,60 sets the bands. It can be repeated.",
         ),
     ] = None,
+    hold: Annotated[
+        bool,
+        Option("--hold", help="Exit 1 if the model has clearly fallen below its training score."),
+    ] = False,
+    interval: Annotated[
+        float | None, share_option("Check that predict's ranges hold the true number this often.")
+    ] = None,
     report: Report = None,
     bad_cells: BadCells = "stop",
     encoding: Encoding = "utf-8",
@@ -199,6 +206,7 @@ def evaluate(
       neurotab evaluate churn.ntab last_quarter.csv
       neurotab evaluate churn.ntab last_quarter.csv --by Geography --report quarter.html
       neurotab evaluate loans.ntab last_quarter.csv --by Sex --by Age:25,40,60
+      neurotab evaluate prices.ntab last_month.csv --hold --interval 0.9
     """
     from neurotab.report.facts import assessment_facts
     from neurotab.report.save import check_report
@@ -210,7 +218,14 @@ def evaluate(
     loaded = neurotab.load(model)
     with showing_progress("Scoring") as progress, collecting_notes() as notes:
         result = loaded.evaluate(
-            data, by=by, bad_cells=bad_cells, encoding=encoding, sheet=sheet, progress=progress
+            data,
+            by=by,
+            hold=hold,
+            interval=interval,
+            bad_cells=bad_cells,
+            encoding=encoding,
+            sheet=sheet,
+            progress=progress,
         )
     # The view itself leads with the caution.
     trained, notes = loaded.trained, [note for note in notes if note != caution(result)]
@@ -221,6 +236,8 @@ def evaluate(
         show_assessment(page := new_page(), trained, result)
         print_page(page)
     save_report(report, trained, scored=result, notes=notes)
+    if result.hold and result.hold.has_fallen:
+        raise Exit(1)
 
 
 def compare(
@@ -330,6 +347,7 @@ def explain(
 def drift(
     model: ModelPath,
     data: DataPath,
+    report: Report = None,
     bad_cells: BadCells = "stop",
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -337,15 +355,19 @@ def drift(
 ) -> None:
     """Check that new rows still look like the training rows.
 
-    It exits 1 on serious drift, so that a scheduled job can act on it.
+    It compares each column, weighed by how much it matters, and also the model's scores and the
+    share of rows that it flags. It exits 1 on serious drift, so that a scheduled job can act on it.
 
     \b
     Example:
-      neurotab drift churn.ntab this_month.csv
+      neurotab drift churn.ntab this_month.csv --report drift.html
     """
-    from neurotab.report.terminal.decisions import show_drift
+    from neurotab.report.monitoring import drift_sections
+    from neurotab.report.save import check_report
+    from neurotab.report.sections import show_sections
 
     check_order(model, data)
+    check_report(report, model, data)
     loaded = neurotab.load(model)
     with showing_progress("Comparing") as progress, collecting_notes() as notes:
         found = loaded.drift(
@@ -355,7 +377,8 @@ def drift(
     if as_json:
         print_json(found.to_dict())
     else:
-        show_drift(page := new_page(), found)
+        show_sections(page := new_page(), drift_sections(found, loaded.trained))
         print_page(page)
+    save_report(report, loaded.trained, drift=found, notes=notes)
     if found.is_serious:
         raise Exit(1)

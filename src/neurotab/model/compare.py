@@ -158,6 +158,7 @@ def compare_models(
         **vars(field.standing(np.ones(len(truth), bool))),
         target=field.target,
         models=tuple(models),
+        ids=tuple(trained.id for trained in models.values()),
         source=without_folders(table.name),
         by=tuple(breakdowns),
         notes=tuple(notes),

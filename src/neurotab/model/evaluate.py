@@ -1,4 +1,4 @@
-"""Measuring a model against a table, read a batch at a time: scores, drivers and drift."""
+"""Measuring a model against a table, read a batch at a time: scores and drivers."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from neurotab.analysis.checks.overlap import Overlap, OverlapCounter
-from neurotab.analysis.drift import Drift, DriftCounter
 from neurotab.analysis.explain.drivers import Drivers, measure_drivers
 from neurotab.analysis.fairness import measure_fairness
+from neurotab.analysis.holding import Coverage, Hold, hold_to, measure_coverage
 from neurotab.analysis.proxies import InputSample, find_proxies
 from neurotab.analysis.segmentation import By, Segmentation, segment, segment_columns
 from neurotab.analysis.segments import Segments, score_segments
@@ -21,8 +21,9 @@ from neurotab.base.sampling import own_random
 from neurotab.base.words import count, listed
 from neurotab.metrics import Curves, Evaluation, evaluate
 from neurotab.metrics.curves import make_curves
-from neurotab.model.score import Scorer, Surprises
-from neurotab.model.trained import TrainedModel, require_kept
+from neurotab.model.monitor import without_trained_rows
+from neurotab.model.score import Request, Scorer, Surprises
+from neurotab.model.trained import TrainedModel
 from neurotab.table import (
     BadCells,
     CellError,
@@ -49,6 +50,8 @@ class Assessment(Evaluation):
     held_out: Evaluation | None = field(default=None, repr=False, compare=False)
     overlap: Overlap | None = None
     by: tuple[Segments, ...] = ()
+    coverage: Coverage | None = None  # with `interval`
+    hold: Hold | None = None
 
     @property
     def segments(self) -> Segments | None:
@@ -66,6 +69,8 @@ class Assessment(Evaluation):
             return super().to_dict()
         return {
             **super().to_dict(),
+            "coverage": self.coverage and self.coverage.to_dict(),
+            "hold": self.hold and self.hold.to_dict(),
             "overlap": self.overlap and self.overlap.to_dict(),
             "segments": self.segments and self.segments.to_dict(),
             "by": [each.to_dict() for each in self.by],
@@ -200,6 +205,8 @@ def evaluate_batches(
     batches: Iterable[Table],
     *,
     by: By = None,
+    hold: bool = False,
+    interval: float | None = None,
     bad_cells: BadCells,
     surprises: Surprises,
 ) -> Assessment:
@@ -207,7 +214,23 @@ def evaluate_batches(
 
     The baselines guess these rows' own class shares or mean, which is the harder bar.
     """
-    found = _gather(trained, batches, trained.predictor.predict, bad_cells, surprises, by)
+    Scorer(trained).check(Request(interval=interval))
+    batches = without_trained_rows(trained, batches, surprises) if hold else batches
+
+    def outputs_of(values: Floats) -> Floats:
+        predicted = trained.predictor.predict(values)
+        if interval is None:
+            return predicted
+        ends = trained.intervals(values, predicted, interval)
+        return np.column_stack([predicted, ends.lower, ends.upper])
+
+    found, coverage = _gather(trained, batches, outputs_of, bad_cells, surprises, by), None
+    if interval is not None:
+        rows = found.rows
+        coverage = measure_coverage(
+            interval, rows.truth, rows.outputs[:, 1:], found.weights, found.groups
+        )
+        found = replace(found, rows=replace(rows, outputs=rows.outputs[:, :1]))
     truth, predicted = found.rows.truth, found.rows.outputs
     weights, groups = found.weights, found.groups
     evaluation = evaluate(
@@ -228,6 +251,10 @@ def evaluate_batches(
         curves=make_curves(trained.target, truth, predicted, weights),
         held_out=trained.evaluation,
         overlap=found.overlap,
+        coverage=coverage,
+        hold=hold_to(trained.evaluation, evaluation, coverage, trained.error_model)
+        if hold
+        else None,
         by=tuple(_by_segment(trained, found, divided) for divided in divisions),
     )
 
@@ -270,14 +297,3 @@ def explain_batches(
         groups=found.groups,
         source=found.source,
     )
-
-
-def drift_batches(
-    trained: TrainedModel, batches: Iterable[Table], *, bad_cells: BadCells, surprises: Surprises
-) -> Drift:
-    """Compare the rows with the training rows."""
-    distributions = require_kept(trained.distributions, "measuring drift")
-    scorer, counter = Scorer(trained), DriftCounter(trained.schema, distributions)
-    for batch in batches:
-        counter.add(scorer.read(batch, bad_cells, surprises), batch)
-    return counter.result()

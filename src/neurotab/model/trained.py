@@ -15,6 +15,7 @@ from neurotab.analysis.explain.reasons import Background, Contributions, explain
 from neurotab.analysis.exposure import Roster
 from neurotab.analysis.extrapolation import Extents
 from neurotab.analysis.ranges import ErrorModel, PredictionIntervals
+from neurotab.analysis.score_drift import ScoreCounts
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
 from neurotab.base.threads import Progress, silent
@@ -80,6 +81,7 @@ class TrainedModel:
     error_model: ErrorModel | None = None  # regression only
     errors_of_strangers: ErrorModel | None = None  # for the rows that `predictor.strangers` scores
     distributions: tuple[Distribution, ...] | None = None  # one for each variable
+    score_counts: tuple[ScoreCounts, ...] = ()  # of held-out rows, then of the model's own
     extents: Extents = field(default_factory=Extents)
     sketch: Sketch | None = None
     roster: Roster | None = None  # where rows have subjects
@@ -161,6 +163,7 @@ class TrainedModel:
                 if part
             )
             and all(part.is_valid() for part in (self.curves, self.tradeoff, self.sketch) if part)
+            and all(part.is_valid(target) for part in self.score_counts)
             and (self.roster is None or self.roster.is_valid())
             and (self.distributions is None or all(own.is_valid(v) for own, v in pairs))
         )

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from neurotab.analysis.drift import Drift
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.base.errors import OptionError, OutputError, is_fault
 from neurotab.base.files import PathLike, atomic_write, check_output
@@ -29,13 +30,17 @@ def write_report(
     scored: Assessment | None = None,
     drivers: Drivers | None = None,
     notes: Sequence[str] = (),
+    drift: Drift | None = None,
 ) -> None:
     """Write the report, if there is a `path`. If that fails, a file already there stays whole."""
     if path is None:
         return
-    from neurotab.report.html import report_page
+    from neurotab.report.html import drift_page, report_page
 
-    write_page(path, report_page(trained, scored, drivers, notes))
+    if drift:
+        write_page(path, drift_page(trained, drift, notes))
+    else:
+        write_page(path, report_page(trained, scored, drivers, notes))
 
 
 def write_page(path: PathLike, page: str) -> None:

@@ -15,6 +15,7 @@ class Section:
     table: Sequence[Sequence[str]] = ()  # the first row holds the heads
     remarks: Sequence[str] = ()
     names: int = 1  # how many of the table's first columns hold names and not figures
+    ends_in_words: bool = False  # its last column holds sentences
     optional: Sequence[int] = ()  # columns that a narrow terminal may drop, the first to go first
 
 
@@ -30,6 +31,7 @@ def show_sections(page: Page, sections: Iterable[Section]) -> None:
                 gone = section.optional[:dropped]
                 rows = [[c for at, c in enumerate(row) if at not in gone] for row in section.table]
         if rows:
-            page.table(rows, ("<" * section.names).ljust(len(rows[0]), ">"))
+            align = ("<" * section.names).ljust(len(rows[0]), ">")
+            page.table(rows, align[:-1] + "<" if section.ends_in_words else align)
         for remark in section.remarks:
             page.say(remark, "  ")

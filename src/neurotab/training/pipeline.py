@@ -17,6 +17,7 @@ from neurotab.analysis.explain.drivers import drivers_in_training
 from neurotab.analysis.explain.reasons import make_background
 from neurotab.analysis.extrapolation import fit_extents
 from neurotab.analysis.ranges import fit_error_model
+from neurotab.analysis.score_drift import count_scores
 from neurotab.base.arrays import Floats
 from neurotab.engine.loop import find_device
 from neurotab.features.rows import Rows, blocks
@@ -157,9 +158,8 @@ def _with_analyses(model: TrainedModel, trial: Trial) -> TrainedModel:
     if dataset.test:
         overlap.add(dataset.test.rows.values, dataset.test.rows.truth)
     # Later rows are all past the last time, and would not show what it does.
-    drivers = drivers_in_training(
-        schema, target, own.shuffled if own.later and own.shuffled else own.held_out, len(source)
-    )
+    usual = own.shuffled if own.later and own.shuffled else own.held_out
+    drivers = drivers_in_training(schema, target, usual, len(source))
     findings = (
         *model.findings,
         *check_test_rows(overlap.result()),
@@ -191,6 +191,7 @@ def _with_analyses(model: TrainedModel, trial: Trial) -> TrainedModel:
         if familiar and not target.classes
         else None,
         distributions=fit_distributions(schema, sample.values, dataset.subjects),
+        score_counts=count_scores(target, usual, model.predictor, sample.values),
         extents=fit_extents(
             schema,
             target,

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from neurotab.analysis.compare import Comparison
+from neurotab.analysis.drift import Drift
 from neurotab.analysis.explain.drivers import ASSOCIATION_NOTE, Drivers
 from neurotab.analysis.segments import Segments
 from neurotab.base.words import abridged, count, harmless, short
@@ -19,7 +20,8 @@ from neurotab.report import wording
 from neurotab.report.comparison import comparison_sections
 from neurotab.report.fairness import fairness_view
 from neurotab.report.html import figures, grids, network
-from neurotab.report.html.differences import difference_charts
+from neurotab.report.html.differences import difference_charts, drift_charts
+from neurotab.report.monitoring import drift_sections, monitoring_sections
 from neurotab.report.wording import segment_rows
 
 
@@ -56,7 +58,7 @@ def comparison_page(
         "body": "findings.html",
         "kicker": "Comparison of models",
         "target": found.target,
-        "about": f"{', '.join(found.models)}, on {found.source}.",
+        "about": ", ".join(map("{} (model {})".format, found.models, found.ids)) + ".",
         "sections": comparison_sections(found),
         "is_alarm": False,
         "notes": [Censor(models[0], found.rows)(note) for note in notes],
@@ -66,12 +68,31 @@ def comparison_page(
     return _render("findings.html" if is_fragment else "page.html", context)
 
 
+def drift_page(model: TrainedModel, drift: Drift, notes: Sequence[str] = ()) -> str:
+    """The report of how new rows differ from the training rows."""
+    censor = Censor(model, drift.rows)
+    columns = tuple(replace(c, message=censor(c.message)) for c in drift.columns)
+    context = {
+        "body": "findings.html",
+        "kicker": "Drift report",
+        "target": model.target,
+        "about": wording.stamp_sentence(model),
+        "sections": drift_sections(replace(drift, columns=columns), model),
+        "is_alarm": drift.is_serious,
+        "notes": [censor(note) for note in notes],
+        "charts_title": "Then and now",
+        "charts": drift_charts(drift, model.target),
+    }
+    return _render("page.html", context)
+
+
 def _of_scores(scored: Assessment) -> dict[str, Any]:
     target, caution = scored.target, wording.caution(scored)
     return {
         "target": target,
         "scored": scored,
         "cautions": [caution] if caution else [],
+        "monitoring": monitoring_sections(scored),
         "headline": wording.score_lines(scored, target, every=False)[:4],
         "score_charts": figures.score_charts(scored.curves, target) if scored.curves else [],
         "confusion": scored.confusion and grids.confusion_view(scored.confusion),
@@ -97,6 +118,8 @@ def _of_model(
 ) -> dict[str, Any]:
     censor = Censor(model, scored.rows if scored else 0)
     model, scored = public(model), scored and censor.evaluation(scored)
+    if scored and scored.hold:
+        scored = replace(scored, hold=replace(scored.hold, source=model.evaluation.source))
     drivers, notes = censor.drivers(drivers), [censor(note) for note in notes]
     scores, drivers = _of_scores(scored or Assessment.of(model)), drivers or model.drivers
     effects = drivers.effects if drivers else ()

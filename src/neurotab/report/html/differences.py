@@ -1,14 +1,18 @@
-"""The charts of a comparison: each difference as a bar from zero, with its range."""
+"""The charts of differences: between models, and between new rows and the training rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from neurotab.analysis.compare import Comparison, Difference, Pair
+from neurotab.analysis.drift import Bin, Drift
 from neurotab.report.comparison import loss_words
 from neurotab.report.html.figures import Bars
+from neurotab.table import Target
+
+_COLUMNS_DRAWN, _BINS_DRAWN = 11, 22
 
 
 def difference_charts(found: Comparison) -> list[Bars]:
-    """One chart for all the rows, and one for each `--by`."""
+    """Draw each difference as a bar from zero: for all the rows, and for each `--by`."""
     is_many = len(found.models) > 2
 
     def name(pair: Pair) -> str:
@@ -44,4 +48,25 @@ def _bars(title: str, caption: str, differences: Mapping[str, Difference | None]
         )
         for name, each in known.items()
     ]
+    return Bars(title=title, caption=caption, rows=rows)
+
+
+def drift_charts(drift: Drift, target: Target) -> list[Bars]:
+    """Draw the spread of the scores, and of each column that has moved."""
+    charts = [_shares(c.column, c.bins) for c in drift.columns[:_COLUMNS_DRAWN] if c.bins]
+    if drift.scores and drift.scores.bins:
+        title = "Predicted class" if target.task == "multiclass" else "The model's scores"
+        charts.insert(0, _shares(title, drift.scores.bins))
+    return charts
+
+
+def _shares(title: str, bins: Sequence[Bin]) -> Bars:
+    shown = set(sorted(bins, key=lambda each: -abs(each.now - each.before))[:_BINS_DRAWN])
+    scale = 100 / max(max(each.before, each.now) for each in bins)
+    rows = [
+        (b.label, f"{b.before:.0%} to {b.now:.0%}", 0.0, scale * b.now, (0.0, scale * b.before))
+        for b in bins
+        if b in shown
+    ]
+    caption = "The bar is the share of the new rows, and the thin line that of training's."
     return Bars(title=title, caption=caption, rows=rows)

@@ -1,10 +1,9 @@
-"""What `explain`, `threshold` and `drift` print."""
+"""What `explain` and `threshold` print."""
 
 from neurotab.analysis.cutoff import Outcome, Threshold
-from neurotab.analysis.drift import Drift
 from neurotab.analysis.explain.drivers import ASSOCIATION_NOTE, Drivers
 from neurotab.analysis.explain.effects import Effect
-from neurotab.base.words import abridged, count, short
+from neurotab.base.words import count, short
 from neurotab.report.terminal.page import Page
 from neurotab.report.wording import (
     WEIGHTS_NOTE,
@@ -20,11 +19,6 @@ _COLUMNS_SHOWN = 20
 _BAR = 12
 
 _FEW_ROWS = 30
-_VERDICTS = {
-    "serious": "Serious drift: check the columns below before you trust new scores",
-    "moderate": "Moderate drift: keep an eye on the columns below",
-    "none": "No drift: these rows look like the training rows",
-}
 _OTHERS = {
     "half": "the cut-off 0.5",
     "everyone": "acting on everyone",
@@ -164,18 +158,3 @@ def _figures(outcome: Outcome) -> list[str]:
 
 def _money(value: float) -> str:
     return amount(value, digits=3)
-
-
-def show_drift(page: Page, drift: Drift) -> None:
-    """Add the verdict, and what changed in each column that moved."""
-    page.heading(_VERDICTS[drift.severity])
-    page.say(f"Compared {count(drift.rows, 'row')}, column by column.", "  ")
-    if moved := [column for column in drift.columns if column.severity != "none"]:
-        page.gap()
-        page.table([[short(c.column, 24), c.severity, c.message] for c in moved], "<<<")
-        if steady := [short(c.column) for c in drift.columns if c.severity == "none"]:
-            page.gap()
-            page.say(f"Steady: {abridged(steady, 200)}.", "  ")
-    if drift.is_serious:
-        page.gap()
-        page.say("If the data is at fault, mend it. If the world has changed, train on newer rows.")

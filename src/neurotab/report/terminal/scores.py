@@ -6,6 +6,8 @@ from neurotab.metrics import Confusion, Evaluation
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
 from neurotab.report.fairness import fairness_view
+from neurotab.report.monitoring import monitoring_sections
+from neurotab.report.sections import show_sections
 from neurotab.report.terminal.page import Page
 from neurotab.report.wording import (
     caution,
@@ -84,6 +86,7 @@ def show_assessment(page: Page, model: TrainedModel, result: Assessment) -> None
         page.heading("These scores flatter the model")
         page.say(warning, "  ")
     show_scores(page, result, model.target)
+    show_sections(page, monitoring_sections(result))
     for found in result.by:
         _show_segments(page, found, result)
         _show_fairness(page, found, result)

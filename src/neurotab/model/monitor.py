@@ -1,0 +1,106 @@
+"""Watching a model that is in use, on a table that is read a batch at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from neurotab.analysis.drift import Drift, DriftCounter, ScoreDrift
+from neurotab.analysis.exposure import find_trained_rows
+from neurotab.analysis.score_drift import ScoreCounts, judge_scores
+from neurotab.base.arrays import Floats
+from neurotab.base.errors import TableError
+from neurotab.base.sampling import own_random
+from neurotab.base.words import count
+from neurotab.model.score import Scorer, Surprises
+from neurotab.model.trained import TrainedModel, require_kept
+from neurotab.table import BadCells, Table, parse_numbers, parse_target
+
+# Scoring costs far more than counting, so only a sample is scored. A rare class needs a large one.
+_FEWEST_SCORED, _MOST_SCORED, _POSITIVES_SCORED, _MOST_CELLS = 4000, 50_000, 200, 8_000_000
+
+
+def drift_batches(
+    trained: TrainedModel, batches: Iterable[Table], *, bad_cells: BadCells, surprises: Surprises
+) -> Drift:
+    """Compare the rows with the training rows."""
+    distributions = require_kept(trained.distributions, "measuring drift")
+    scorer, counter = Scorer(trained), DriftCounter(trained.schema, distributions)
+    width, positive = len(trained.schema.variables), trained.target.positive_index
+    wanted = 0 if positive is None else _POSITIVES_SCORED / max(trained.prior[positive], 1e-9)
+    most = int(max(min(wanted, _MOST_SCORED, _MOST_CELLS // width), _FEWEST_SCORED))
+    # What a model recalls in place of counts of its scores is weighted, so these rows must be too.
+    weight = None if trained.score_counts else trained.provenance.weight
+    rng, sample, weights, draws = own_random(), np.zeros((0, width)), np.zeros(0), np.zeros(0)
+    for batch in batches:
+        counter.add(values := scorer.read(batch, bad_cells, surprises), batch)
+        own = np.full(len(batch), 0.0 if weight else 1.0)
+        if weight and batch.has(weight):
+            own = np.fmax(parse_numbers(batch, weight, bad_cells="missing"), 0)
+        drawn = rng.random(len(batch))
+        draws = np.concatenate([draws, drawn])
+        limit = np.partition(draws, most)[most] if len(draws) > most else 1.0
+        stays, joins = draws[: len(sample)] < limit, drawn < limit
+        sample = np.concatenate([sample[stays], values[joins]])
+        weights, draws = np.concatenate([weights[stays], own[joins]]), draws[draws < limit]
+    found = counter.result()
+    if not weights.any():
+        surprises.skipped.append(
+            "The scores were not compared. This model recorded only weighted ones, and these rows "
+            f"have no weights in {weight!r}."
+        )
+        return found.weighed(trained.drivers, None)
+    return found.weighed(trained.drivers, _score_drift(trained, found, sample, weights))
+
+
+def _score_drift(
+    trained: TrainedModel, columns: Drift, values: Floats, weights: Floats
+) -> ScoreDrift | None:
+    references = trained.score_counts
+    if not references:
+        recalled = ScoreCounts.recalled(trained.evaluation, trained.tradeoff, trained.curves)
+        if recalled is None:
+            return None
+        references = (recalled,)
+    scores = judge_scores(
+        trained.target,
+        references,
+        trained.predictor.predict(values),
+        cutoff=trained.cutoff,
+        weights=weights,
+        has_shape=bool(trained.score_counts),
+    )
+    # Time moves on and the scores may follow it, which alone must not fail a scheduled job.
+    dates = {v.column.name for v in trained.schema.variables if v.is_day}
+    dates &= {each.column for each in columns.columns if each.severity != "none"}
+    clear = {i.column for i in trained.drivers.importances if i.is_clear} if trained.drivers else ()
+    if scores.severity == "serious" and not dates.isdisjoint(clear):
+        return replace(scores, severity="moderate")
+    return scores
+
+
+def without_trained_rows(
+    trained: TrainedModel, batches: Iterable[Table], surprises: Surprises
+) -> Iterator[Table]:
+    """Leave out the rows that the model trained on, whose good scores could hide a fall."""
+    left_out = kept = 0
+    for batch in batches:
+        if len(batch) and batch.has(trained.target.name):
+            truth = parse_target(batch, trained.target)
+            values, classes = trained.schema.read(batch, "missing").values, trained.target.classes
+            seen, unsure = find_trained_rows(
+                trained.sketch, values, truth, len(classes), are_new=True
+            )
+            if (doubtful := (seen | unsure) & ~np.isnan(truth)).any():
+                batch, left_out = batch.take(~doubtful), left_out + int(doubtful.sum())
+            kept += int(np.count_nonzero(~(doubtful | np.isnan(truth))))
+        yield batch
+    if left_out and not kept:
+        raise TableError(
+            f"The model trained on the rows of {batch.name}, so they cannot show whether it still "
+            "scores as well. Give newer rows, or leave out --hold."
+        )
+    if left_out:
+        surprises.skipped.append(
+            f"Left out {count(left_out, 'row')} that the model trained on, or may have."
+        )
