@@ -90,6 +90,7 @@ def test_a_column_counts_by_how_much_it_matters(model):
     assert (idle.severity, idle.columns[0].is_excused) == ("moderate", True)
     assert idle.weighted_shift < 0.02 < 0.5 < moved("a").weighted_shift
     assert moved("a").is_serious
+    assert model.drift(rows(2000, 1).with_columns(pl.col("idle") * 100)).is_serious
     both = moved("idle", "b")
     assert [(c.column, c.severity) for c in both.columns[:2]] == [
         ("b", "serious"),

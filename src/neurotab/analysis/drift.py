@@ -132,8 +132,9 @@ class Drift:
                 (own.share < _TRIFLE or not own.is_clear) and own.high < _MINOR * total
             )
             column = replace(column, importance=own.share if own else 0.0)
-            # Importance was measured on values like training's. The scores vouch for these.
-            if is_minor and column.severity == "serious" and scores and scores.severity == "none":
+            # Foreign values point to a fault in the data, and importance was not measured on them.
+            is_harmless = is_minor and column.foreign_share < _SERIOUS_FOREIGN_SHARE
+            if is_harmless and column.severity == "serious" and scores and scores.severity == "none":
                 column = replace(column, severity="moderate", is_excused=True)
             columns.append(column)
         columns.sort(
