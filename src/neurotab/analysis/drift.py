@@ -134,7 +134,12 @@ class Drift:
             column = replace(column, importance=own.share if own else 0.0)
             # Foreign values point to a fault in the data, and importance was not measured on them.
             is_harmless = is_minor and column.foreign_share < _SERIOUS_FOREIGN_SHARE
-            if is_harmless and column.severity == "serious" and scores and scores.severity == "none":
+            if (
+                is_harmless
+                and column.severity == "serious"
+                and scores
+                and scores.severity == "none"
+            ):
                 column = replace(column, severity="moderate", is_excused=True)
             columns.append(column)
         columns.sort(

@@ -18,8 +18,8 @@ from neurotab.model.score import Surprises
 from neurotab.model.trained import TrainedModel
 from neurotab.report.comparison import comparison_sections
 from neurotab.report.save import check_report, write_page
-from neurotab.report.sections import show_sections
 from neurotab.report.terminal.page import Page
+from neurotab.report.terminal.sections import show_sections
 from neurotab.table import BadCells, Data, read_batches
 
 _Model = Model | PathLike

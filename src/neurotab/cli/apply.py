@@ -299,7 +299,7 @@ def compare(
         print_json(found.to_dict() | {"notes": [*found.notes, *notes]})
     else:
         from neurotab.report.comparison import comparison_sections
-        from neurotab.report.sections import show_sections
+        from neurotab.report.terminal.sections import show_sections
 
         show_sections(page := new_page(), comparison_sections(found))
         print_page(page)
@@ -364,7 +364,7 @@ def drift(
     """
     from neurotab.report.monitoring import drift_sections
     from neurotab.report.save import check_report
-    from neurotab.report.sections import show_sections
+    from neurotab.report.terminal.sections import show_sections
 
     check_order(model, data)
     check_report(report, model, data)

@@ -7,8 +7,8 @@ from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
 from neurotab.report.fairness import fairness_view
 from neurotab.report.monitoring import monitoring_sections
-from neurotab.report.sections import show_sections
 from neurotab.report.terminal.page import Page
+from neurotab.report.terminal.sections import show_sections
 from neurotab.report.wording import (
     caution,
     cell_count,
