@@ -28,6 +28,7 @@ def row_labels(table, by, **options):
         ([-3, 0, 1], "0,1", "under 0|0|1 and over"),
         (["5%", "10%", "30%"], "10%", "under 10%|10% and over|10% and over"),
         (["$900", "$1,200"], "1000", "under $1000|$1000 and over"),
+        (["0,25", "0,75", "1.200,5"], "0.5", "under 0.5|0.5 and over|0.5 and over"),
         (["08:59", "09:00"], "09:00", "under 09:00|09:00 and over"),
         (["007", "020", "007"], "10", "under 10|10 and over|under 10"),
         (

@@ -77,6 +77,14 @@ def test_groups_that_are_alike_or_too_small_are_not_said_to_differ():
     page = model.evaluate(rows[:40], by="coin")._repr_html_()
     assert "none are compared" in page
     assert "not enough to tell" in page
+    assert "so none is flagged" in model.with_cutoff(1.0).evaluate(rows, by="coin")._repr_html_()
+
+
+def test_cells_that_fit_no_band_are_reported():
+    rows = applicants(1).with_columns(years=pl.Series(["withheld", *map(str, range(1999))]))
+    with pytest.warns(neurotab.DataWarning, match="took 1 cell without a number as blank"):
+        found = model_for("two").evaluate(rows, by="years:40").segments
+    assert [each.evaluation.rows for each in found.segments] == [40, 1959, 1]
 
 
 def test_batches_change_nothing(write, small_batches):

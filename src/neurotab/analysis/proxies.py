@@ -23,6 +23,7 @@ from neurotab.table import Schema
 
 # Under this AUC, an input tells too little to stand in for anything, however sure that is.
 LEAST_AUC = 0.6
+_TRIFLE = 0.01  # of AUC
 _MOST_KEPT_ROWS, _MOST_KEPT_CELLS = 100_000, 4_000_000
 _MOST_ROWS, _ROWS_A_BIN, _FEWEST_BINS, _MOST_BINS = 20_000, 50, 4, 20
 _JOINT_VARIABLES, _JOINT_BINS, _JOINT_PENALTY = 48, 10, 10.0
@@ -149,7 +150,7 @@ def find_proxies(
     scores = _joint_scores(schema, values, chosen, learn, test, size)
     joint = filter(None, (clear(None, group, scores[:, group]) for group in units))
     together = max(joint, key=lambda proxy: proxy.auc, default=None)
-    adds = together and (not ranked or together.low > ranked[0].auc)
+    adds = together and (not ranked or together.low > ranked[0].auc + _TRIFLE)
     return Proxies(
         is_input=nothing.is_input,
         rows=len(test.rows),

@@ -10,7 +10,7 @@ from neurotab.analysis.bins import Bins
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError, TableError
 from neurotab.base.privacy import LISTED_ROWS, Blur, may_store
-from neurotab.base.words import quote
+from neurotab.base.words import count, quote
 from neurotab.table import Column, Schema, Table, Variable, infer_columns, parse_numbers
 from neurotab.table.io.frames import from_columns
 
@@ -30,6 +30,7 @@ class Segmentation:
     codes: Ints  # (row,) a place in `labels`, or -1 if nothing in the row's segment has weight
     is_listed: tuple[bool, ...]  # whether a report may show the label, in place of `RARE`
     is_rest: tuple[bool, ...]  # the blanks, and the many small categories that are pooled
+    notes: tuple[str, ...]  # on reading a column that is no input, of which scoring says nothing
 
     def __iter__(self) -> Iterator[tuple[str, Bools]]:
         """Yield each segment's label, and which rows are in it."""
@@ -113,6 +114,7 @@ def _segment(
         codes=places[codes],
         is_listed=tuple(is_listed[order].tolist()),
         is_rest=tuple(is_rest[order].tolist()),
+        notes=() if known or variable.is_code else _notes(table, variable.column),
     )
 
 
@@ -141,6 +143,18 @@ def _read(
             ) from error
     variables, cells = read("number" if has_bands else "category")
     return variables[0], cells
+
+
+def _notes(table: Table, column: Column) -> tuple[str, ...]:
+    reading = column.read(table, column.name, "missing")
+    notes = [reading.note] if reading.note else []
+    if bad := len(reading.bad_rows):
+        example = quote(table.cell(column.name, int(reading.bad_rows[0])))
+        notes.append(
+            f"Column {column.name!r}: took {count(bad, 'cell')} without a {column.kind} as blank, "
+            f"such as {example}."
+        )
+    return tuple(notes)
 
 
 def _read_edges(variable: Variable, edges: tuple[str, ...]) -> Floats:

@@ -245,6 +245,7 @@ def evaluate_batches(
     divisions = segment(
         found.rows.table, by, schema=trained.schema, weights=weights, subjects=groups
     )
+    surprises.skipped += dict.fromkeys(note for divided in divisions for note in divided.notes)
     return Assessment(
         **vars(evaluation),
         target=trained.target,

@@ -89,7 +89,9 @@ def fairness_view(
             if key == "share_flagged" or not is_one_of_many:
                 rows = _rate_rows(measures[key], amount if key in _AMOUNTS else percent, longest)
                 tables.append((title.format(yes=yes), rows))
-        gaps += _gap_claims(measures, yes if target.classes else None)
+        gaps += _gap_claims(
+            measures, yes if target.classes else None, 1 if is_one_of_many else _GAPS_NAMED
+        )
         if "calibration" in measures and not is_one_of_many:
             title = f"Calibration: the {f'share of {yes}' if target.classes else 'average'}"
             show = percent if target.classes else amount
@@ -106,7 +108,10 @@ def fairness_view(
             "difference they could hide."
         )
     if target.positive and cutoff is not None:
-        lead += f" {cutoff_sentence(target, cutoff)} Such rows are flagged."
+        # A model that flags no one treats all groups alike, which should reassure no one.
+        is_idle = not any(figure.value for figure in fairness.measures["share_flagged"].groups)
+        flagged = "No row reaches that, so none is" if is_idle else "Such rows are"
+        lead += f" {cutoff_sentence(target, cutoff)} {flagged} flagged."
     return FairnessView(
         lead=lead,
         findings=[*differences, *gaps],
@@ -140,7 +145,7 @@ def _claim(pattern: str, ratio: Ratio, yes: str, *, is_selection: bool) -> str:
     return f"{claim} ({interval}){', which is under four fifths' * is_under}."
 
 
-def _gap_claims(measures: dict[str, Measure], yes: str | None) -> Iterator[str]:
+def _gap_claims(measures: dict[str, Measure], yes: str | None, most: int) -> Iterator[str]:
     """For each of the first few groups that are off, the first way in which it is."""
     claims: dict[str, str] = {}
     for key, rows in _CALIBRATIONS.items():
@@ -153,8 +158,8 @@ def _gap_claims(measures: dict[str, Measure], yes: str | None) -> Iterator[str]:
                     else f"predicts {amount(stated)} on average, and they are {amount(happened)}"
                 )
                 claims.setdefault(gap.group, f"Of the {label(gap.group)} {rows}, it {what}.")
-    yield from list(claims.values())[:_GAPS_NAMED]
-    if others := list(claims)[_GAPS_NAMED:]:
+    yield from list(claims.values())[:most]
+    if others := list(claims)[most:]:
         what = f"probabilities of {yes}" if yes else "predictions"
         yield f"Its {what} are also off for {abridged(list(map(label, others)), 200)}."
 
