@@ -145,6 +145,7 @@ def compare_models(
             )
 
     divisions = segment(table, by, schema=first.schema, weights=weights, subjects=subjects)
+    surprises.skipped += dict.fromkeys(note for divided in divisions for note in divided.notes)
     breakdowns = []
     for divided in divisions:
         segments = (
