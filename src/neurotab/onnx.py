@@ -13,6 +13,7 @@ from neurotab.base.errors import OutputError, require_extra
 from neurotab.base.files import PathLike, atomic_write, check_output
 from neurotab.metrics.losses import decide
 from neurotab.model.trained import TrainedModel
+from neurotab.report.events import log_facts
 from neurotab.table import UNSEEN, Column, Variable
 from neurotab.table.io.frames import INPUT_SUFFIX
 
@@ -146,6 +147,7 @@ def _metadata(trained: TrainedModel, columns: Mapping[str, Column]) -> dict[str,
         "task": target.task,
         "classes": target.labels,
         "cutoff": trained.cutoff if target.task == "binary" else None,
+        **({"log": log_facts(trained.derivation)} if trained.derivation else {}),
         "inputs": [
             {"name": name, "kind": column.kind, "categories": column.categories or ()}
             | ({"unit": column.form_hints["unit"]} if "unit" in column.form_hints else {})

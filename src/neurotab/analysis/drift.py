@@ -42,6 +42,7 @@ class Distribution:
     lowest: float
     highest: float
     foreign_share: float  # the share of foreign values to expect in more rows of the same kind
+    grows: bool = False  # with time, as the days since a subject's first event do
 
     def is_valid(self, variable: Variable) -> bool:
         """Say whether a loaded distribution could be this variable's."""
@@ -261,7 +262,7 @@ class _Tally:
         before, rows = np.array(self.summary.counts), int(self.counts.sum())
         shift, severity = population_shift(before, self.counts, needed)
         message = self._describe(before) if severity != "none" else ""
-        if self.variable.is_day:
+        if self.variable.is_day or self.summary.grows:
             # Time moves on, so new dates alone must not fail a scheduled job. New gaps may.
             gaps = [np.array([side[:-1].sum(), side[-1]]) for side in (before, self.counts)]
             if severity == "serious" and population_shift(gaps[0], gaps[1], needed)[1] != "serious":

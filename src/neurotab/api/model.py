@@ -24,15 +24,16 @@ from neurotab.analysis.segmentation import By
 from neurotab.base.errors import OptionError, OutputError, require_extra, warn
 from neurotab.base.files import PathLike, check_output
 from neurotab.base.threads import CallsInOrder, Progress, silent
+from neurotab.events.days import AsOf
 from neurotab.model.evaluate import (
     Assessment,
     evaluate_batches,
     explain_batches,
-    needed_to_evaluate,
 )
 from neurotab.model.file import load_model, lost_cutoff_notes, save_model
 from neurotab.model.monitor import drift_batches
 from neurotab.model.public import public
+from neurotab.model.rows import holds_events, read_rows, refuse_log_options
 from neurotab.model.score import Request, Scorer, Surprises, repeatably
 from neurotab.model.trained import TrainedModel, require_kept
 from neurotab.network.pack import History
@@ -47,11 +48,10 @@ from neurotab.table import (
     Upload,
     check_format,
     like_input,
-    read_batches,
-    read_table,
     write_batches,
 )
 from neurotab.table.io.frames import PandasFrame, is_pandas
+from neurotab.table.io.read import join_batches
 from neurotab.training.cluster import Cluster, ClusterLike, connect
 
 _Pandas = TypeVar("_Pandas", bound=PandasFrame)
@@ -63,6 +63,8 @@ _ROWS_EXPLAINED_AT_ONCE = 500
 class _Options(Request):
     """The keywords of `predict` and `write_predictions`, with their defaults."""
 
+    join: Data | None = None
+    as_of: AsOf | None = None
     cluster: ClusterLike = None
     encoding: str = "utf-8"
     sheet: str | None = None
@@ -81,6 +83,8 @@ class _PredictOptions(TypedDict, total=False):
     stamp: bool
     bad_cells: BadCells
     out_of_range: OutOfRange
+    join: Data | None
+    as_of: AsOf | None
     cluster: ClusterLike
     encoding: str
     sheet: str | None
@@ -205,6 +209,8 @@ class Model:
             bad_cells: At a cell that cannot be read, `stop`, or take it as `missing`.
             out_of_range: Where most cells of a column that matters lie outside training's range,
                 in 20 rows or more, `stop`, or `score` them anyway.
+            join: For a log, a table with one row for each subject.
+            as_of: For a log, the last day whose events count. By default it is the log's last.
             cluster: Score on Dask: a scheduler's address, or a `distributed.Client`.
             encoding: Of a text file.
             sheet: Of a workbook.
@@ -212,6 +218,7 @@ class Model:
         Returns:
             Each row with `prediction` and one `probability_<class>` for each class. A dict gives
             a dict, a list a list, pandas gives pandas with its index, and the rest a Polars frame.
+            A log gives one row for each active subject, with its derived columns.
 
         Warns:
             DataWarning: Some cells hold a new category or a number outside training's range, or
@@ -221,7 +228,9 @@ class Model:
         scorer, surprises = self._scorer, Surprises()
         result: object
         is_one = type(data) is dict or isinstance(data, Mapping)
-        if is_one or isinstance(data, list | tuple):
+        derivation, is_list = self.trained.derivation, isinstance(data, list | tuple)
+        if is_one or (is_list and not (derivation and holds_events(derivation, data))):
+            refuse_log_options(asked.join, asked.as_of)
             batches = [Records(cast(Sequence[Record], [data] if is_one else data))]
             if asked.cluster is None:
                 (scored,) = scorer.score(batches, asked, surprises)
@@ -237,9 +246,12 @@ class Model:
                 for each in scorer.score(tables, asked, surprises, _in_order(executor)):
                     frames.append(scorer.as_frame(each, asked))
             # A pandas frame comes in one batch, whose rows `top` may have chosen and ordered.
-            if asked.top is not None and is_pandas(data):
+            if is_pandas(data) and derivation and holds_events(derivation, data):
+                data = cast(PandasFrame, data).iloc[:0]
+            elif asked.top is not None and is_pandas(data):
                 data = cast(PandasFrame, data).iloc[each.rows.source_rows]
-            result = like_input(data, pl.concat(frames))
+            whole = pl.concat(frames)
+            result = whole.to_dicts() if is_list else like_input(data, whole)
         warn(surprises.notes)
         return result
 
@@ -259,11 +271,11 @@ class Model:
         """
         asked = _Options(**options)
         if output != "-":
-            check_output(output, data, sort="a table")
+            check_output(output, data, asked.join, sort="a table")
             check_format(output)
         scorer, surprises, written = self._scorer, Surprises(), []
         scorer.check(asked)
-        tables = self._to_score(data, asked)
+        tables = self._to_score(data, asked, progress)
         is_ranked = asked.top is not None
         most_rows = _ROWS_EXPLAINED_AT_ONCE if asked.explain and not is_ranked else None
         with connect(asked.cluster) as executor:
@@ -289,14 +301,28 @@ class Model:
         warn(surprises.notes)
         return sum(written)
 
-    def _to_score(self, data: Data | Table, asked: _Options) -> Iterator[Table]:
-        needed = [*self.trained.schema.names, *([asked.value] if asked.value else [])]
-        return read_batches(data, encoding=asked.encoding, sheet=asked.sheet, needed=needed)
+    def _to_score(
+        self, data: Data | Table, asked: _Options, progress: Progress = silent
+    ) -> Iterator[Table]:
+        return read_rows(
+            self.trained,
+            data,
+            needed=[asked.value] if asked.value else [],
+            join=asked.join,
+            as_of=asked.as_of,
+            bad_cells=asked.bad_cells,
+            any_history=asked.out_of_range == "score",
+            encoding=asked.encoding,
+            sheet=asked.sheet,
+            progress=progress,
+        )
 
     def contributions(
         self,
         data: Data,
         *,
+        join: Data | None = None,
+        as_of: AsOf | None = None,
         bad_cells: BadCells = "stop",
         encoding: str = "utf-8",
         sheet: str | None = None,
@@ -305,7 +331,19 @@ class Model:
 
         For each row, `base` plus its `contributions` is its `prediction`.
         """
-        table = read_table(data, encoding=encoding, sheet=sheet, needed=self.trained.schema.names)
+        table = join_batches(
+            [
+                *read_rows(
+                    self.trained,
+                    data,
+                    join=join,
+                    as_of=as_of,
+                    bad_cells=bad_cells,
+                    encoding=encoding,
+                    sheet=sheet,
+                )
+            ]
+        )
         values = self._scorer.read(table, bad_cells, surprises := Surprises())
         warn(surprises.notes)
         return self.trained.contributions(values)
@@ -318,6 +356,8 @@ class Model:
         hold: bool = False,
         interval: float | None = None,
         report: PathLike | None = None,
+        join: Data | None = None,
+        as_of: AsOf | None = None,
         bad_cells: BadCells = "stop",
         encoding: str = "utf-8",
         sheet: str | None = None,
@@ -329,7 +369,8 @@ class Model:
         For each, the result's `by` has the `segments` with their scores, their `fairness`, and
         the `proxies` among the inputs. The result's `segments` is the first of those.
 
-        `report` is an HTML file to write. The other options are those of `predict`.
+        `report` is an HTML file to write. The other options are those of `predict`, but a log's
+        `as_of` is by default the last day whose horizon has passed.
 
         With `hold`, the result's `hold.has_fallen` says whether the model clearly scores worse than
         in training, on the rows that it did not train on. With `interval`, the result's `coverage`
@@ -340,9 +381,18 @@ class Model:
         """
         from neurotab.report.wording import caution
 
-        check_report(report, data)
-        needed, surprises = needed_to_evaluate(self.trained), Surprises()
-        batches = read_batches(data, encoding=encoding, sheet=sheet, needed=needed, only_data=True)
+        check_report(report, data, join)
+        surprises = Surprises()
+        batches = read_rows(
+            self.trained,
+            data,
+            with_outcomes=True,
+            join=join,
+            as_of=as_of,
+            bad_cells=bad_cells,
+            encoding=encoding,
+            sheet=sheet,
+        )
         result = evaluate_batches(
             self.trained,
             watched(batches, "Scoring", progress),
@@ -361,6 +411,8 @@ class Model:
         data: Data | None = None,
         *,
         report: PathLike | None = None,
+        join: Data | None = None,
+        as_of: AsOf | None = None,
         bad_cells: BadCells = "stop",
         encoding: str = "utf-8",
         sheet: str | None = None,
@@ -371,13 +423,21 @@ class Model:
         Without `data`, which needs the target column, this is what training measured on held-out
         rows. These are associations, not causes. `report` is an HTML file to write.
         """
-        check_report(report, data)
-        needed, surprises = needed_to_evaluate(self.trained), Surprises()
+        check_report(report, data, join)
+        surprises = Surprises()
         if data is None:
+            refuse_log_options(join, as_of)
             drivers = require_kept(self.trained.drivers, "explaining without a table")
         else:
-            batches = read_batches(
-                data, encoding=encoding, sheet=sheet, needed=needed, only_data=True
+            batches = read_rows(
+                self.trained,
+                data,
+                with_outcomes=True,
+                join=join,
+                as_of=as_of,
+                bad_cells=bad_cells,
+                encoding=encoding,
+                sheet=sheet,
             )
             drivers = explain_batches(
                 self.trained,
@@ -442,6 +502,8 @@ class Model:
         data: Data,
         *,
         report: PathLike | None = None,
+        join: Data | None = None,
+        as_of: AsOf | None = None,
         bad_cells: BadCells = "stop",
         encoding: str = "utf-8",
         sheet: str | None = None,
@@ -451,9 +513,16 @@ class Model:
 
         See the result's `is_serious`. `report` is an HTML file to write.
         """
-        check_report(report, data)
-        batches = read_batches(
-            data, encoding=encoding, sheet=sheet, needed=self.trained.schema.names, only_data=True
+        check_report(report, data, join)
+        batches = read_rows(
+            self.trained,
+            data,
+            only_data=True,
+            join=join,
+            as_of=as_of,
+            bad_cells=bad_cells,
+            encoding=encoding,
+            sheet=sheet,
         )
         surprises = Surprises()
         found = drift_batches(

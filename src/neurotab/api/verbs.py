@@ -87,6 +87,15 @@ def train(data: Tables, options: Options) -> Model:
         time: A column of numbers or dates. The latest rows are scored from the earlier ones.
             By default such a column is looked for, and `"none"` turns that off.
         weight: A column that says how much each row counts, in training and in the scores.
+        per: Makes `data` a log of events. This column says whose each is, and `time` says when.
+            `target` is then `"inactive"`, a number column to add up, `"COL=VALUE"`, or a column
+            of `join`.
+        horizon: For a log, how far ahead to predict, such as `"90d"`, `"13w"` or 90.
+        active: Subjects count if they have an event this long before the as-of day. By default
+            it is two horizons.
+        as_of: The last day of the log to use. A label in `join` needs it, and for a label it may
+            also be a column of that table.
+        join: A table with one row for each subject of the log, whose columns become inputs.
         seed: The same data, seed and machine give the same model.
         effort: `fast`, `normal` or `best`.
         recipe: One network of your design in place of the default: a `Recipe`, the name of a

@@ -14,10 +14,12 @@ from neurotab.base.files import check_apart
 from neurotab.base.words import count
 from neurotab.cli.arguments import (
     AsJson,
+    AsOf,
     BadCells,
     Cluster,
     DataPath,
     Encoding,
+    Join,
     ModelPath,
     OptionalDataPath,
     Report,
@@ -88,6 +90,8 @@ def predict(
     stamp: Annotated[
         bool, Option("--stamp", help="Add the model's id, date and table fingerprint to each row.")
     ] = False,
+    join: Join = None,
+    as_of: AsOf = None,
     bad_cells: BadCells = "stop",
     out_of_range: Annotated[
         Literal["stop", "score"],
@@ -100,6 +104,7 @@ def predict(
     """Score new rows.
 
     Every row comes back, in order, followed by its prediction and each class's probability.
+    A log gives one row for each active subject, with the columns that were derived for it.
 
     \b
     Examples:
@@ -108,6 +113,7 @@ def predict(
       neurotab predict churn.ntab customers.csv --top 500 --value Balance --explain 3
       neurotab predict loans.ntab applicants.csv --adverse --adverse-outcome refused
       neurotab predict prices.ntab houses.csv --interval 0.9
+      neurotab predict churn.ntab orders.csv --top 300 --explain 3 -o calls.xlsx
     """
     if (data is None) == (not cells):
         raise OptionError(
@@ -117,9 +123,9 @@ def predict(
         )
     check_order(model, data)
     if output == "-":
-        check_apart("/dev/stdout", model, data)
+        check_apart("/dev/stdout", model, data, join)
     else:
-        check_destination(output, model, data, sort="a table")
+        check_destination(output, model, data, join, sort="a table")
     loaded = neurotab.load(model)
     trained = loaded.trained
     # A bar would tangle with rows on the same terminal.
@@ -138,6 +144,8 @@ def predict(
             interval=interval,
             scores_only=scores_only,
             stamp=stamp,
+            join=join,
+            as_of=as_of,
             bad_cells=bad_cells,
             out_of_range=out_of_range,
             cluster=cluster,
@@ -194,6 +202,8 @@ def evaluate(
         float | None, share_option("Check that predict's ranges hold the true number this often.")
     ] = None,
     report: Report = None,
+    join: Join = None,
+    as_of: AsOf = None,
     bad_cells: BadCells = "stop",
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -214,7 +224,7 @@ def evaluate(
     from neurotab.report.wording import caution
 
     check_order(model, data)
-    check_report(report, model, data)
+    check_report(report, model, data, join)
     loaded = neurotab.load(model)
     with showing_progress("Scoring") as progress, collecting_notes() as notes:
         result = loaded.evaluate(
@@ -222,6 +232,8 @@ def evaluate(
             by=by,
             hold=hold,
             interval=interval,
+            join=join,
+            as_of=as_of,
             bad_cells=bad_cells,
             encoding=encoding,
             sheet=sheet,
@@ -311,6 +323,8 @@ def explain(
     model: ModelPath,
     data: OptionalDataPath = None,
     report: Report = None,
+    join: Join = None,
+    as_of: AsOf = None,
     bad_cells: BadCells = "stop",
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -329,11 +343,17 @@ def explain(
     from neurotab.report.terminal.decisions import show_drivers
 
     check_order(model, data)
-    check_report(report, model, data)
+    check_report(report, model, data, join)
     loaded = neurotab.load(model)
     with showing_progress("Reading") as progress, collecting_notes() as notes:
         drivers = loaded.explain(
-            data, bad_cells=bad_cells, encoding=encoding, sheet=sheet, progress=progress
+            data,
+            join=join,
+            as_of=as_of,
+            bad_cells=bad_cells,
+            encoding=encoding,
+            sheet=sheet,
+            progress=progress,
         )
     tell(notes)
     if as_json:
@@ -348,6 +368,8 @@ def drift(
     model: ModelPath,
     data: DataPath,
     report: Report = None,
+    join: Join = None,
+    as_of: AsOf = None,
     bad_cells: BadCells = "stop",
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -371,7 +393,13 @@ def drift(
     loaded = neurotab.load(model)
     with showing_progress("Comparing") as progress, collecting_notes() as notes:
         found = loaded.drift(
-            data, bad_cells=bad_cells, encoding=encoding, sheet=sheet, progress=progress
+            data,
+            join=join,
+            as_of=as_of,
+            bad_cells=bad_cells,
+            encoding=encoding,
+            sheet=sheet,
+            progress=progress,
         )
     tell(notes)
     if as_json:

@@ -32,6 +32,13 @@ Cluster = Annotated[
 Report = Annotated[
     str | None, Option(metavar="FILE", help="Also write a report with charts, as one .html file.")
 ]
+Join = Annotated[
+    str | None, Option(metavar="TABLE", help="For a log, a table with one row for each subject.")
+]
+AsOf = Annotated[
+    str | None,
+    Option(metavar="DATE", help="For a log, the last day whose events count, or a --join column."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
 
 

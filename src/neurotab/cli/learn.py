@@ -11,9 +11,11 @@ import neurotab
 from neurotab.base.errors import OptionError
 from neurotab.cli.arguments import (
     AsJson,
+    AsOf,
     Cluster,
     DataPaths,
     Encoding,
+    Join,
     Report,
     Sheet,
     check_destination,
@@ -39,7 +41,8 @@ def _column(purpose: str) -> Any:
 class Train:
     """Learn to predict a column, and say how good the model is.
 
-    By default each row is scored by the networks that did not train on it.
+    By default each row is scored by the networks that did not train on it. With --per, DATA is a
+    log, and the target is `inactive`, a number column to add up, COL=VALUE or a column of --join.
 
     \b
     Examples:
@@ -47,6 +50,7 @@ class Train:
       neurotab train q1.csv q2.csv q3.xlsx --target Exited -o churn.ntab
       neurotab train sales.xlsx --target Units --time Date --ignore Notes -o sales.ntab
       neurotab train customers.csv --target Exited --recipe churn-adam -o small.ntab
+      neurotab train orders.csv --per id --time date --horizon 90d --target inactive -o churn.ntab
     """
 
     data: DataPaths
@@ -80,6 +84,18 @@ class Train:
         str | None, _column("Score the latest rows from the earlier ones; `none` never does.")
     ] = None
     weight: Annotated[str | None, _column("How much each row counts.")] = None
+    per: Annotated[
+        str | None, _column("Learn from a log of events: whose each is. It needs --time.")
+    ] = None
+    horizon: Annotated[
+        str | None, Option(metavar="LENGTH", help="For a log, how far ahead to predict: 90d, 13w.")
+    ] = None
+    active: Annotated[
+        str | None,
+        Option(metavar="LENGTH", help="Count subjects with an event this recent (two horizons)."),
+    ] = None
+    as_of: AsOf = None
+    join: Join = None
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0
     effort: Annotated[
         Literal["fast", "normal", "best"], Option(help="Trade time for accuracy.")
@@ -125,7 +141,12 @@ class Train:
     @property
     def _input_files(self) -> list[str | None]:
         """The files that no output may replace."""
-        return [*self.data, self.test, self.recipe if self.recipe and "." in self.recipe else None]
+        return [
+            *self.data,
+            self.test,
+            self.join,
+            self.recipe if self.recipe and "." in self.recipe else None,
+        ]
 
     def _checked_options(self) -> dict[str, Any]:
         """Check the files to write, and return the other flags as the Python verb takes them."""

@@ -146,5 +146,9 @@ def export(
     """
     check_destination(output, model, sort="an ONNX file")
     with showing_progress("Exporting"):
-        neurotab.load(model).export(output)
+        (loaded := neurotab.load(model)).export(output)
+    if derivation := loaded.trained.derivation:
+        from neurotab.report.events import records_sentence
+
+        tell([records_sentence(derivation)])
     tell([f"Wrote {output}."])

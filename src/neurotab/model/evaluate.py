@@ -19,6 +19,7 @@ from neurotab.base.errors import TableError
 from neurotab.base.privacy import without_folders
 from neurotab.base.sampling import own_random
 from neurotab.base.words import count, listed
+from neurotab.events.subjects import known_shares
 from neurotab.metrics import Curves, Evaluation, evaluate
 from neurotab.metrics.curves import make_curves
 from neurotab.model.monitor import without_trained_rows
@@ -122,6 +123,7 @@ def _gather(
     scorer, seen, rng = Scorer(trained), OverlapCounter(trained.sketch), own_random()
     parts: list[_Labelled] = []
     labelled, blank, limit, inputs = 0, 0, 1.0, InputSample(trained.schema)
+    in_period = of_known = 0.0
     for batch in batches:
         require_target(trained, batch)
         truth = parse_target(batch, target)
@@ -130,7 +132,12 @@ def _gather(
         labelled, blank = labelled + len(table), blank + len(batch) - len(table)
         weights = _weights(table, weight) if weight and table.has(weight) else np.ones(len(table))
         values = scorer.read(table, bad_cells, surprises)
-        seen.add(values, truth)
+        if (shares := known_shares(trained.derivation, table)) is None:
+            seen.add(values, truth)
+        else:  # A log's rows differ from day to day, while their horizons overlap.
+            knows = trained.roster.knows(table) if trained.roster else None
+            in_period += shares.sum()
+            of_known += shares.sum() if knows is None else shares[knows].sum()
         kept = _only(table, *segment_columns(table, by), group if table.has(group or "") else None)
         part = _Labelled(kept, values, truth, weights, rng.random(len(truth)))
         if by:
@@ -153,13 +160,21 @@ def _gather(
         surprises.skipped.append(
             f"Every row counts the same, as {name} lacks training's weights, {weight!r}."
         )
+    if in_period and not of_known:
+        surprises.skipped.append(
+            "These subjects are new, but the model learned from others in the same period. "
+            "A later period is the harder test."
+        )
+    overlap = (
+        Overlap(share=float(of_known / labelled), checked=labelled) if of_known else seen.result()
+    )
     rows, sampled = _joined(parts), f"a random sample of the {labelled:,} rows of {name}"
     return _Gathered(
         rows,
         weights=rows.weights if weight and batch.has(weight) else None,
         groups=parse_groups(rows.table, group) if group and batch.has(group) else None,
         source=name if limit == 1 else sampled,
-        overlap=seen.result(),
+        overlap=overlap,
         inputs=inputs,
     )
 

@@ -20,7 +20,11 @@ class Censor:
         """`rows` is the size of any other table that the sentences speak of."""
         schema, target = trained.schema, trained.target
         self._schema = schema
-        settings = {text for part in (target, *schema.columns) for text in _settings(part)}
+        settings = {
+            text
+            for part in (target, trained.derivation, *schema.columns)
+            for text in _settings(part)
+        }
         self._allowed = {*settings, *(repr(text)[1:-1] for text in settings), *KINDS}
         self._allowed.update(level for column in schema.used for level in column.listed)
         # A table has more rows than were learned from, if some have no target.

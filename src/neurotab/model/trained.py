@@ -14,11 +14,13 @@ from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Background, Contributions, explain_rows
 from neurotab.analysis.exposure import Roster
 from neurotab.analysis.extrapolation import Extents
+from neurotab.analysis.periods import Period
 from neurotab.analysis.ranges import ErrorModel, PredictionIntervals
 from neurotab.analysis.score_drift import ScoreCounts
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError
 from neurotab.base.threads import Progress, silent
+from neurotab.events.derivation import Derivation
 from neurotab.metrics import Curves, Evaluation
 from neurotab.model.identity import with_cutoff_suffix
 from neurotab.network.recipe import Recipe
@@ -85,6 +87,8 @@ class TrainedModel:
     extents: Extents = field(default_factory=Extents)
     sketch: Sketch | None = None
     roster: Roster | None = None  # where rows have subjects
+    derivation: Derivation | None = None  # of a model that learned from a log
+    periods: tuple[Period, ...] = ()  # its back-tests, the headline's first
 
     @cached_property
     def id(self) -> str:
@@ -164,6 +168,8 @@ class TrainedModel:
             )
             and all(part.is_valid() for part in (self.curves, self.tradeoff, self.sketch) if part)
             and all(part.is_valid(target) for part in self.score_counts)
+            and (self.derivation is None or self.derivation.is_valid())
+            and all(period.is_valid(target) for period in self.periods)
             and (self.roster is None or self.roster.is_valid())
             and (self.distributions is None or all(own.is_valid(v) for own, v in pairs))
         )

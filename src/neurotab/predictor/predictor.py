@@ -76,6 +76,19 @@ class Part:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Unit:
+    """The networks predict a multiple of one variable, such as a customer's usual spending."""
+
+    variable: int
+    cushion: float  # added to it, so that no unit is zero
+
+    def sizes(self, xp: Namespace, values: Array) -> Array:
+        """(row, variable) -> (row, 1). A gap or a negative number counts as zero."""
+        cells = values[:, self.variable : self.variable + 1]
+        return xp.where(cells > 0.0, cells, 0.0) + self.cushion
+
+
+@dataclass(frozen=True, kw_only=True)
 class Predictor:
     """Everything between parsed cells and a prediction."""
 
@@ -83,6 +96,7 @@ class Predictor:
     parts: tuple[Part, ...]
     calibration: Calibration
     trend: Trend | None = None
+    unit: Unit | None = None
     strangers: "Strangers | None" = None
 
     def trace(self, xp: Namespace, values: Array) -> Array:
@@ -105,7 +119,8 @@ class Predictor:
 
     def _answer(self, xp: Namespace, values: Array) -> Array:
         if self.trend is None:
-            return self.calibration.apply(xp, self.blend(xp, values))
+            answer = self.calibration.apply(xp, self.blend(xp, values))
+            return answer if self.unit is None else answer * self.unit.sizes(xp, values)
         moved, ahead = self.trend.move_back(xp, values)
         return self.calibration.apply(xp, self.trend.grow(xp, self.blend(xp, moved), ahead))
 

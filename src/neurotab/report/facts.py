@@ -10,6 +10,7 @@ from neurotab.metrics import Evaluation
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
 from neurotab.predictor.predictor import Part
+from neurotab.report.events import log_facts
 from neurotab.report.wording import caution
 from neurotab.table import Column, UnusedColumn
 
@@ -19,7 +20,7 @@ Facts = dict[str, Any]
 def summary_facts(model: TrainedModel, evaluation: Evaluation | None = None) -> Facts:
     """The task, the columns and the scores: those of `evaluation`, or else training's own."""
     target, scored = model.target, evaluation or model.evaluation
-    return {
+    facts: Facts = {
         **model.stamp,
         "task": target.task,
         "task_reason": target.reason,
@@ -34,6 +35,12 @@ def summary_facts(model: TrainedModel, evaluation: Evaluation | None = None) -> 
         "notes": list(model.provenance.notes),
         "seconds": dict(model.provenance.seconds),
     }
+    if model.derivation:
+        periods = [period.to_dict() for period in model.periods]
+        facts |= {"log": log_facts(model.derivation), "periods": periods}
+        earlier = () if evaluation else periods[1:]
+        facts["also"] += [{key: p[key] for key in ("source", "metrics", "rows")} for p in earlier]
+    return facts
 
 
 def assessment_facts(model: TrainedModel, result: Assessment) -> Facts:

@@ -9,6 +9,7 @@ import numpy as np
 from neurotab.analysis.drift import Distribution
 from neurotab.model.public import Censor
 from neurotab.model.trained import TrainedModel
+from neurotab.report.events import log_facts
 from neurotab.serve.predicting import MAX_FILE_BYTES, MAX_JSON_BYTES, most_rows_explained
 from neurotab.table import KINDS, Column
 
@@ -38,6 +39,7 @@ def describe(trained: TrainedModel) -> Json:
             _column(c, distributions[own])
             for c, own in zip(schema.used, schema.slices, strict=True)
         ],
+        "log": trained.derivation and log_facts(trained.derivation),
         "has_reasons": trained.background is not None,
         "has_intervals": trained.error_model is not None,
         "limits": {
@@ -117,6 +119,7 @@ def records_operation(about: Json) -> Json:
         "patternProperties": {r"^reason_\d+$": {"type": ["string", "null"]}},
         "required": ["prediction", *(f"probability_{name}" for name in about["classes"])],
     }
+    record |= {"description": about["log"]["note"]} if about["log"] else {}
     body = {"application/json": {"schema": _one_or_list(record), "example": example}}
     return {
         "parameters": _scoring_parameters(about),
@@ -132,6 +135,7 @@ def file_operation(about: Json) -> Json:
             _parameter("name", "The file's name. Its extension sets the format of the answer."),
             _parameter("encoding", "Of a text file.", default="utf-8"),
             _parameter("sheet", "Of a workbook."),
+            *[_parameter("as_of", "The log's last day that counts.")] * bool(about["log"]),
             *_scoring_parameters(about),
         ],
         "requestBody": {"required": True, "content": {"application/octet-stream": {}}},

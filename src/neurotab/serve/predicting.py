@@ -22,6 +22,7 @@ from neurotab.analysis.extrapolation import check_out_of_range
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import NeurotabError, OptionError, is_fault
 from neurotab.base.threads import Progress, silent
+from neurotab.model.rows import read_rows
 from neurotab.model.score import Request as Asked
 from neurotab.model.score import Scored, Scorer, Surprises, repeatably
 from neurotab.model.trained import TrainedModel
@@ -42,7 +43,6 @@ from neurotab.table import (
     Records,
     Table,
     Upload,
-    read_batches,
     write_stream,
 )
 from neurotab.table.io.source import Source
@@ -66,7 +66,7 @@ _SCORING_OPTIONS: Readers = {
     "bad_cells": str,
     "out_of_range": str,
 }
-_FILE_OPTIONS = _SCORING_OPTIONS | {"name": str, "encoding": str, "sheet": str}
+_FILE_OPTIONS = _SCORING_OPTIONS | {"name": str, "encoding": str, "sheet": str, "as_of": str}
 _KEPT_FORMATS = (".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 _WRITTEN_AS = {".ndjson": ".jsonl"} | dict.fromkeys((".xls", ".xlsb", ".xlsm", ".ods"), ".xlsx")
 
@@ -214,21 +214,25 @@ class Predicting:
                 yield batch
 
         progress("Reading", 0.0)
-        reading = {name: options.pop(name) for name in ("encoding", "sheet") if name in options}
-        asked = Asked(**options)
-        upload = replace(upload, check_rows=partial(self._check_rows, asked=asked))
+        reading: dict[str, Any] = {
+            key: options.pop(key) for key in ("encoding", "sheet", "as_of") if key in options
+        }
+        asked, trained = Asked(**options), self._scorer.trained
+        reading |= {"bad_cells": asked.bad_cells, "any_history": asked.out_of_range == "score"}
+        if trained.derivation is None:  # a log has more rows than will be explained
+            upload = replace(upload, check_rows=partial(self._check_rows, asked=asked))
         suffix = Source.of(upload).suffix
         suffix = _WRITTEN_AS.get(suffix, suffix)
         name = "scored" + (suffix if suffix in _KEPT_FORMATS else ".csv")
         surprises = Surprises()
         with _refusing(with_row=True), ExitStack() as on_failure:
             check_in_subprocess(upload)
-            scorer, needed = self._scorer, self._scorer.trained.schema.names
+            scorer = self._scorer
             if asked.explain > 0:
                 # Too many rows are refused before any time is spent on their reasons.
-                for _ in checked(read_batches(upload, needed=needed, **reading)):
+                for _ in checked(read_rows(trained, upload, **reading)):
                     pass
-            batches = checked(read_batches(upload, needed=needed, **reading))
+            batches = checked(read_rows(trained, upload, **reading))
             first = next(batches)
             scored = scorer.score(chain([first], batches), asked, surprises, repeatably, progress)
             frames = (scorer.as_frame(each, asked) for each in scored)

@@ -6,6 +6,7 @@ further code. It must be plain data, and must not hold a path or a table.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,7 +17,8 @@ from neurotab.network.recipe import Recipe
 from neurotab.training.options import Options
 
 # These say where one run's files are, or where it works. `retrain` takes them afresh.
-PER_RUN = ("test", "device", "cluster", "report", "encoding", "sheet", "progress")
+PER_RUN: tuple[str, ...] = ("test", "device", "cluster", "report", "encoding", "sheet", "progress")
+PER_RUN += ("join", "as_of")
 # These are kept in another form. A recipe may be a path, and a class may be one row's own label.
 KEPT_ELSEWHERE = ("recipe", "positive")
 
@@ -44,6 +46,8 @@ def _plain(value: object) -> Any:
     """
     if value is None or isinstance(value, bool | np.bool_):
         return value if value is None else bool(value)
+    if isinstance(value, timedelta):
+        return value.days
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
     if isinstance(value, Mapping):

@@ -1,7 +1,7 @@
 """From a table to labelled rows in numeric form, with test rows kept apart from the start."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -47,6 +47,9 @@ from neurotab.training.testing import (
     read_test_rows,
     wants_random_split,
 )
+
+# For rows whose structure is already known, as a log's is. It also does their checks.
+Settle = Callable[[Labelled, Typed, Target], tuple[Structure, tuple[Finding, ...]]]
 
 FOLDS = 5
 _HASHED_ROWS = 2000
@@ -157,7 +160,7 @@ def open_dataset(data: Tables, options: Options, progress: Progress) -> Iterator
         yield dataset
 
 
-def build_dataset(table: Table, options: Options) -> Dataset:
+def build_dataset(table: Table, options: Options, *, settle: Settle | None = None) -> Dataset:
     """Decide what each column means, split the rows, and check the training side."""
     target, truth = find_target(table, options)
     claimed, notes = claimed_columns(table, target, options), list(table.notes)
@@ -173,7 +176,12 @@ def build_dataset(table: Table, options: Options) -> Dataset:
     typed = type_inputs(labelled.table)
     # Columns may be typed again, but not those that are set aside, whose notes would be lost.
     notes += [n for n in typed.notes if any(repr(c.name) in n for c in typed.schema.unused)]
-    structure = find_structure(labelled, typed, target, options)
+    structure, checked = (
+        settle(labelled, typed, target)
+        if settle
+        else (find_structure(labelled, typed, target, options), ())
+    )
+    findings += checked
     del typed
     unused = [column.name for column in structure.typed.schema.unused if column not in claimed]
     # Rows that agree by chance would not have the same amount as their target.
@@ -181,7 +189,7 @@ def build_dataset(table: Table, options: Options) -> Dataset:
     copies = whole_copies(structure.copies, labelled.table, others)
 
     side, test = _training_side(labelled, structure, target, options)
-    if not options.as_estimator:
+    if not (options.as_estimator or settle):
         side, found = _screened(side, target, structure, table, options)
         findings += found + check_copies(copies, stay_together=structure.joins_copies)
     if len(side.places) < len(table):
@@ -279,7 +287,10 @@ class _TrainingSide:
         """Deal the rows into folds. Those that memory cannot hold train from shuffled files."""
         timeline = self._timeline(options)
         periods = (timeline.earlier, timeline.latest) if timeline else ()
-        folds = _deal(self.truth, self.groups, timeline, options)
+        settled = self.clock.periods if self.clock else None
+        # A log's last outcomes have no say in how its earlier rows are dealt.
+        truth = self.truth * settled[0] if settled else self.truth
+        folds = _deal(truth, self.groups, timeline, options)
         sample, kept = self.in_memory(target, folds, options.seed, *periods)
         sample = replace(
             sample, rows=replace(sample.rows, values=np.ascontiguousarray(sample.rows.values))
@@ -310,7 +321,9 @@ class _TrainingSide:
         problem = "every row has the same time"
         if times.min() < times.max():
             share = (is_given and options.test_size) or TEST_SHARE
-            earlier, latest = splits.split_by_time(times, self.groups, share, options.seed)
+            earlier, latest = self.clock.periods or splits.split_by_time(
+                times, self.groups, share, options.seed
+            )
             if self.trains is not None:
                 earlier, latest = earlier & self.trains, latest & self.trains
             fewest = 1 if is_given else _FEWEST_IN_A_PERIOD

@@ -12,6 +12,7 @@ from neurotab.base.errors import OptionError, suggest
 from neurotab.base.files import PathLike
 from neurotab.base.threads import Progress, silent
 from neurotab.engine.job import Device
+from neurotab.events.days import AsOf, Length, parse_length
 from neurotab.network.library import load_recipe
 from neurotab.network.recipe import Recipe
 from neurotab.table import Data, Task
@@ -32,8 +33,11 @@ _TYPES = (
     ("group", str | None, "the name of a column"),
     ("time", str | None, "the name of a column"),
     ("weight", str | None, "the name of a column"),
+    ("per", str | None, "the name of a column"),
 )
 _CONFLICTS = (
+    ("per", "test", "a log is tested on its own last period"),
+    ("per", "group", "--per already keeps each subject's rows together"),
     ("test", "test-size", "each chooses the test rows"),
     ("test", "time", "each chooses the test rows"),
     ("recipe", "effort", "a recipe sets its own layers and epochs"),
@@ -59,6 +63,11 @@ class Options:
     group: str | None = None
     time: str | None = None
     weight: str | None = None
+    per: str | None = None
+    horizon: Length | None = None
+    active: Length | None = None
+    as_of: AsOf | None = None
+    join: Data | None = None
     seed: int = 0
     effort: Effort = "normal"
     recipe: Recipe | PathLike | None = None
@@ -89,6 +98,8 @@ class Options:
                 f"--test-size cannot be {share!r}. Give a share between 0 and 1, such as 0.2."
             )
         given = {
+            "per": self.per is not None,
+            "group": self.group is not None,
             "test": self.test is not None,
             "test-size": share is not None,
             "time": self.time_column is not None,
@@ -99,11 +110,24 @@ class Options:
         for first, second, reason in _CONFLICTS:
             if given[first] and given[second]:
                 raise OptionError(f"Give --{first} or --{second}, not both: {reason}.")
+        self._check_log()
+
+    def _check_log(self) -> None:
+        for name in ("horizon", "active", "as_of", "join"):
+            if (value := getattr(self, name)) is not None and self.per is None:
+                raise OptionError(
+                    f"--{name.replace('_', '-')} is for a log of events, so it needs --per: the "
+                    "column that says whose each event is."
+                )
+            if value is not None and name in ("horizon", "active"):
+                parse_length(name, value)
+        if self.per is not None and self.time_column is None:
+            raise OptionError("--per needs --time: the column that says when each event happened.")
 
     @property
     def files(self) -> tuple[object, ...]:
         """The options that may name a file, which no output may replace."""
-        return self.test, self.recipe
+        return self.test, self.recipe, self.join
 
     @property
     def time_column(self) -> str | None:

@@ -1,7 +1,8 @@
 """From a table to a model: check, split, encode, fit, blend, score."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -33,6 +34,8 @@ from neurotab.training.choices import record_choices
 from neurotab.training.dataset import Dataset, open_dataset
 from neurotab.training.distil import distil
 from neurotab.training.effort import plan
+from neurotab.training.events.backtests import back_test_log, with_log
+from neurotab.training.events.rows import LogDataset, log_dataset
 from neurotab.training.fit import fit_ensemble, fit_single
 from neurotab.training.headline import Trial, fit_every_way
 from neurotab.training.options import Options
@@ -57,9 +60,18 @@ def train_model(data: Tables, options: Options, workers: Workers) -> TrainedMode
         return distil(dataset, *fitted, options.seed, workers) if options.compact else fitted
 
     design = f"recipe {options.network.name}" if options.network else f"effort {options.effort}"
-    with open_dataset(data, options, workers.progress) as whole:
-        dataset = without_lone_values(whole)
+    with open_training(data, options, workers) as dataset:
         return build_model(dataset, fit, options, design + ", compact" * options.compact, started)
+
+
+@contextmanager
+def open_training(data: Tables, options: Options, workers: Workers) -> Iterator[Dataset]:
+    """Read a table or a log, as a model may know it."""
+    if options.per is not None:
+        yield without_lone_values(log_dataset(data, options, workers))
+        return
+    with open_dataset(data, options, workers.progress) as whole:
+        yield without_lone_values(whole)
 
 
 def build_model(
@@ -75,7 +87,10 @@ def build_model(
     `tuned` are the designs that `fit` adds to the default's, for the model to remember.
     """
     fitting = time.perf_counter()
-    trial = fit_every_way(dataset, fit, has_test_file=options.test is not None)
+    if isinstance(dataset, LogDataset) and dataset.timeline:
+        trial: Trial = back_test_log(dataset, fit, options)
+    else:
+        trial = fit_every_way(dataset, fit, has_test_file=options.test is not None)
     dataset, strict = trial.dataset, trial.dataset.cautious
     fit_seconds = time.perf_counter() - fitting
 
@@ -127,6 +142,8 @@ def build_model(
     )
     if not options.as_estimator:
         model = _with_analyses(model, trial)
+    if isinstance(dataset, LogDataset):
+        model = with_log(model, trial)
     seconds = {"fit": fit_seconds, "total": time.perf_counter() - started}
     return replace(model, provenance=replace(provenance, seconds=seconds))
 

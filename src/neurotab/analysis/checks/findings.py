@@ -12,6 +12,7 @@ _GRAVEST_FIRST = (
     "too_good",
     "no_signal",
     "late_outcomes",
+    "cut_off",
     "wild_target",
     "rare_class",
     "duplicates",

@@ -9,7 +9,7 @@ import numpy as np
 
 from neurotab.analysis.checks.evidence import correlation, ranks
 from neurotab.analysis.checks.findings import Finding
-from neurotab.base.arrays import Floats
+from neurotab.base.arrays import Bools, Floats
 from neurotab.base.sampling import random_rows
 from neurotab.table import Schema, StoredValues, Target, Variable
 from neurotab.table.names import named_as_birth
@@ -28,6 +28,7 @@ class Clock:
 
     column: str
     times: Floats  # (row,) days, or the column's own numbers
+    periods: tuple[Bools, Bools] | None = None  # a back-test's earlier and latest rows, if settled
 
 
 def find_clock(

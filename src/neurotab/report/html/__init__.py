@@ -16,7 +16,7 @@ from neurotab.base.words import abridged, count, harmless, short
 from neurotab.model.evaluate import Assessment
 from neurotab.model.public import Censor, public
 from neurotab.model.trained import TrainedModel
-from neurotab.report import wording
+from neurotab.report import events, wording
 from neurotab.report.comparison import comparison_sections
 from neurotab.report.fairness import fairness_view
 from neurotab.report.html import figures, grids, network
@@ -158,6 +158,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(wording=wording, count=count, ASSOCIATION_NOTE=ASSOCIATION_NOTE)
+    templates.globals.update(
+        wording=wording, events=events, count=count, ASSOCIATION_NOTE=ASSOCIATION_NOTE
+    )
     templates.filters.update(short=short, abridged=abridged, percent=wording.percent)
     return templates

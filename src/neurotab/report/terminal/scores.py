@@ -7,6 +7,7 @@ from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
 from neurotab.report.fairness import fairness_view
 from neurotab.report.monitoring import monitoring_sections
+from neurotab.report.events import PERIODS_TITLE, period_rows, periods_sentence
 from neurotab.report.terminal.page import Page
 from neurotab.report.terminal.sections import show_sections
 from neurotab.report.wording import (
@@ -52,6 +53,11 @@ def show_held_out_scores(page: Page, model: TrainedModel, *, brief: bool = False
     show_scores(page, model.evaluation, model.target, brief=brief)
     for note in moved_cutoff_notes(model.cutoff, model.evaluation):
         page.say(note, "  ")
+    if model.periods:
+        page.heading(PERIODS_TITLE)
+        rows = period_rows(model)
+        page.table(rows, "<".ljust(len(rows[0]), ">"))
+        page.say(periods_sentence(model), "  ")
 
 
 def _show_confusion(page: Page, confusion: Confusion, head: str, brief: bool) -> None:

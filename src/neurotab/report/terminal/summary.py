@@ -8,6 +8,7 @@ from neurotab.base.words import abridged, count, short
 from neurotab.model.trained import TrainedModel
 from neurotab.network.pack import History
 from neurotab.predictor.predictor import Part
+from neurotab.report.events import log_sentence
 from neurotab.report.terminal.page import Page
 from neurotab.report.terminal.scores import show_held_out_scores
 from neurotab.report.wording import (
@@ -39,7 +40,7 @@ def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -
         rows = f"{provenance.trained_rows:,} of {rows}"
     seconds = provenance.seconds.get("total", 0.0)
     page.heading(f"Trained on {rows} in {seconds:.1f} s ({provenance.design})")
-    page.say(task_sentence(model), "  ")
+    _show_task(page, model)
     _show_columns(page, model.schema)
     _show_some(page, provenance.notes, "  Note".ljust(_LEAD), _REMARKS_SHOWN)
 
@@ -51,6 +52,12 @@ def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -
     if saved_as:
         page.gap()
         page.say(f"Saved as {saved_as}. `neurotab describe` shows every column and score.")
+
+
+def _show_task(page: Page, model: TrainedModel) -> None:
+    page.say(task_sentence(model), "  ")
+    if model.derivation:
+        page.say(log_sentence(model.derivation), "  ")
 
 
 def show_findings(
@@ -95,7 +102,7 @@ def show_description(page: Page, model: TrainedModel) -> None:
     provenance, target = model.provenance, model.target
     page.heading(f"A model of {short(target.name)}")
     page.say(stamp_sentence(model), "  ")
-    page.say(task_sentence(model), "  ")
+    _show_task(page, model)
     if target.task == "multiclass":
         page.say(
             f"The classes are {abridged([label(name) for name in target.classes], 600)}.", "  "

@@ -34,9 +34,12 @@ def read_table(
     encoding: str = "utf-8",
     sheet: str | int | None = None,
     needed: Sequence[str] = (),
+    only_data: bool = False,
 ) -> Table:
     """Read all of `data`. The `needed` column names help to find the sheet and the header."""
-    return join_batches([*read_batches(data, encoding=encoding, sheet=sheet, needed=needed)])
+    return join_batches(
+        [*read_batches(data, encoding=encoding, sheet=sheet, needed=needed, only_data=only_data)]
+    )
 
 
 def join_batches(batches: Sequence[Table]) -> Table:

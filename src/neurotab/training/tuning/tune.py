@@ -16,13 +16,12 @@ from neurotab.network.recipe import Recipe
 from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.table import Tables
 from neurotab.training import splits
-from neurotab.training.dataset import FOLDS, Dataset, open_dataset
+from neurotab.training.dataset import FOLDS, Dataset
 from neurotab.training.distil import distil
 from neurotab.training.effort import plan
 from neurotab.training.fit import train_folds
 from neurotab.training.options import TuneOptions
-from neurotab.training.pipeline import build_model
-from neurotab.training.rare import without_lone_values
+from neurotab.training.pipeline import build_model, open_training
 from neurotab.training.tuning.finals import blend_both, choose_finalists, only_fold, train_finalists
 from neurotab.training.tuning.journal import Journal, fingerprint
 from neurotab.training.tuning.leaderboard import Entry, Leaderboard
@@ -56,8 +55,7 @@ def tune_model(data: Tables, options: TuneOptions, workers: Workers, started: fl
     start = options.start
     if workers.executor is None:
         find_device(workers.device)
-    with open_dataset(data, options, workers.progress) as whole:
-        dataset = without_lone_values(whole)
+    with open_training(data, options, workers) as dataset:
         return _tune(dataset, options, workers, started, start)
 
 

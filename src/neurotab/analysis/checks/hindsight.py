@@ -1,0 +1,92 @@
+"""Columns that describe a subject as it is today, and so know what came after an as-of day.
+
+The log itself is the evidence: it says what each subject had done by then, and what it did next.
+"""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from neurotab.analysis.checks.evidence import correlation, ranks
+from neurotab.analysis.checks.findings import Finding
+from neurotab.base.arrays import Bools, Floats
+from neurotab.base.words import as_options
+from neurotab.table import Schema
+
+_FEWEST_ROWS = 20
+_LATE_SHARE = 0.02
+_CLOSE = 0.8  # a rank correlation
+_BANDS = 10
+_FEW_VALUES = 50
+_STRAYS = 0.05  # of the rows that recency alone would expect to go the other way
+_EVIDENCE = 20.0  # minus the log of the chance of a coincidence
+
+
+def late_dates(since: Mapping[str, Floats]) -> dict[str, str]:
+    """The dates that lie after their row's as-of day, given the days `since` each."""
+    found = {}
+    for name, days in since.items():
+        late, known = np.count_nonzero(days < 0), np.count_nonzero(~np.isnan(days))
+        if late > max(2, _LATE_SHARE * known):
+            found[name] = f"lies after the as-of day in {late / known:.0%} of its filled cells"
+    return found
+
+
+def later_totals(
+    schema: Schema, values: Floats, then: Mapping[str, Floats], now: Mapping[str, Floats]
+) -> dict[str, str]:
+    """The numbers that follow an input as it is `now`, at the log's end, more than as it was."""
+    found = {}
+    ranked = {name: (ranks(then[name]), ranks(now[name])) for name in now}
+    for variable, cells in zip(schema.variables, values.T, strict=True):
+        known = ~np.isnan(cells)
+        if variable.is_code or variable.label or known.sum() < _FEWEST_ROWS:
+            continue
+        own = ranks(cells[known])
+        fits = {
+            name: [abs(correlation(own, side[known])) for side in sides]
+            for name, sides in ranked.items()
+        }
+        name = max(fits, key=lambda name: fits[name][1])
+        before, after = max(fit[0] for fit in fits.values()), fits[name][1]
+        if after > _CLOSE and 1 - after < (1 - before) / 2 - 1e-6:
+            found[variable.column.name] = f"follows {name!r} as it stood at the end of the log"
+    return found
+
+
+def final_states(
+    schema: Schema, values: Floats, outcomes: Mapping[str, Bools], recency: Floats
+) -> dict[str, str]:
+    """The columns with a value, such as `closed`, that settles one of these outcomes."""
+    found = {}
+    bands = (ranks(recency) * _BANDS).astype(np.intp)
+    for what, happened in outcomes.items():
+        usual = ((np.bincount(bands, happened) + 0.5) / (np.bincount(bands) + 1))[bands]
+        for variable, cells in zip(schema.variables, values.T, strict=True):
+            is_blank = np.isnan(cells)
+            states = {"is blank": is_blank, "is filled": ~is_blank}
+            if len(distinct := np.unique(cells[~is_blank])) <= _FEW_VALUES and not variable.label:
+                states |= {f"is {variable.show(value)!r}": cells == value for value in distinct}
+            for state, has_it in states.items():
+                strays, expected = np.count_nonzero(has_it & ~happened), (1 - usual[has_it]).sum()
+                if expected > _EVIDENCE and strays <= _STRAYS * expected:
+                    found[variable.column.name] = f"{state} almost only for subjects {what}"
+    return found
+
+
+def hindsight_findings(
+    schema: Schema, how: Mapping[str, str], keep: Collection[str]
+) -> tuple[dict[str, str], tuple[Finding, ...]]:
+    """The columns to set aside, with their reasons, and the findings. Those in `keep` stay."""
+    kinds, findings = {column.name: column.kind for column in schema.used}, []
+    for name, why in how.items():
+        undo = "" if name in keep else as_options("kind", [f"{name}={kinds[name]}"])
+        fix = (
+            f"It was set aside. If it really was known on the as-of day, bring it back with {undo}."
+            if undo
+            else "It was kept, as you asked. If it was not known then, the scores are too good."
+        )
+        message = f"{name!r} {why}, so it seems to hold today's value. {fix}"
+        findings.append(Finding(kind="leak", columns=(name,), message=message, undo=undo))
+    reasons = {name: "it seems to hold today's value" for name in how if name not in keep}
+    return reasons, tuple(findings)

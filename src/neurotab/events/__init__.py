@@ -1,0 +1,1 @@
+"""A log and an as-of day in, one row for each subject out."""

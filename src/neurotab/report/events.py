@@ -1,0 +1,85 @@
+"""What the views say of a model that learned from a log."""
+
+from typing import Any
+
+from neurotab.analysis.periods import Period
+from neurotab.base.words import short
+from neurotab.events.days import show_day
+from neurotab.events.derivation import RECENCY, Derivation
+from neurotab.events.outcome import in_days
+from neurotab.metrics import Evaluation
+from neurotab.model.trained import TrainedModel
+from neurotab.report.wording import label, percent, show_metric
+
+PERIODS_TITLE = "Period by period"
+
+
+def log_sentence(derivation: Derivation) -> str:
+    """What a row is."""
+    return (
+        f"Each row is one {short(derivation.layout.per)} as of a day, with an event in the "
+        f"{in_days(derivation.active)} up to it. Its inputs come from events up to that day, in a "
+        f"log from {show_day(derivation.first_day)} to {show_day(derivation.last_day)}."
+    )
+
+
+def records_sentence(derivation: Derivation) -> str:
+    """What a caller must know who sends one row at a time."""
+    return (
+        f"This model learned from a log. It takes the derived columns, such as {RECENCY!r}, for "
+        f"one {derivation.layout.per!r} at a time. `neurotab predict` writes them from a log."
+    )
+
+
+def periods_sentence(model: TrainedModel) -> str:
+    """How to read `period_rows`."""
+    rule = (
+        f"AUC; the rule ranks by {RECENCY} alone"
+        if model.target.classes
+        else "RMSE; the rule repeats the period before"
+    )
+    earlier = " Earlier periods were predicted by smaller models, each from its own past."
+    return f"Scores are {rule}.{earlier * (len(model.periods) > 1)}"
+
+
+def period_rows(model: TrainedModel) -> list[list[str]]:
+    """A line of heads, and then each period's score beside the rule's and guessing's."""
+    positive = model.target.positive
+    name = "auc" if positive else "rmse"
+
+    def shown(scored: Evaluation, part: str) -> str:
+        score = scored.metrics.get(name)
+        return show_metric(name, getattr(score, part)) if score else "-"
+
+    def row(period: Period) -> list[str]:
+        own = period.model
+        return [
+            period.as_of,
+            f"{own.rows:,}",
+            *([percent(own.positive_share or 0.0)] if positive else []),
+            shown(own, "value"),
+            f"{shown(own, 'low')} to {shown(own, 'high')}",
+            shown(period.rule, "value"),
+            shown(own, "baseline"),
+        ]
+
+    share = [label(positive, 10)] if positive else []
+    heads = ["As of", "Subjects", *share, "Model", "95% range", "Rule", "Guessing"]
+    return [heads, *map(row, model.periods)]
+
+
+def log_facts(derivation: Derivation) -> dict[str, Any]:
+    """What `--json`, the service and an ONNX file say of the log."""
+    return {
+        "per": derivation.layout.per,
+        "time": derivation.layout.time.name,
+        "horizon_days": derivation.horizon,
+        "active_days": derivation.active,
+        "outcome": derivation.outcome.kind,
+        "first_day": show_day(derivation.first_day),
+        "last_day": show_day(derivation.last_day),
+        "log_columns": list(derivation.layout.names),
+        "joined_columns": list(derivation.joined),
+        "derived_columns": [each.name for each in derivation.inputs],
+        "note": records_sentence(derivation),
+    }

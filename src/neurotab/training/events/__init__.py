@@ -1,0 +1,1 @@
+"""Learning from a log: its rows on many as-of days, their checks, and the back-tests."""

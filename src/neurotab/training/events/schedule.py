@@ -1,0 +1,82 @@
+"""Which subjects, as of which days, a model of a log learns from and is tested on."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurotab.base.arrays import Floats, Ints
+from neurotab.base.errors import OptionError
+from neurotab.base.sampling import own_random
+from neurotab.base.words import count
+from neurotab.events.days import show_day
+from neurotab.events.log import Log
+
+PERIODS = 3  # that are back-tested, the headline's among them
+
+_DAYS, _DAYS_IN_A_HALF_LIFE = 18, 6
+# A subject's rows repeat much of each other, so past a few for each, more only cost time.
+_ROWS_FOR_EACH, _FEWEST_ROWS, _MOST_ROWS = 4, 50_000, 300_000
+_MOST_TESTED = (100_000, 20_000)  # subjects: in the last period, and in each before it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """Arrays are (row,)."""
+
+    subjects: Ints
+    days: Ints
+    weights: Floats
+    sampled: frozenset[int] = frozenset()  # the days of which only some subjects have a row
+
+
+def last_as_of(log: Log, first: int, end: int, horizon: int) -> int:
+    """The last day whose horizon has passed. A log that cannot be back-tested there is refused."""
+    span = end - first + 1
+    if span < 2 * horizon + _least_history(horizon):
+        longest = 2 * span // 5
+        raise OptionError(
+            f"{log.name} covers {count(span, 'day')}, from {show_day(first)} to {show_day(end)}, "
+            f"which is too short for a horizon of {count(horizon, 'day')}. It needs one horizon "
+            "to learn from, one to test on, and half of one before them. "
+            + (
+                f"The longest that would work is --horizon {longest}d."
+                if longest
+                else "Give a longer log."
+            )
+        )
+    return end - horizon
+
+
+def _least_history(horizon: int) -> int:
+    return math.ceil(horizon / 2)
+
+
+def make_schedule(
+    log: Log, first: int, last: int, horizon: int, active: int, seed: int
+) -> Schedule:
+    """Pool as-of days up to `last`. Older ones count for less, and are the first to be thinned."""
+    half_life = max(2 * horizon, (last - first) / 6)
+    tested = [last - period * horizon for period in range(PERIODS + 1)]
+    pooled = (last - round(step * half_life / _DAYS_IN_A_HALF_LIFE) for step in range(_DAYS))
+    earliest = first + _least_history(horizon) - 1
+    days = sorted(day for day in {*tested, *pooled} if day >= earliest)
+    subjects = [log.active(day, active) for day in days]
+    sizes = np.array([len(each) for each in subjects])
+    weights = 0.5 ** ((last - np.array(days)) / half_life)
+
+    most = min(max(_ROWS_FOR_EACH * sizes[-1], _FEWEST_ROWS), _MOST_ROWS)
+    chances = weights * most / max(sizes @ weights, 1) if sizes.sum() > most else np.ones(len(days))
+    for place, day in enumerate(days):
+        if day in tested[:PERIODS]:
+            wanted = _MOST_TESTED[day != last] / max(sizes[place], 1)
+            chances[place] = max(chances[place], wanted)
+    chances, rng = np.minimum(chances, 1), own_random(int(seed))
+    subjects = [own[rng.random(len(own)) < p] for own, p in zip(subjects, chances, strict=True)]
+    sizes = np.array([len(each) for each in subjects])
+    return Schedule(
+        subjects=np.concatenate(subjects),
+        days=np.repeat(days, sizes),
+        weights=np.repeat(weights / chances, sizes),
+        sampled=frozenset(day for day, p in zip(days, chances, strict=True) if p < 1),
+    )
