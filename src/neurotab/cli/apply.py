@@ -389,7 +389,7 @@ def drift(
     from neurotab.report.terminal.sections import show_sections
 
     check_order(model, data)
-    check_report(report, model, data)
+    check_report(report, model, data, join)
     loaded = neurotab.load(model)
     with showing_progress("Comparing") as progress, collecting_notes() as notes:
         found = loaded.drift(

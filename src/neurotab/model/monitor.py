@@ -12,6 +12,7 @@ from neurotab.base.arrays import Floats
 from neurotab.base.errors import TableError
 from neurotab.base.sampling import own_random
 from neurotab.base.words import count
+from neurotab.events.subjects import known_shares
 from neurotab.model.score import Scorer, Surprises
 from neurotab.model.trained import TrainedModel, require_kept
 from neurotab.table import BadCells, Table, parse_numbers, parse_target
@@ -91,6 +92,8 @@ def without_trained_rows(
             seen, unsure = find_trained_rows(
                 trained.sketch, values, truth, len(classes), are_new=True
             )
+            if (shares := known_shares(trained.derivation, batch)) is not None:
+                seen = unsure = shares > 0
             if (doubtful := (seen | unsure) & ~np.isnan(truth)).any():
                 batch, left_out = batch.take(~doubtful), left_out + int(doubtful.sum())
             kept += int(np.count_nonzero(~(doubtful | np.isnan(truth))))

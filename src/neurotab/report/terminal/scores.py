@@ -5,9 +5,9 @@ from neurotab.base.words import count, short
 from neurotab.metrics import Confusion, Evaluation
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
+from neurotab.report.events import PERIODS_TITLE, period_rows, periods_sentence
 from neurotab.report.fairness import fairness_view
 from neurotab.report.monitoring import monitoring_sections
-from neurotab.report.events import PERIODS_TITLE, period_rows, periods_sentence
 from neurotab.report.terminal.page import Page
 from neurotab.report.terminal.sections import show_sections
 from neurotab.report.wording import (

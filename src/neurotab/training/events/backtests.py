@@ -9,6 +9,7 @@ from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.drift import fit_distributions
 from neurotab.analysis.extrapolation import fit_extents
 from neurotab.analysis.periods import Period
+from neurotab.analysis.score_drift import ScoreCounts
 from neurotab.base.arrays import Bools, Floats
 from neurotab.base.sampling import random_rows
 from neurotab.base.words import as_options, listed
@@ -193,9 +194,10 @@ def with_log(model: TrainedModel, trial: Trial) -> TrainedModel:
 
     # New rows will be like the log's last day's, which has more history than any as-of day had.
     today = schema.read(dataset.today, "missing").values
-    distributions, extents = model.distributions or (), model.extents
+    distributions, extents, scores = model.distributions or (), model.extents, model.score_counts
     if isinstance(trial, LogTrial) and len(today) >= _FEWEST_SUBJECTS:
         sample, distributions = dataset.sample, fit_distributions(schema, today)
+        scores = (ScoreCounts.fit(model.target, model.predictor.predict(today)), *scores)
         values = np.concatenate([sample.rows.values, today])
         ones = np.ones(len(values))
         both = Rows(values, np.resize(sample.rows.truth, len(values)), ones, ones.astype(np.intp))
@@ -205,6 +207,7 @@ def with_log(model: TrainedModel, trial: Trial) -> TrainedModel:
     return replace(
         model,
         derivation=derivation,
+        score_counts=scores,
         periods=trial.periods if isinstance(trial, LogTrial) else (),
         distributions=tuple(
             replace(own, grows=flag) for own, flag in zip(distributions, grows, strict=True)
