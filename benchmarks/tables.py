@@ -64,10 +64,10 @@ def read_manifest(folder: Path) -> dict[str, dict]:
 
 def real_tables(folder: Path) -> list[BenchmarkTable]:
     """Read every table in the folder's manifest. All tools are given the same frames."""
-    return [_read_table(Path(folder), entry) for entry in read_manifest(folder).values()]
+    return [read_table(Path(folder), entry) for entry in read_manifest(folder).values()]
 
 
-def _read_table(folder: Path, entry: dict) -> BenchmarkTable:
+def read_table(folder: Path, entry: dict) -> BenchmarkTable:
     target = entry["target"]
     frame = pd.read_csv(
         folder / entry["file"],

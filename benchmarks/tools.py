@@ -7,8 +7,8 @@ the form they want, outside their timings; neurotab's timings include all of its
 import importlib
 import pickle
 import pkgutil
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,13 @@ class Trial:
     table: BenchmarkTable
     seed: int
     device: str
+    # Monotone constraints by column: 1 or -1, for the number or the last class.
+    directions: Mapping[str, int] = field(default_factory=dict)
+
+    def for_trees(self, inputs: pd.DataFrame) -> dict[str, list[int]]:
+        """The constraints, as a keyword that LightGBM and CatBoost both take."""
+        signs = [self.directions.get(name, 0) for name in inputs.columns]
+        return {"monotone_constraints": signs} if self.directions else {}
 
     @property
     def is_regression(self) -> bool:
@@ -81,6 +88,9 @@ def _neurotab(trial: Trial, *, effort: str, compact: bool = False) -> Runner:
             compact=compact,
             seed=trial.seed,
             device="cpu" if trial.device == "cpu" else "auto",
+            increasing=[name for name, sign in trial.directions.items() if sign > 0],
+            decreasing=[name for name, sign in trial.directions.items() if sign < 0],
+            positive=table.classes[-1] if trial.directions and not trial.is_regression else None,
         ),
         test=test,
         predict=lambda model, rows: table.predicted(model.predict(rows, scores_only=True)),
@@ -95,7 +105,7 @@ def _catboost(trial: Trial) -> Runner:
     train, truth, test = trial.parts()
     text = _text_columns(train)
     estimator = (CatBoostRegressor if trial.is_regression else CatBoostClassifier)(
-        cat_features=text, verbose=False, allow_writing_files=False
+        cat_features=text, verbose=False, allow_writing_files=False, **trial.for_trees(train)
     )
     predict, row = _predictor(trial), list(_first_row(test).values())
     return Runner(
@@ -114,7 +124,9 @@ def _lightgbm(trial: Trial) -> Runner:
     text = _text_columns(train)
     levels = {name: pd.CategoricalDtype(sorted({*train[name], *test[name]})) for name in text}
     train, test = train.astype(levels), test.astype(levels)
-    estimator = (LGBMRegressor if trial.is_regression else LGBMClassifier)(verbose=-1)
+    estimator = (LGBMRegressor if trial.is_regression else LGBMClassifier)(
+        verbose=-1, **trial.for_trees(train)
+    )
     row = test.assign(**{name: test[name].cat.codes for name in text}).to_numpy(float)[:1].copy()
     return Runner(
         fit=partial(estimator.fit, train, truth),

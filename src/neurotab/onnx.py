@@ -97,6 +97,9 @@ def _trace(ndx: Namespace, trained: TrainedModel, values: Array) -> Array:
         return ndx.asarray(operators.matmul(left.unwrap_spox(), right.unwrap_spox()))
 
     lean = SimpleNamespace(**vars(ndx) | {"matmul": matmul})
+    if trained.schema.constraints:
+        # ONNX Runtime's Exp gives a batch's last rows other last digits, and its Pow does not.
+        lean.exp = lambda x: ndx.pow(ndx.asarray(np.e, dtype=x.dtype), x)
     spare = ndx.asarray(np.full((1, len(trained.schema.variables)), np.nan))
     return trained.predictor.trace(lean, ndx.concat([spare, values], axis=0))[1:, :]
 
@@ -146,6 +149,8 @@ def _metadata(trained: TrainedModel, columns: Mapping[str, Column]) -> dict[str,
         "target": target.name,
         "task": target.task,
         "classes": target.labels,
+        "positive": None if target.positive_index is None else target.labels[target.positive_index],
+        "constraints": trained.schema.constraints,
         "cutoff": trained.cutoff if target.task == "binary" else None,
         **({"log": log_facts(trained.derivation)} if trained.derivation else {}),
         "inputs": [

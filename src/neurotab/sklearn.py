@@ -45,7 +45,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     """The parameters are `neurotab.train`'s, with `random_state` for its seed.
 
     The columns of an array are called `x0`, `x1` and so on. After `fit`, `model_` is a
-    `neurotab.Model`, which can be saved, served and exported.
+    `neurotab.Model`, which can be saved, served and exported. For two classes, `increasing` and
+    `decreasing` speak of the probability of `classes_[1]`.
     """
 
     def __init__(
@@ -59,6 +60,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         ignore: Sequence[str] = (),
         group: str | None = None,
         time: str | None = None,
+        increasing: str | Sequence[str] = (),
+        decreasing: str | Sequence[str] = (),
         test_size: float | None = None,
         bad_cells: BadCells = "stop",
         device: Device = "auto",
@@ -72,6 +75,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.ignore = ignore
         self.group = group
         self.time = time
+        self.increasing = increasing
+        self.decreasing = decreasing
         self.test_size = test_size
         self.bad_cells = bad_cells
         self.device = device
@@ -91,7 +96,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise TableError("Training needs at least 2 rows, but X has only 1 sample.")
         return X, y
 
-    def _train(self, X: Any, y: NDArray[Any], name: object, task: Task, weights: Any) -> None:
+    def _train(
+        self, X: Any, y: NDArray[Any], name: object, task: Task, weights: Any, positive: Any = None
+    ) -> None:
         names = self._column_names()
         target = _free_name(name if isinstance(name, str) else "", "target", names)
         added, weight = {target: y}, None
@@ -105,6 +112,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         options = EstimatorOptions(
             **shared, target=target, task=task, weight=weight, seed=int(seed)
         )
+        if options.directions:
+            options = replace(options, positive=positive)
         self.model_ = Model(train_model(_as_data(X, names, added), options, Workers(self.device)))
 
     def _score_rows(self, X: Any) -> Floats:
@@ -135,7 +144,8 @@ class NeurotabClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             raise TableError(f"y has only one class, {classes[0]}, so there is nothing to learn.")
         task: Task = "binary" if len(classes) == 2 else "multiclass"
         labels, places = _readable_labels(classes, indices, task)
-        self._train(X, labels, name, task, sample_weight)
+        positive = labels[indices == 1][0].item() if task == "binary" else None
+        self._train(X, labels, name, task, sample_weight, positive)
         self.classes_, self._places = classes, places
         return self
 

@@ -96,6 +96,9 @@ def train(data: Tables, options: Options) -> Model:
         as_of: The last day of the log to use. A label in `join` needs it, and for a label it may
             also be a column of that table.
         join: A table with one row for each subject of the log, whose columns become inputs.
+        increasing: Columns of which more never lowers the predicted number, or the chance of the
+            positive class, whatever the rest of the row. They hold numbers, dates or yes and no.
+        decreasing: Columns of which more never raises it.
         seed: The same data, seed and machine give the same model.
         effort: `fast`, `normal` or `best`.
         recipe: One network of your design in place of the default: a `Recipe`, the name of a

@@ -96,6 +96,12 @@ class Train:
     ] = None
     as_of: AsOf = None
     join: Join = None
+    increasing: Annotated[
+        list[str] | None, _column("Guarantee that more of it never lowers the score. Repeatable.")
+    ] = None
+    decreasing: Annotated[
+        list[str] | None, _column("Guarantee that more of it never raises the score. Repeatable.")
+    ] = None
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0
     effort: Annotated[
         Literal["fast", "normal", "best"], Option(help="Trade time for accuracy.")
@@ -158,6 +164,8 @@ class Train:
         own = ("data", "output", "report", "as_json")
         return {name: value for name, value in vars(self).items() if name not in own} | {
             "ignore": self.ignore or (),
+            "increasing": self.increasing or (),
+            "decreasing": self.decreasing or (),
             "kind": _kinds(self.kind or []),
             "missing": _markers(self.missing or []),
         }

@@ -215,7 +215,9 @@ def _initial_parameters(
         Member(recipe, sample.folds != fold, inputs, rng)
         for (recipe, fold), inputs, rng in zip(folds, feed.encode(sample), generators, strict=True)
     ]
-    return initialise(members, targets, numbers=encoder.embeddable, head=job.head)
+    return initialise(
+        members, targets, numbers=encoder.embeddable, constrained=encoder.constrained, head=job.head
+    )
 
 
 def _check_memory(job: Job, feed: Feed, members: int) -> None:

@@ -80,6 +80,7 @@ class UpdateRule:
             hidden_kernels="orthogonal" if optimiser.name == "muon" else "separate",
             output_kernels="separate",
             gates="joined",
+            heights="separate",
             rest="joined",
         )
         return cls(
@@ -120,19 +121,28 @@ class UpdateRule:
         """The numbers in one member's recipe, laid out as the groups of `like` are."""
         sizes = [math.prod(slot.shape) for slot in self.slots if slot.group == "joined"]
 
-        def spread(hidden: float, output: float, gates: float, rest: float) -> Groups:
-            each = like.fill(hidden_kernels=hidden, output_kernels=output, gates=gates, rest=rest)
+        def spread(
+            hidden: float, output: float, gates: float, heights: float, rest: float
+        ) -> Groups:
+            each = like.fill(
+                hidden_kernels=hidden,
+                output_kernels=output,
+                gates=gates,
+                heights=heights,
+                rest=rest,
+            )
             joined, separate, orthogonal = self._sort(each.arrays())
             return Groups(np.repeat(joined, sizes), separate, orthogonal)
 
         rate, decay = optimiser.rate, optimiser.weight_decay
         hidden_rate = optimiser.muon_rate if self.name == "muon" else rate
+        gate_rate = optimiser.gate_rate or rate
         return Settings(
-            rates=spread(hidden_rate, rate, gates=optimiser.gate_rate or rate, rest=rate),
-            decays=spread(decay, decay, gates=0.0, rest=0.0),
+            rates=spread(hidden_rate, rate, gates=gate_rate, heights=gate_rate, rest=rate),
+            decays=spread(decay, decay, gates=0.0, heights=0.0, rest=0.0),
             shrinkage=None
             if like.gates is None
-            else spread(0.0, 0.0, gates=optimiser.sparsity, rest=0.0).joined,
+            else spread(0.0, 0.0, gates=optimiser.sparsity, heights=0.0, rest=0.0).joined,
             momentum=optimiser.momentum,
             averaging=optimiser.square_averaging,
             epsilon=optimiser.epsilon,

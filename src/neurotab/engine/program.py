@@ -17,11 +17,11 @@ from neurotab.engine.optimisers import Settings, State, UpdateRule
 from neurotab.network.forward import activate, forward, sigmoid
 from neurotab.network.head import Head, Link, row_measure
 from neurotab.network.recipe import Layer, Loss, Recipe
-from neurotab.network.trainable import Frozen, Parameters, Trainable
-from neurotab.network.weights import Dense, RampBasis
+from neurotab.network.trainable import Frozen, LogHeights, Parameters, Trainable
+from neurotab.network.weights import Dense, Monotone, RampBasis, Ramps
 
 # The trees that pass into a program. They are registered here so that scoring needs no JAX.
-for _tree in (Dense, RampBasis, Trainable, Frozen):
+for _tree in (Dense, RampBasis, Ramps, Monotone, LogHeights, Trainable, Frozen):
     jax.tree_util.register_dataclass(_tree)
 
 # Multiplications per step up to which one plain loop beats the matrix library.

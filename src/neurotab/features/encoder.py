@@ -14,6 +14,7 @@ import numpy as np
 from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor
 from neurotab.base.errors import RecipeError, suggest
 from neurotab.base.privacy import OwnedRows
+from neurotab.features.monotone import RisingInputs, fit_rising_inputs
 from neurotab.features.preparation import ColumnSteps, Preparation
 from neurotab.features.rows import Rows, RowSource
 from neurotab.features.scaling import (
@@ -126,11 +127,17 @@ class Encoder:
     scaler: Scaler
     flags: Flags
     embeddable: int  # the first inputs are numbers with enough distinct values to embed
+    rising: RisingInputs | None = None  # the last inputs, and the only ones that see those columns
+
+    @property
+    def constrained(self) -> int:
+        """The number of inputs with which a network's output may only rise."""
+        return 0 if self.rising is None else int(self.rising.columns.size)
 
     @property
     def width(self) -> int:
         """The number of inputs."""
-        return int(self.scalars.order.size + self.flags.columns.size)
+        return int(self.scalars.order.size + self.flags.columns.size) + self.constrained
 
     def encode(self, xp: Namespace, values: Array) -> Array:
         """float64 (row, variable) -> float32 (row, input)."""
@@ -140,6 +147,8 @@ class Encoder:
             blocks.append(xp.astype(scaled, xp.float32))
         if self.flags.columns.size:
             blocks.append(self.flags.read(xp, values))
+        if self.rising is not None:
+            blocks.append(self.rising.read(xp, values))
         return xp.concat(blocks, axis=1) if len(blocks) > 1 else blocks[0]
 
 
@@ -202,6 +211,7 @@ class _Plan:
     looked_up: list[int] = field(default_factory=list)
     tables: list[Floats] = field(default_factory=list)
     targets: list[TargetLookup] = field(default_factory=list)
+    constrained: list[int] = field(default_factory=list)
 
     def add_lookup(self, column: int, entries: Floats, steps: ScalarSteps) -> None:
         self.scalars.append(_Scalar("lookup", len(self.looked_up), steps))
@@ -234,10 +244,16 @@ def fit_encoder(
             steps.transform or preparation.transform,
             steps.gaps or preparation.gaps,
         )
-        if variable.is_code:
+        if variable.column.direction:
+            _plan_constrained(plan, position, sample.values[:, position])
+        elif variable.is_code:
             _plan_category(plan, position, variable, sample, target, preparation, steps, scalar)
         else:
             _plan_number(plan, position, variable, sample.values[:, position], preparation, scalar)
+
+    if plan.constrained and not (plan.scalars or plan.flags):
+        # The free layers need some input, if only one that is always off.
+        plan.flags.append(_Flag(plan.constrained[0], GAP, 0.0, z_scored=False))
 
     sums = sum_levels(source, plan.targets, folds=int(sample.folds.max()) + 2)
     if owned:
@@ -261,6 +277,11 @@ def fit_encoder(
         flags=_gather_flags(plan, variables, sample.values),
         embeddable=int(embeddable.sum()),
     )
+    if plan.constrained:
+        rising = fit_rising_inputs(
+            sample.values, variables, plan.constrained, target, rounded=bool(owned)
+        )
+        encoder = replace(encoder, rising=rising)
     return CrossEncoder(encoder, sums)
 
 
@@ -323,6 +344,13 @@ def _plan_number(
                 plan.flags.append(
                     _Flag(position, values[spike], counts[spike] / len(cells), z_scored)
                 )
+
+
+def _plan_constrained(plan: _Plan, position: int, cells: Floats) -> None:
+    """A spike, a weekday or another column's imputation would show its value to the free layers."""
+    plan.constrained.append(position)
+    if share := float(np.isnan(cells).mean()):
+        plan.flags.append(_Flag(position, GAP, share, z_scored=False))
 
 
 def _varying_date_parts(days: Floats) -> list[int]:

@@ -10,9 +10,11 @@ import numpy as np
 
 from neurotab.base.arrays import Array, Namespace
 from neurotab.network.recipe import Layer
-from neurotab.network.weights import Dense, RampBasis, Waves, Weights
+from neurotab.network.weights import Dense, Monotone, RampBasis, Waves, Weights
 
 _ZERO = np.zeros((), np.float32)
+# How far the free layers' outputs move a monotone unit. Gains overfit sooner than shifts.
+_SHIFT_PACE, _GAIN_PACE = 2.0, 0.5
 
 # Takes a hidden layer's index too, from which training draws its dropout.
 Activate = Callable[[Namespace, int, Layer, Dense, Array], Array]
@@ -43,7 +45,7 @@ def activate(xp: Namespace, index: int, layer: Layer, dense: Dense, x: Array) ->
         case "sigmoid":
             return sigmoid(xp, x)
         case "step":
-            return xp.astype(x > 0.0, xp.float32)
+            return xp.astype(x > 0.0, x.dtype)
         case "linear":
             return x
 
@@ -56,6 +58,8 @@ def forward(
     activation: Activate = activate,
 ) -> Array:
     """(row, input) -> ([member,] row, output)."""
+    if monotone := weights.monotone:
+        inputs, constrained = inputs[:, : -monotone.inputs], inputs[:, -monotone.inputs :]
     x = first_layer(xp, weights, inputs)
     for index, layer in enumerate(layers):
         x = activation(xp, index, layer, weights.layers[index], x)
@@ -63,7 +67,7 @@ def forward(
         x = _affine(xp, x, following.kernel, following.bias)
     if weights.skip is not None:
         x += xp.matmul(inputs, weights.skip)
-    return x
+    return _rise(xp, monotone, x, constrained) if monotone else x
 
 
 def first_layer(xp: Namespace, weights: Weights, inputs: Array) -> Array:
@@ -78,6 +82,25 @@ def first_layer(xp: Namespace, weights: Weights, inputs: Array) -> Array:
     if waves := weights.waves:
         x += xp.matmul(_wave_values(xp, waves, numbers), waves.kernel)
     return x
+
+
+def _rise(xp: Namespace, layer: Monotone, free: Array, constrained: Array) -> Array:
+    """Add the monotone units to the free layers' outputs.
+
+    `free` never depends on `constrained`, and each step from `constrained` on keeps the order: a
+    clip, a sum, the lesser or greater of two, or a product with a number that is not negative.
+    """
+    units = layer.units
+    shifts, gains = free[..., -2 * units : -units] * _SHIFT_PACE, free[..., -units:] * _GAIN_PACE
+    x = xp.matmul(_ramp_values(xp, layer.ramps.basis, constrained), layer.ramps.kernel) + shifts
+    # With `where`, the gradients compile and run sooner than with `minimum` and `maximum`.
+    if layer.order is not None:
+        partners = xp.flip(x, axis=x.ndim - 1)
+        x = xp.where((x - partners) * layer.order[..., None, :] > 0.0, partners, x)
+    low, high = layer.low[..., None, :], layer.high[..., None, :]
+    x = xp.where(x < low, low, xp.where(x > high, high, x))
+    gains = gains + xp.sqrt(gains * gains + 1.0)  # 1 at 0, and never negative
+    return free[..., : -2 * units] + xp.matmul(x * gains, layer.kernel)
 
 
 def _ramp_values(xp: Namespace, basis: RampBasis, numbers: Array) -> Array:

@@ -13,7 +13,7 @@ from neurotab.network.forward import sigmoid
 from neurotab.network.recipe import Loss, Metric
 from neurotab.table import Target
 
-Link = Literal["sigmoid", "softmax", "identity", "log", "bins"]
+Link = Literal["sigmoid", "softmax", "identity", "log", "bins", "thresholds"]
 
 _KERAS_EPSILON = 1e-7
 _BINS = 16
@@ -40,8 +40,13 @@ class Head:
         truth: Floats,
         loss: Loss | Literal["auto"],
         subjects: Ints | None = None,
+        *,
+        monotone: bool = False,
     ) -> Self:
-        """Choose the link for a task and loss, and learn the target's scale."""
+        """Choose the link for a task and loss, and learn the target's scale.
+
+        With `monotone`, the prediction rises with every output.
+        """
         if target.task != "regression":
             loss = "cross_entropy" if loss == "auto" else loss
             check_fit(loss, target, truth)
@@ -62,10 +67,12 @@ class Head:
             inner = blur.rounded(np.quantile(truth, shares[1:-1], method="nearest"))
             scaled = (np.append(inner, blur.limits()) - mean) / (deviation or 1.0)
             knots = np.unique(scaled.astype(np.float32))
+            if monotone and len(knots) < 2:
+                knots = np.append(knots, knots + 1)
             return cls(
-                link="bins",
+                link="thresholds" if monotone else "bins",
                 loss=loss,
-                outputs=len(knots),
+                outputs=len(knots) - monotone,
                 centre=mean,
                 spread=deviation or 1.0,
                 knots=knots,
@@ -78,10 +85,12 @@ class Head:
 
     def guess(self, targets: Floats) -> Floats:
         """The (output,) that suits scaled `targets` (row, output) when nothing else is known."""
-        if self.link not in ("sigmoid", "softmax"):
+        if self.link == "thresholds":
+            targets = _passed(np, targets[:, 0], self.knots)
+        elif self.link not in ("sigmoid", "softmax"):
             return np.zeros(self.outputs)
         logs = np.log(targets.sum(axis=0) + 1)
-        rest = logs.mean() if self.link == "softmax" else np.log((1 - targets).sum() + 1)
+        rest = logs.mean() if self.link == "softmax" else np.log((1 - targets).sum(axis=0) + 1)
         logits: Floats = logs - rest
         return logits
 
@@ -137,6 +146,9 @@ def decode(xp: Namespace, link: Link, outputs: Array, knots: Array) -> Array:
         return xp.exp(xp.where(outputs < _LARGEST_LOG, outputs, _LARGEST_LOG))
     if link == "bins":
         return xp.sum(softmax(xp, outputs) * xp.asarray(knots), axis=-1, keepdims=True)
+    if link == "thresholds":
+        passed = sigmoid(xp, outputs) * xp.asarray(knots[1:] - knots[:-1])
+        return xp.sum(passed, axis=-1, keepdims=True) + xp.asarray(knots[:1])
     return outputs
 
 
@@ -149,9 +161,7 @@ def row_measure(
         if metric == "accuracy":
             return xp.astype((first > 0) == (truth > 0), xp.float32)
         if metric == "cross_entropy":
-            # softplus, arranged so that its gradient at exactly 0 is ½.
-            size = xp.where(first > 0, first, -first)
-            return (first + size) * 0.5 + xp.log1p(xp.exp(-size)) - truth * first
+            return _binary_cross_entropy(xp, first, truth)
         errors = sigmoid(xp, outputs) - truth[..., None]
     elif link == "softmax":
         if truth.ndim == outputs.ndim:
@@ -163,8 +173,9 @@ def row_measure(
             return _cross_entropy(xp, outputs, xp.astype(is_class, xp.float32))
         errors = softmax(xp, outputs) - is_class
     elif metric == "binned":
-        knots = constants[2:]
-        passed = xp.clip((truth[..., None] - knots[:-1]) / (knots[1:] - knots[:-1]), 0.0, 1.0)
+        passed = _passed(xp, truth, constants[2:])
+        if link == "thresholds":
+            return xp.mean(_binary_cross_entropy(xp, outputs, passed), axis=-1)
         one = xp.ones_like(truth[..., None])
         shares = xp.concat([one, passed], axis=-1) - xp.concat([passed, 0 * one], axis=-1)
         return _cross_entropy(xp, outputs, shares)
@@ -181,6 +192,17 @@ def row_measure(
                 return (guess - actual * xp.log(guess))[..., 0]
             errors = xp.log1p(guess) - xp.log1p(actual)
     return xp.mean(xp.abs(errors) if metric == "mae" else errors * errors, axis=-1)
+
+
+def _passed(xp: Namespace, truth: Array, knots: Array) -> Array:
+    """(..., bin): how much of the way from each knot to the next lies below the truth."""
+    return xp.clip((truth[..., None] - knots[:-1]) / (knots[1:] - knots[:-1]), 0.0, 1.0)
+
+
+def _binary_cross_entropy(xp: Namespace, logits: Array, shares: Array) -> Array:
+    # softplus, arranged so that its gradient at exactly 0 is ½.
+    size = xp.where(logits > 0, logits, -logits)
+    return (logits + size) * 0.5 + xp.log1p(xp.exp(-size)) - shares * logits
 
 
 def _cross_entropy(xp: Namespace, logits: Array, shares: Array) -> Array:

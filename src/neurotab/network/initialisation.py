@@ -8,18 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurotab.base.arrays import Bools, Floats, Ints
-from neurotab.base.privacy import inward, round_to_spread
+from neurotab.base.arrays import Bools, Floats
 from neurotab.network.head import Head
+from neurotab.network.monotone import start_monotone
+from neurotab.network.ramps import prominence, quantile_ramps, ramp_basis, selector, steps_at_cuts
 from neurotab.network.recipe import Embedding, Initialiser, Layer, Output, Recipe
-from neurotab.network.trainable import Frozen, Parameters, Trainable
+from neurotab.network.trainable import Frozen, LogHeights, Parameters, Trainable
 from neurotab.network.trees import BinnedInputs, split_gains
-from neurotab.network.weights import Dense, RampBasis
+from neurotab.network.weights import Dense
 
 # Past this many numbers, only those that the trees found most useful get ramps and waves.
 _MOST_EMBEDDED = 64
-_NARROWEST_RAMP = 1e-4
-_IDLE_RAMP = (0, 2e6, 3e6)
 # The deviation of a standard normal cut off at ±2, which Keras's initialisers make up for.
 _TRUNCATED_DEVIATION = 0.87962566103423978
 
@@ -34,27 +33,34 @@ class Member(NamedTuple):
 
 
 def initialise(
-    members: Sequence[Member], targets: Floats, *, numbers: int, head: Head
+    members: Sequence[Member], targets: Floats, *, numbers: int, head: Head, constrained: int = 0
 ) -> Parameters:
     """Parameters with a leading `member` axis.
 
-    `targets` is (row, output), and the first `numbers` inputs can be embedded.
+    `targets` is (row, output), and the first `numbers` inputs can be embedded. The last
+    `constrained` inputs go to a monotone layer, and to no other.
     """
     each, bins, binned = [], None, None
     for recipe, trains_on, sample, rng in members:
-        trainable, frozen = Trainable(layers=()), Frozen()
+        trainable, frozen, gains = Trainable(layers=()), Frozen(), None
+        inputs = sample.shape[1] - constrained
         if embedding := recipe.embedding:
-            gains = None
             if embedding.steps or embedding.focus or numbers > _MOST_EMBEDDED:
                 if bins is None or sample is not binned:
                     bins, binned = BinnedInputs.cut(sample), sample
                 gains = split_gains(bins, trains_on, targets)
-            trainable, frozen = _embedding(embedding, sample, numbers, bins, gains, rng)
-        inputs = sample.shape[1]
+            trainable, frozen = _embedding(embedding, sample[:, :inputs], numbers, bins, gains, rng)
         *hidden, output = _layers(recipe, inputs, trainable.gates, head.outputs, rng)
         if recipe.output.initialiser == "zeros":
             output = replace(output, bias=head.guess(targets[trains_on]))
-        skip = np.zeros((inputs, head.outputs)) if recipe.output.skip and hidden else None
+        if constrained:
+            cuts = None if bins is None or gains is None else (bins, gains)
+            layer, shifts = start_monotone(recipe, sample, constrained, head.outputs, cuts, rng)
+            trainable = replace(trainable, heights=LogHeights.zeros(layer))
+            frozen = replace(frozen, monotone=layer)
+            kernel = np.pad(output.kernel, ((0, 0), (0, 2 * layer.units)))
+            output = Dense(kernel, np.r_[output.bias, shifts, np.zeros(layer.units)])
+        skip = np.zeros((inputs, output.units)) if recipe.output.skip and hidden else None
         each.append(Parameters(replace(trainable, layers=(*hidden, output), skip=skip), frozen))
     return each[0].map(lambda *arrays: np.stack(arrays, dtype=np.float32), *each[1:])
 
@@ -114,72 +120,32 @@ def _embedding(
     width = sample.shape[1]
     usefulness: Floats = np.zeros(width)
     if bins is not None and gains is not None:
-        usefulness = np.bincount(bins.inputs, gains, width).astype(np.float64)
+        usefulness = np.bincount(bins.inputs, gains, width)[:width].astype(np.float64)
     embedded = np.sort(np.argsort(-usefulness[:numbers], kind="stable")[:_MOST_EMBEDDED])
     gates: list[Floats] = [
-        embedding.input_gate * (1 - embedding.focus + embedding.focus * _prominence(usefulness))
+        embedding.input_gate * (1 - embedding.focus + embedding.focus * prominence(usefulness))
     ]
     trainable, frozen = Trainable(layers=()), Frozen()
     is_wide = numbers > _MOST_EMBEDDED
     # Choosing the numbers once spares every ramp and wave a product with all of them.
     offered = embedded if is_wide else np.arange(numbers)
     if is_wide and (embedding.ramps or embedding.steps or embedding.waves):
-        frozen = replace(frozen, picker=_selector(embedded, np.arange(numbers)))
+        frozen = replace(frozen, picker=selector(embedded, np.arange(numbers)))
 
-    # (input, low, high) of each ramp. A step is a steep ramp.
-    ramps = _quantile_ramps(sample, embedded, embedding.ramps, padded=is_wide)
+    ramps = quantile_ramps(sample, embedded, embedding.ramps, padded=is_wide)
     gates.append(np.zeros(len(ramps)))
     if embedding.steps and numbers and bins is not None and gains is not None:
-        gains = np.where(np.isin(bins.inputs, embedded), gains, 0.0)
-        cuts = [cut for cut in np.argsort(-gains, kind="stable")[: embedding.steps] if gains[cut]]
-        # The two centres may be single cells, which a ramp's weights would give back.
-        ramps += [
-            (bins.inputs[cut], *inward(*bins.centres[cut : cut + 2].tolist())) for cut in cuts
-        ]
-        # Every member needs the same shape. A ramp that lies beyond all values does nothing.
-        spare = embedding.steps - len(cuts)
-        ramps += [_IDLE_RAMP] * spare
-        gates.append(embedding.step_gate * _prominence(np.r_[gains[cuts], np.zeros(spare)]))
+        steps, sizes = steps_at_cuts(bins, gains, embedded, embedding.steps)
+        ramps += steps
+        gates.append(embedding.step_gate * sizes)
     if ramps:
-        sources, low, high = map(np.array, zip(*ramps, strict=True))
-        slope = 1 / np.maximum(high - low, _NARROWEST_RAMP)
-        mean = np.clip((sample[:2000, sources] - low) * slope, 0, 1).mean(axis=0)
-        mean = mean.round(3)  # Where one row is on a ramp, the exact mean would say where.
-        basis = RampBasis(_selector(sources, offered) * slope, -low * slope - mean, -mean)
-        frozen = replace(frozen, ramps=basis)
+        frozen = replace(frozen, ramps=ramp_basis(ramps, sample, offered))
 
     if embedding.waves and numbers:
         sources = np.repeat(embedded, embedding.waves)
-        frozen = replace(frozen, wave_inputs=_selector(sources, offered))
+        frozen = replace(frozen, wave_inputs=selector(sources, offered))
         frequencies = rng.normal(0, embedding.frequency, len(sources))
         phases = rng.uniform(-0.5, 0.5, len(sources))
         trainable = replace(trainable, frequencies=frequencies, phases=phases)
         gates.append(np.zeros(len(sources)))
     return replace(trainable, gates=np.concatenate(gates)), frozen
-
-
-def _prominence(gains: Floats) -> Floats:
-    """1 for the largest gain, falling slowly to 0 for none."""
-    prominence: Floats = (gains / (gains.max() or 1.0)) ** 0.25
-    return prominence
-
-
-def _quantile_ramps(
-    sample: Floats, sources: Ints, count: int, *, padded: bool
-) -> list[tuple[int, float, float]]:
-    ramps: list[tuple[int, float, float]] = []
-    for source in sources.tolist() if count else ():
-        ordered = np.sort(sample[:, source])
-        edges = np.unique(ordered[np.linspace(0, len(ordered) - 1, count + 1).astype(int)])
-        # Each edge is some row's cell, so it moves by a small part of the way to the next one.
-        gaps = np.diff(edges.astype(np.float64), prepend=-np.inf, append=np.inf)
-        if len(edges) > 1:
-            edges = round_to_spread(edges, np.minimum(gaps[:-1], gaps[1:]), digits=2)
-        ramps += [(source, low, high) for low, high in pairwise(edges.tolist())]
-    # Members that embed different inputs would otherwise differ in shape.
-    return ramps + [_IDLE_RAMP] * (padded * (count * len(sources) - len(ramps)))
-
-
-def _selector(sources: Ints, offered: Ints) -> Floats:
-    """(number, feature): a product with it copies each feature's number, faster than indexing."""
-    return np.asarray(offered[:, None] == sources, np.float64)

@@ -13,6 +13,7 @@ from neurotab.network.weights import Weights
 
 # Elements in the widest intermediate array of one NumPy pass, so that it stays in a core's cache.
 _CACHED_ELEMENTS = 100_000
+_STEADY_STEPS = 2.0**20  # to a logit, or to a deviation of the target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,13 +63,21 @@ class Pack:
         weights, members = self._operands, self.members
         if xp is not np:
             weights = weights.map(xp.asarray)
+        if weights.monotone:
+            inputs = xp.astype(inputs, xp.float64)
         decoded = self.head.decode(xp, forward(xp, self.recipe.layers, weights, inputs))
-        return decoded if members == 1 else xp.sum(decoded, axis=0) / members
+        mean = decoded if members == 1 else xp.sum(decoded, axis=0) / members
+        if weights.monotone:
+            # A product's last digits vary with the row's place in its batch, which could turn a
+            # level stretch into a fall. In float64 they lie far below those that are kept here.
+            return xp.astype(xp.round(mean * _STEADY_STEPS) / _STEADY_STEPS, xp.float32)
+        return mean
 
     @cached_property
     def _operands(self) -> Weights:
         """A lone member sheds its axis, which makes each operation on one row cheaper."""
-        return self.weights.select(0) if self.members == 1 else self.weights
+        weights = self.weights.astype(np.float64) if self.weights.monotone else self.weights
+        return weights.select(0) if self.members == 1 else weights
 
     def predict_many(self, inputs: Floats) -> Floats:
         """`predict` in NumPy, a cacheful of rows at a time."""
@@ -92,7 +101,8 @@ class Pack:
     def layers(self) -> list[LayerSummary]:
         """The layers from inputs to output, with the parameter counts that Keras would show."""
         weights = self.weights.select(0)
-        inputs = weights.layers[0].fan_in
+        monotone = weights.monotone
+        inputs = weights.layers[0].fan_in + (monotone.inputs if monotone else 0)
         # Gates are multiplied into the first matrix after training, and so are not counted.
         lines = [LayerSummary(name="inputs", units=inputs, activation="", parameters=0)]
         counts = [dense.size for dense in weights.layers]
@@ -108,13 +118,26 @@ class Pack:
             counts[0] += waves.kernel.size
         if weights.skip is not None:
             counts[-1] += weights.skip.size
-        link = {"identity": "linear", "log": "exponential", "bins": "softmax"}
+        link = {
+            "identity": "linear",
+            "log": "exponential",
+            "bins": "softmax",
+            "thresholds": "sigmoid",
+        }
         named: list[tuple[str, str]] = [
             (f"hidden {number}", layer.activation)
             for number, layer in enumerate(self.recipe.layers, 1)
         ]
+        sizes = [dense.units for dense in weights.layers]
+        if monotone:
+            # The last dense layer also gives the units their shifts and gains.
+            of_outputs = counts[-1] * self.head.outputs // sizes[-1]
+            own = counts[-1] - of_outputs + monotone.ramps.kernel.size
+            counts[-1:] = own, of_outputs + monotone.kernel.size
+            sizes[-1:] = monotone.units, self.head.outputs
+            named.append(("monotone", "clip"))
         named.append(("output", link.get(self.head.link, self.head.link)))
         return lines + [
-            LayerSummary(name=name, units=dense.units, activation=activation, parameters=count)
-            for (name, activation), dense, count in zip(named, weights.layers, counts, strict=True)
+            LayerSummary(name=name, units=size, activation=activation, parameters=count)
+            for (name, activation), size, count in zip(named, sizes, counts, strict=True)
         ]

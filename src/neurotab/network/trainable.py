@@ -6,8 +6,43 @@ The shapes given are one member's. In a pack, every array has a leading `member`
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from neurotab.base.arrays import Array
-from neurotab.network.weights import Dense, RampBasis, Ramps, Tree, Waves, Weights
+from neurotab.network.weights import Dense, Monotone, RampBasis, Ramps, Tree, Waves, Weights
+
+_DETAIL_PACE = 0.3
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogHeights(Tree):
+    """The monotone layer's weights, as logarithms of their ratios to those it started with.
+
+    What several weights share is learned from more rows, and sooner.
+    """
+
+    of_inputs: Array  # (constrained input, unit)
+    of_ramps: Array  # (ramp,)
+    details: Array  # (ramp, unit)
+    of_units: Array  # (unit, output)
+
+    @classmethod
+    def zeros(cls, start: Monotone) -> Self:
+        """Those that leave one member's layer as it starts."""
+        return cls(
+            of_inputs=np.zeros((start.inputs, start.units)),
+            of_ramps=np.zeros(start.ramps.basis.count),
+            details=np.zeros(start.ramps.kernel.shape),
+            of_units=np.zeros(start.kernel.shape),
+        )
+
+    def applied(self, start: Monotone) -> Monotone:
+        """The layer that has grown from `start`."""
+        xp = self.details.__array_namespace__()
+        is_own = xp.astype(start.ramps.basis.slopes > 0, self.details.dtype).mT  # (ramp, input)
+        logs = is_own @ self.of_inputs + self.of_ramps[..., None] + _DETAIL_PACE * self.details
+        ramps = replace(start.ramps, kernel=start.ramps.kernel * xp.exp(logs))
+        return replace(start, ramps=ramps, kernel=start.kernel * xp.exp(self.of_units))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -20,8 +55,11 @@ class Trainable(Tree):
     frequencies: Array | None = None  # (wave,)
     phases: Array | None = None  # (wave,)
     skip: Array | None = None  # (input, output)
+    heights: LogHeights | None = None
 
-    def fill(self, *, hidden_kernels: Any, output_kernels: Any, gates: Any, rest: Any) -> Self:
+    def fill(
+        self, *, hidden_kernels: Any, output_kernels: Any, gates: Any, heights: Any, rest: Any
+    ) -> Self:
         """The same tree with a setting, such as a learning rate, in place of each array."""
         filled = self.map(lambda _: rest)
         *hidden, output = filled.layers
@@ -33,6 +71,7 @@ class Trainable(Tree):
             ),
             gates=None if self.gates is None else gates,
             skip=None if self.skip is None else output_kernels,
+            heights=self.heights and self.heights.map(lambda _: heights),
         )
 
 
@@ -43,6 +82,7 @@ class Frozen(Tree):
     picker: Array | None = None  # (number, embedded number)
     ramps: RampBasis | None = None
     wave_inputs: Array | None = None  # (number, wave), 1 for the wave's own number
+    monotone: Monotone | None = None  # as it starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +95,10 @@ class Parameters(Tree):
     def merge(self) -> Weights:
         """The form that `forward` takes: gates and frequencies multiplied into their matrices."""
         trainable, frozen = self.trainable, self.frozen
+        heights, start = trainable.heights, frozen.monotone
+        monotone = heights.applied(start) if heights and start else None
         if trainable.gates is None:
-            return Weights(layers=trainable.layers, skip=trainable.skip)
+            return Weights(layers=trainable.layers, skip=trainable.skip, monotone=monotone)
         first, *later = trainable.layers
         kernel = first.kernel * trainable.gates[..., :, None]
         ramps, waves = None, None
@@ -73,6 +115,7 @@ class Parameters(Tree):
             ramps=ramps,
             waves=waves,
             skip=trainable.skip,
+            monotone=monotone,
         )
 
 

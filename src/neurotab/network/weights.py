@@ -125,6 +125,30 @@ class Waves(Tree):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Monotone(Tree):
+    """A layer whose outputs never fall as the constrained inputs rise, and their only way in."""
+
+    ramps: Ramps  # of the constrained inputs. Its kernel is never negative.
+    # (unit,): 1 where a unit takes the lesser of itself and its mirror image in the layer, and -1
+    # where it takes the greater
+    order: Tensor | None = None
+    # (unit,) the ends at which each unit is clipped, which make it straight, convex or concave
+    low: Tensor
+    high: Tensor
+    kernel: Tensor  # (unit, output), never negative
+
+    @property
+    def inputs(self) -> int:
+        """The number of constrained inputs."""
+        return int(self.ramps.basis.slopes.shape[-2])
+
+    @property
+    def units(self) -> int:
+        """The number of units."""
+        return int(self.kernel.shape[-2])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Weights(Tree):
     """A whole network. The numbers that ramps and waves read are the first of its inputs."""
 
@@ -133,6 +157,9 @@ class Weights(Tree):
     ramps: Ramps | None = None
     waves: Waves | None = None
     skip: Tensor | None = None  # (input, output)
+    # With this, all of the above see only the free inputs, and the last layer gives a shift and a
+    # gain for each monotone unit after the outputs.
+    monotone: Monotone | None = None
 
     @property
     def widest(self) -> int:

@@ -1,7 +1,7 @@
 """What a model does past its last time: hold its level, return to the usual, or go on growing."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,21 @@ class Trend:
     shift: Tensor  # (output,) from the last level to the usual one, where levels do not last
     is_relative: bool = False  # the growth is a share of the prediction
     reach: float  # a trend continues for as long as it was seen, and then holds
+
+    def in_direction(self, sign: int) -> "Trend":
+        """What is left of it where the output may only rise (1) or fall (-1) with the time.
+
+        A row that moved back could pass an earlier one, and a share of a prediction has any sign.
+        """
+        is_allowed = (self.growth * sign > 0) & (not self.is_relative)
+        return replace(
+            self,
+            moved=np.zeros_like(self.moved),
+            period=0.0,
+            growth=np.where(is_allowed, self.growth, 0.0),
+            shift=np.zeros_like(self.shift),
+            is_relative=False,
+        )
 
     def move_back(self, xp: Namespace, values: Array) -> tuple[Array, Array]:
         """Return the moved (row, variable), and how far each row moved, as (row, 1)."""

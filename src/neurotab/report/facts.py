@@ -27,6 +27,7 @@ def summary_facts(model: TrainedModel, evaluation: Evaluation | None = None) -> 
         "target": target.name,
         "classes": list(target.classes),
         "positive": target.positive,
+        "constraints": model.schema.constraints,
         "columns": [_column(column) for column in model.schema.columns],
         **scored.to_dict(),
         "rows": evaluation.rows if evaluation else model.provenance.rows,

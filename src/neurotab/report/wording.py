@@ -170,6 +170,20 @@ def task_sentence(model: TrainedModel, scored: Evaluation | None = None) -> str:
     return f"{sentence} The positive class, the one looked for, is {name}: {part}."
 
 
+def constraint_sentences(model: TrainedModel, room: int = 2000) -> list[str]:
+    """What `--increasing` and `--decreasing` guarantee. `room` is for each one's columns."""
+    target = model.target
+    what = (
+        "the prediction" if target.positive is None else f"the chance of {label(target.positive)}"
+    )
+    return [
+        f"Whatever the rest of a row, {what} never {'falls' if way == 'increasing' else 'rises'} "
+        f"as {'any of these' if len(names) > 1 else 'this'} rises: "
+        f"{abridged([short(name, 120) for name in names], room)}."
+        for way, names in model.schema.constraints.items()
+    ]
+
+
 def verdict(evaluation: Evaluation, target: Target) -> str:
     """How good the model is, in a sentence. It claims nothing that the intervals leave in doubt."""
     sentence = _verdict(evaluation, target)

@@ -32,6 +32,7 @@ def describe(trained: TrainedModel) -> Json:
         "labels": target.labels,
         "positive": target.positive,
         "cutoff": trained.cutoff if target.task == "binary" else None,
+        "constraints": schema.constraints,
         "prior": trained.prior,
         "rows": trained.provenance.rows,
         **{key: scores[key] for key in ("metrics", "source", "question", "also")},

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Annotated, Any, Literal, TypeVar, Union
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,7 @@ from neurotab.table.kinds.column import (
     UNSURE,
     BadCells,
     Column,
+    Direction,
     UnusedColumn,
     Variable,
     check_bad_cells,
@@ -94,6 +95,15 @@ class Schema:
     def names(self) -> tuple[str, ...]:
         """Those of the used columns, which new rows must have."""
         return tuple(column.name for column in self.used)
+
+    @property
+    def constraints(self) -> dict[Direction, list[str]]:
+        """The names of the constrained columns, under each direction that has any."""
+        return {
+            direction: names
+            for direction in get_args(Direction)
+            if (names := [c.name for c in self.used if c.direction == direction])
+        }
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:

@@ -12,6 +12,7 @@ from neurotab.base.arrays import Floats, Ints
 from neurotab.base.groups import dense
 from neurotab.base.privacy import Blur, round_to_spread
 from neurotab.base.sampling import random_rows
+from neurotab.features.monotone import output_sign
 from neurotab.metrics import row_losses
 from neurotab.predictor.blend import temper
 from neurotab.predictor.predictor import HeldOut, Predictor
@@ -277,4 +278,6 @@ def _with_trend(
         is_relative=way.is_relative,
         reach=float(round_to_spread(span, span, 2)),
     )
+    if sign := output_sign(dataset.schema.variables[place], dataset.target):
+        trend = trend.in_direction(sign)
     return replace(predictor, trend=trend)

@@ -24,6 +24,7 @@ from neurotab.model.identity import table_fingerprint
 from neurotab.predictor.predictor import Calibration
 from neurotab.table import Schema, Scratch, StoredValues, Table, Tables, Target, Typed, open_tables
 from neurotab.training import splits
+from neurotab.training.constraints import check_constraints
 from neurotab.training.disk import kinds_of_truth, sample_rows, write_rows
 from neurotab.training.grouping import Structure, find_structure
 from neurotab.training.labelling import (
@@ -163,6 +164,7 @@ def open_dataset(data: Tables, options: Options, progress: Progress) -> Iterator
 def build_dataset(table: Table, options: Options, *, settle: Settle | None = None) -> Dataset:
     """Decide what each column means, split the rows, and check the training side."""
     target, truth = find_target(table, options)
+    check_constraints(table, target, options)
     claimed, notes = claimed_columns(table, target, options), list(table.notes)
     labelled, findings = labelled_rows(table, truth, options.weight, notes), tuple[Finding, ...]()
     type_inputs = partial(type_columns, target=target, options=options, unused=claimed)

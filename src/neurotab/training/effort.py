@@ -36,6 +36,7 @@ _FALLS_OF_EPOCHS = ((8000, 0.3), (64_000, 0.25))
 # The recipes' rates suit runs between these numbers of steps.
 _FEWEST_STEPS, _MOST_STEPS = 150, 1200
 _LONG_TAIL = 0.5
+_FREE_LAYERS = 2
 
 
 def plan(effort: Effort, dataset: Dataset) -> list[Recipe]:
@@ -57,6 +58,9 @@ def _fit_to(dataset: Dataset, recipe: Recipe, share: float) -> Recipe:
     epochs = max(epochs, _FEWEST_STEPS / steps_per_epoch)
     epochs = max(round(epochs, 0 if epochs > 5 else 1), 0.1)
     training = {"epochs": epochs, "loss": _loss(dataset, recipe)}
+    if dataset.schema.constraints:
+        # The monotone layer takes the place of a third, and about its time.
+        recipe = recipe.model_copy(update={"layers": recipe.layers[:_FREE_LAYERS]})
     return _calm(recipe, epochs * steps_per_epoch).model_copy(
         update={"training": recipe.training.model_copy(update=training)}
     )

@@ -69,12 +69,15 @@ class JobBuilder:
         self, runs: Sequence[Run], device: Device, *, recurring: float = 0.0, spreads: bool = False
     ) -> Job:
         """Runs whose recipes have one `job_key`, side by side. `Job` explains the options."""
-        recipe = runs[0].recipe
+        recipe, truth = runs[0].recipe, self.scored.truth
+        monotone = any(self.schema.variables[place].column.direction for place in self.inputs)
         return Job(
             runs=tuple(runs),
             source=self.source,
             scored=self.scored,
-            head=Head.fit(self.target, self.scored.truth, recipe.training.loss, self.subjects),
+            head=Head.fit(
+                self.target, truth, recipe.training.loss, self.subjects, monotone=monotone
+            ),
             encoder=self.encoder(recipe),
             device=device,
             recurring=recurring,

@@ -84,6 +84,11 @@ def find_structure(labelled: Labelled, typed: Typed, target: Target, options: Op
             Structure(typed=typed, codes=codes, clock=clock, groups=np.arange(len(truth))), typed
         )
 
+    # A change in a constrained column must never hand a row from one predictor to the other.
+    constrained = {column.name for column in typed.schema.used if column.direction}
+    subjects = replace(
+        subjects, known_by=tuple(n for n in subjects.known_by if n not in constrained)
+    )
     reason = (
         f"an identifier that repeats: {subjects.groups.max() + 1:,} of them in {len(truth):,} rows"
     )

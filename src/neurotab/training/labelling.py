@@ -23,6 +23,7 @@ from neurotab.table import (
     infer_target,
     parse_weights,
 )
+from neurotab.training.constraints import constrain, flags_as_numbers
 from neurotab.training.options import Options
 
 _FEWEST_ROWS = 20
@@ -136,7 +137,11 @@ def type_columns(
         table,
         exclude=[target.name],
         ignore=[*options.ignored, *decided],
-        kinds={**dict.fromkeys(codes, "category"), **(options.kind or {})},
+        kinds={
+            **dict.fromkeys(codes, "category"),
+            **flags_as_numbers(table, options),
+            **(options.kind or {}),
+        },
         missing=options.markers,
         keep_all=options.as_estimator,
     )
@@ -147,13 +152,14 @@ def type_columns(
             for c in columns
         )
     )
+    schema = constrain(schema, table, options)
     check_columns(table, schema)
     return replace(typed, schema=schema)
 
 
 def chosen_columns(table: Table, options: Options) -> set[str]:
-    """The columns whose kind the user gave, which no check may overrule."""
-    return set(map(table.find, options.kind or ()))
+    """The columns whose kind or direction the user gave, which no check may overrule."""
+    return set(map(table.find, [*(options.kind or ()), *dict(options.directions)]))
 
 
 def without_wild_targets(

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -17,6 +17,7 @@ from neurotab.network.library import load_recipe
 from neurotab.network.recipe import Recipe
 from neurotab.table import Data, Task
 from neurotab.table.infer import as_markers
+from neurotab.table.kinds.column import Direction
 from neurotab.table.spelling import name_key
 from neurotab.training.cluster import ClusterLike
 
@@ -68,6 +69,8 @@ class Options:
     active: Length | None = None
     as_of: AsOf | None = None
     join: Data | None = None
+    increasing: str | Sequence[str] = ()
+    decreasing: str | Sequence[str] = ()
     seed: int = 0
     effort: Effort = "normal"
     recipe: Recipe | PathLike | None = None
@@ -92,6 +95,7 @@ class Options:
             raise OptionError(
                 f"--seed cannot be {self.seed!r}. Give a whole number from 0 to 4294967295."
             )
+        _ = self.directions
         share = self.test_size
         if share is not None and not (isinstance(share, Real) and 0 < share < 1):
             raise OptionError(
@@ -143,6 +147,22 @@ class Options:
         """Whether `ignore` or `kind` leaves a column out."""
         unused = (name for name, kind in (self.kind or {}).items() if kind == "unused")
         return name_key(column) in map(name_key, (*self.ignored, *unused))
+
+    @cached_property
+    def directions(self) -> tuple[tuple[str, Direction], ...]:
+        """Each column that `increasing` or `decreasing` names, and which of them does."""
+        pairs: list[tuple[str, Direction]] = []
+        for direction in get_args(Direction):
+            given = getattr(self, direction)
+            is_list = isinstance(given, Collection) and not isinstance(given, str | Mapping)
+            for name in () if given is None else given if is_list else [given]:
+                if not isinstance(name, str):
+                    raise OptionError(
+                        f'{direction} takes the names of columns, such as ["Debt"], '
+                        f"not a value of type {type(name).__name__}."
+                    )
+                pairs.append((str(name), direction))
+        return tuple(pairs)
 
     @cached_property
     def markers(self) -> dict[str, tuple[str, ...]]:

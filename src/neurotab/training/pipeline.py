@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from neurotab.analysis.checks.directions import check_directions
 from neurotab.analysis.checks.findings import gravest_first
 from neurotab.analysis.checks.overlap import OverlapCounter, check_test_rows, make_sketch
 from neurotab.analysis.checks.plausibility import check_scores, with_score_without
@@ -113,6 +114,9 @@ def build_model(
         without = measure(trial.blind) if trial.blind else None
         also += [without] if without else []
         findings = with_score_without(findings, strict.suspects, dataset.target, without)
+    # Later rows would show what time does, and not what each column does.
+    of_same_period = trial.cautious.shuffled or trial.cautious.held_out
+    findings += check_directions(strict.schema, strict.target, of_same_period)
     evaluation = replace(measure(trial.scored), question=trial.question, also=tuple(also))
     timeline = strict.timeline if trial.cautious.rests_on_later_rows else None
     provenance = Provenance(

@@ -13,6 +13,7 @@ _GRAVEST_FIRST = (
     "no_signal",
     "late_outcomes",
     "cut_off",
+    "direction",
     "wild_target",
     "rare_class",
     "duplicates",

@@ -15,6 +15,7 @@ from neurotab.report.wording import (
     aim_sentence,
     amount,
     columns_by_kind,
+    constraint_sentences,
     cutoff_sentence,
     label,
     percent,
@@ -42,6 +43,8 @@ def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -
     page.heading(f"Trained on {rows} in {seconds:.1f} s ({provenance.design})")
     _show_task(page, model)
     _show_columns(page, model.schema)
+    for sentence in constraint_sentences(model, 2 * page.width):
+        page.say(sentence, "  Guarantee".ljust(_LEAD))
     _show_some(page, provenance.notes, "  Note".ljust(_LEAD), _REMARKS_SHOWN)
 
     show_held_out_scores(page, model, brief=True)
@@ -118,6 +121,8 @@ def show_description(page: Page, model: TrainedModel) -> None:
         page.say(cutoff_sentence(target, model.cutoff), "  ")
     if model.aim:
         page.say(aim_sentence(model.aim), "  ")
+    for sentence in constraint_sentences(model):
+        page.say(sentence, "  ")
     for note in provenance.notes:
         page.say(note, "  - ")
 
@@ -133,7 +138,7 @@ def show_description(page: Page, model: TrainedModel) -> None:
 def _about(column: Column | UnusedColumn) -> str:
     if isinstance(column, UnusedColumn):
         return column.explanation
-    facts = [column.reason] if column.reason else []
+    facts = [fact for fact in (column.direction, column.reason) if fact]
     if column.categories is not None:
         levels = abridged([short(level, 20) for level in column.listed], 36)
         facts.append(count(len(column.categories), "value") + f": {levels}" * bool(levels))

@@ -29,6 +29,8 @@ UNSEEN = -1.0  # the code of a category that training never had
 BAD = math.inf  # it cannot be read
 UNSURE = -math.inf  # the other cells may bear on it, so `read` must decide
 
+Direction = Literal["increasing", "decreasing"]
+
 _SAMPLE_ROWS = 300
 _CELLS_NAMED = 3
 
@@ -160,6 +162,7 @@ class Column(ABC):
     reason: str | None = None
     missing: tuple[str, ...] = ()  # the user's own markers for a gap
     has_gaps: bool = False
+    direction: Direction | None = None  # the one way that the prediction may move as it rises
 
     @classmethod
     @abstractmethod
