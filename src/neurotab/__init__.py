@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from neurotab.api.comparing import compare
     from neurotab.api.model import Model, load
+    from neurotab.api.retraining import RetrainedModel, retrain
     from neurotab.api.verbs import TunedModel, train, tune
     from neurotab.base.errors import (
         ClusterError,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
         RecipeError,
         TableError,
         TrainingError,
+        WorseModelError,
     )
     from neurotab.features.preparation import ColumnSteps, Preparation
     from neurotab.network.library import load_recipe
@@ -49,13 +51,16 @@ __all__ = [
     "Preparation",
     "Recipe",
     "RecipeError",
+    "RetrainedModel",
     "TableError",
     "Training",
     "TrainingError",
     "TunedModel",
+    "WorseModelError",
     "compare",
     "load",
     "load_recipe",
+    "retrain",
     "train",
     "tune",
 ]
@@ -66,6 +71,7 @@ _HOMES = {
     "features.preparation": ["ColumnSteps", "Preparation"],
     "api.comparing": ["compare"],
     "api.model": ["Model", "load"],
+    "api.retraining": ["RetrainedModel", "retrain"],
     "api.verbs": ["TunedModel", "train", "tune"],
     "network.library": ["load_recipe"],
     "network.recipe": ["Embedding", "Layer", "Optimiser", "Output", "Recipe", "Training"],

@@ -4,6 +4,7 @@ import difflib
 import warnings
 from collections.abc import Iterable
 from importlib.util import find_spec
+from typing import Any
 
 _CHOICES_SHOWN = 12
 
@@ -46,6 +47,14 @@ class ModelFileError(NeurotabError):
 
 class OutputError(NeurotabError):
     """A result could not be written. Existing files are still whole."""
+
+
+class WorseModelError(NeurotabError):
+    """A retrained model is not fit to replace the old one. It is here as `model`."""
+
+    def __init__(self, message: str, model: Any = None) -> None:
+        super().__init__(message)
+        self.model = model
 
 
 class MissingExtraError(NeurotabError, ImportError):

@@ -16,7 +16,7 @@ from typing import NoReturn
 from neurotab.base.errors import NeurotabError, is_fault
 from neurotab.base.files import buffered
 
-_COMMANDS_THAT_COMPILE = ("train", "tune", "demo")
+_COMMANDS_THAT_COMPILE = ("train", "tune", "retrain", "demo")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FAULT = 70  # EX_SOFTWARE
 _CLOSED_PIPE = 141  # as a shell reports SIGPIPE

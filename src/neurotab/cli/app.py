@@ -7,7 +7,7 @@ import typer
 from neurotab.cli.apply import compare, drift, evaluate, explain, predict
 from neurotab.cli.console import print_text
 from neurotab.cli.demo import demo
-from neurotab.cli.learn import train, tune
+from neurotab.cli.learn import retrain, train, tune
 from neurotab.cli.manage import describe, export, recipe, serve, threshold
 
 app = typer.Typer(
@@ -54,6 +54,7 @@ for _command in (
     explain,
     threshold,
     drift,
+    retrain,
     tune,
     serve,
     export,

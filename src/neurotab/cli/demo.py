@@ -59,7 +59,7 @@ def _walk_through() -> None:
     print_page(page)
 
     _announce(f"train {_PAST} --target Exited -o {_MODEL}")
-    train(data=_PAST, target="Exited", output=_MODEL)
+    train(data=[_PAST], target="Exited", output=_MODEL)
     _announce(f"evaluate {_MODEL} {_LATER}")
     evaluate(_MODEL, _LATER)
     _announce(f"predict {_MODEL} {_NEW} --top 5 --explain 2 --scores-only")

@@ -1,11 +1,11 @@
-"""The commands `train` and `tune`."""
+"""The commands `train`, `tune` and `retrain`."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Exit, Option
 
 import neurotab
 from neurotab.base.errors import OptionError
@@ -16,9 +16,11 @@ from neurotab.cli.arguments import (
     DataPaths,
     Encoding,
     Join,
+    ModelPath,
     Report,
     Sheet,
     check_destination,
+    check_order,
     share_option,
     split_pair,
 )
@@ -235,6 +237,85 @@ def _as_command(flags: type[Train]) -> Callable[..., None]:
 
 
 train, tune = _as_command(Train), _as_command(Tune)
+
+
+def retrain(
+    model: ModelPath,
+    data: DataPaths,
+    output: Annotated[
+        str, Option("-o", "--output", metavar="MODEL", help="The file to save. It may be MODEL.")
+    ],
+    force: Annotated[
+        bool, Option("--force", help="Save the new model even if it is clearly worse.")
+    ] = False,
+    test: Annotated[
+        str | None, Option(metavar="FILE", help="Score, and compare the two models, on this table.")
+    ] = None,
+    device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where to train.")] = "auto",
+    cluster: Cluster = None,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    report: Report = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model again on newer rows, with the same choices.
+
+    The options, the columns and the design are repeated, and the cut-off is worked out again.
+    DATA is all that the new model learns from, so give the old files as well as the new.
+
+    If the new model is clearly worse, or the new rows look spoilt, it exits 1 and writes nothing.
+
+    \b
+    Examples:
+      neurotab retrain churn.ntab q1.csv q2.csv -o churn.ntab
+      neurotab retrain churn.ntab all.parquet -o next.ntab --report next.html
+    """
+    from neurotab.report.facts import summary_facts
+    from neurotab.report.replacement import replacement_sections
+    from neurotab.report.save import check_report
+    from neurotab.report.terminal.sections import show_sections
+    from neurotab.report.terminal.summary import show_summary
+
+    for each in data:
+        check_order(model, each)
+    check_destination(output, *data, test, sort="a model")
+    check_report(report, model, output, *data, test)
+    # The view shows the findings and the notes.
+    with showing_progress("Starting") as progress, collecting_notes():
+        new = neurotab.retrain(
+            model,
+            data,
+            force=True,
+            test=test,
+            device=device,
+            cluster=cluster,
+            encoding=encoding,
+            sheet=sheet,
+            progress=progress,
+        )
+    found = new.replacement
+    is_saved = force or not found.is_worse
+    with collecting_notes() as notes:
+        if is_saved:
+            new.save(output)
+    if as_json:
+        outcome = {"verdict": found.verdict, "saved": is_saved, "retrain": found.to_dict()}
+        print_json(summary_facts(new.trained) | outcome)
+    else:
+        page = new_page()
+        if is_saved:
+            show_summary(page, new.trained)
+        show_sections(page, replacement_sections(found))
+        page.gap()
+        if is_saved:
+            page.say(f"Saved as {output}{', because of --force' * found.is_worse}.")
+        else:
+            page.say("Nothing was written. If these rows are right, add --force.")
+        print_page(page)
+    tell(notes)
+    if not is_saved:
+        raise Exit(1)
+    save_report(report, new.trained, replacement=found)
 
 
 def _kinds(pairs: list[str]) -> dict[str, Any]:

@@ -236,3 +236,4 @@ class HeldOut:
     # `predictors[fold]` never saw the targets of the rows in `fold`, and can score changed copies.
     predictors: Mapping[int, Predictor]
     source: str  # which rows these are, as a phrase
+    origins: Ints | None = None  # (row,) their numbers in the training table, if they are of it

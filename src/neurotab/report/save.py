@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from neurotab.analysis.drift import Drift
 from neurotab.analysis.explain.drivers import Drivers
@@ -10,6 +11,9 @@ from neurotab.base.errors import OptionError, OutputError, is_fault
 from neurotab.base.files import PathLike, atomic_write, check_output
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
+
+if TYPE_CHECKING:
+    from neurotab.model.replacement import Replacement
 
 
 def check_report(path: PathLike | None, *inputs: object) -> None:
@@ -31,6 +35,7 @@ def write_report(
     drivers: Drivers | None = None,
     notes: Sequence[str] = (),
     drift: Drift | None = None,
+    replacement: "Replacement | None" = None,
 ) -> None:
     """Write the report, if there is a `path`. If that fails, a file already there stays whole."""
     if path is None:
@@ -40,7 +45,7 @@ def write_report(
     if drift:
         write_page(path, drift_page(trained, drift, notes))
     else:
-        write_page(path, report_page(trained, scored, drivers, notes))
+        write_page(path, report_page(trained, scored, drivers, notes, replacement))
 
 
 def write_page(path: PathLike, page: str) -> None:
@@ -49,10 +54,12 @@ def write_page(path: PathLike, page: str) -> None:
         stream.write(page.encode())
 
 
-def report_or_note(path: PathLike | None, trained: TrainedModel) -> list[str]:
+def report_or_note(
+    path: PathLike | None, trained: TrainedModel, replacement: "Replacement | None" = None
+) -> list[str]:
     """Write the report of a model that is not saved yet, where any error would lose the model."""
     try:
-        write_report(path, trained)
+        write_report(path, trained, replacement=replacement)
     except BaseException as error:
         if not is_fault(error):
             raise

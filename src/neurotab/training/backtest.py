@@ -94,6 +94,7 @@ def score(predictor: Predictor, sample: Sample, source: str) -> HeldOut:
     return HeldOut(
         rows=rows,
         groups=sample.groups,
+        origins=sample.origins,
         predicted=predictor.predict(rows.values),
         predictors={0: predictor},
         source=source,

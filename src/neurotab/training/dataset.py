@@ -252,6 +252,7 @@ class _TrainingSide:
     loose_groups: Ints | None
     clock: Clock | None
     places: Ints  # in the table
+    origins: Ints  # their `source_rows`
     is_shuffled: bool
     trains: Bools | None = None  # where some of these rows are kept back for a second test
 
@@ -267,14 +268,13 @@ class _TrainingSide:
         if self.trains is not None:
             kept = kept[self.trains[kept]]
         if len(kept) == len(folds) and not isinstance(values, StoredValues):
-            return Sample(
-                rows=Rows(values, self.truth, self.weights, folds), groups=self.groups
-            ), kept
+            rows = Rows(values, self.truth, self.weights, folds)
+            return Sample(rows=rows, groups=self.groups, origins=self.origins), kept
         return self._sample(kept, folds), kept
 
     def _sample(self, kept: Ints, folds: Ints) -> Sample:
         rows = Rows(self.typed.values[kept], self.truth[kept], self.weights[kept], folds[kept])
-        return Sample(rows=rows, groups=dense(self.groups[kept]))
+        return Sample(rows=rows, groups=dense(self.groups[kept]), origins=self.origins[kept])
 
     def less_some_subjects(self, options: Options) -> tuple["_TrainingSide", Sample | None]:
         """A lone network has no folds, so keep some subjects back to test it on."""
@@ -370,9 +370,14 @@ def _training_side(
         loose_groups=loose,
         clock=clock,
         places=places,
+        origins=_as_array(labelled.table.source_rows),
         is_shuffled=test is not None,
     )
     return side, test
+
+
+def _as_array(rows: range | Ints) -> Ints:
+    return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
 
 
 def _screened(

@@ -48,6 +48,7 @@ def distil(
     return student, HeldOut(
         rows=tested.rows,
         groups=tested.groups,
+        origins=tested.origins,
         predicted=twin.predict(tested.rows.values),
         predictors={fold: twin},
         source="one fold of the rows, predicted by a compact model built without them",

@@ -192,6 +192,7 @@ def blend_results(
     return predictor, HeldOut(
         rows=rows,
         groups=dataset.sample.groups,
+        origins=dataset.sample.origins,
         predicted=cross_fitted(predictions, rows, plain, blend),
         predictors=by_fold,
         source=OUT_OF_FOLD.replace("every row", "a sample of the rows") if sampled else OUT_OF_FOLD,

@@ -21,6 +21,7 @@ from neurotab.analysis.extrapolation import fit_extents
 from neurotab.analysis.ranges import fit_error_model
 from neurotab.analysis.score_drift import count_scores
 from neurotab.base.arrays import Floats
+from neurotab.base.words import count
 from neurotab.engine.loop import find_device
 from neurotab.features.rows import Rows, blocks
 from neurotab.metrics import Evaluation, evaluate
@@ -51,18 +52,32 @@ def train_model(data: Tables, options: Options, workers: Workers) -> TrainedMode
     started = time.perf_counter()
     if workers.executor is None:
         find_device(workers.device)
+    with open_training(data, options, workers) as dataset:
+        return learn(dataset, options, workers, started)[0]
+
+
+def learn(
+    dataset: Dataset,
+    options: Options,
+    workers: Workers,
+    started: float,
+    tuned: Sequence[Recipe] = (),
+) -> tuple[TrainedModel, Trial]:
+    """Train as the options say. `tuned` are designs from an earlier search, to blend in."""
 
     def fit(dataset: Dataset) -> tuple[Predictor, HeldOut | None]:
         if recipe := options.network:
             return fit_single(dataset, recipe, options.seed, workers), None
         if dataset.hidden:  # It is only there to be compared with, so it is not worth a wait.
             return fit_ensemble(dataset, plan("fast", dataset), options.seed, workers)
-        fitted = fit_ensemble(dataset, plan(options.effort, dataset), options.seed, workers)
+        recipes = [*plan(options.effort, dataset), *tuned]
+        fitted = fit_ensemble(dataset, recipes, options.seed, workers)
         return distil(dataset, *fitted, options.seed, workers) if options.compact else fitted
 
     design = f"recipe {options.network.name}" if options.network else f"effort {options.effort}"
-    with open_training(data, options, workers) as dataset:
-        return build_model(dataset, fit, options, design + ", compact" * options.compact, started)
+    design += f" and {count(len(tuned), 'tuned design')}" * bool(tuned)
+    design += ", compact" * options.compact
+    return _fit_and_measure(dataset, fit, options, design, started, tuned)
 
 
 @contextmanager
@@ -87,6 +102,17 @@ def build_model(
 
     `tuned` are the designs that `fit` adds to the default's, for the model to remember.
     """
+    return _fit_and_measure(dataset, fit, options, design, started, tuned)[0]
+
+
+def _fit_and_measure(
+    dataset: Dataset,
+    fit: Fit,
+    options: Options,
+    design: str,
+    started: float,
+    tuned: Sequence[Recipe],
+) -> tuple[TrainedModel, Trial]:
     fitting = time.perf_counter()
     if isinstance(dataset, LogDataset) and dataset.timeline:
         trial: Trial = back_test_log(dataset, fit, options)
@@ -149,7 +175,7 @@ def build_model(
     if isinstance(dataset, LogDataset):
         model = with_log(model, trial)
     seconds = {"fit": fit_seconds, "total": time.perf_counter() - started}
-    return replace(model, provenance=replace(provenance, seconds=seconds))
+    return replace(model, provenance=replace(provenance, seconds=seconds)), trial
 
 
 def _prior(target: Target, rows: Rows) -> Floats:

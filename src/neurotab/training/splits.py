@@ -20,10 +20,14 @@ class Sample:
 
     rows: Rows
     groups: Ints  # (row,) dense
+    origins: Ints | None = None  # (row,) their `source_rows`, if they are of the training table
 
     def take(self, chosen: Ints | Bools) -> "Sample":
         """The chosen rows."""
-        return Sample(rows=self.rows.take(chosen), groups=dense(self.groups[chosen]))
+        origins = None if self.origins is None else self.origins[chosen]
+        return Sample(
+            rows=self.rows.take(chosen), groups=dense(self.groups[chosen]), origins=origins
+        )
 
 
 def assign_folds(truth: Floats, groups: Ints, folds: int, seed: int) -> Ints:

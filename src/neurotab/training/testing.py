@@ -36,6 +36,7 @@ class UnreadTestRows:
     groups: Ints | None
     source: str  # which rows these are, as a phrase
     notes: tuple[str, ...] = ()
+    is_split_off: bool = False  # from the training table
 
     def within_memory(self, target: Target, columns: int, seed: int) -> "UnreadTestRows":
         """These rows, or a sample of them if they are on disk and too many."""
@@ -59,7 +60,8 @@ class UnreadTestRows:
         rows = Rows(parsed.values, labelled.truth, labelled.weights, np.zeros(count, np.intp))
         groups = np.arange(count) if self.groups is None else dense(self.groups)
         notes = (*self.notes, *(f"Test rows: {note}" for note in parsed.notes))
-        return Sample(rows=rows, groups=groups), notes
+        origins = np.asarray(labelled.table.source_rows) if self.is_split_off else None
+        return Sample(rows=rows, groups=groups, origins=origins), notes
 
 
 def wants_random_split(options: Options) -> bool:
@@ -81,7 +83,7 @@ def hold_out_at_random(
             "Change --test-size."
         )
     source = f"a random {share:.0%} of the rows, kept out of training"
-    return trained, UnreadTestRows(labelled.take(tested), groups[tested], source)
+    return trained, UnreadTestRows(labelled.take(tested), groups[tested], source, is_split_off=True)
 
 
 def read_test_rows(

@@ -15,6 +15,7 @@ from neurotab.analysis.segments import Segments
 from neurotab.base.words import abridged, count, harmless, short
 from neurotab.model.evaluate import Assessment
 from neurotab.model.public import Censor, public
+from neurotab.model.replacement import Replacement
 from neurotab.model.trained import TrainedModel
 from neurotab.report import events, wording
 from neurotab.report.comparison import comparison_sections
@@ -22,6 +23,7 @@ from neurotab.report.fairness import fairness_view
 from neurotab.report.html import figures, grids, network
 from neurotab.report.html.differences import difference_charts, drift_charts
 from neurotab.report.monitoring import drift_sections, monitoring_sections
+from neurotab.report.replacement import replacement_sections
 from neurotab.report.wording import segment_rows
 
 
@@ -30,14 +32,15 @@ def report_page(
     scored: Assessment | None = None,
     drivers: Drivers | None = None,
     notes: Sequence[str] = (),
+    replacement: Replacement | None = None,
 ) -> str:
     """A whole document. `scored` and `drivers` take the place of what training measured."""
-    return _render("page.html", _of_model(model, scored, drivers, notes))
+    return _render("page.html", _of_model(model, scored, drivers, notes, replacement))
 
 
-def model_fragment(model: TrainedModel) -> str:
+def model_fragment(model: TrainedModel, replacement: Replacement | None = None) -> str:
     """The report, to stand inside another page. Every style rule is confined to it."""
-    return _render("model.html", _of_model(model, None, None, ()))
+    return _render("model.html", _of_model(model, None, None, (), replacement))
 
 
 def evaluation_fragment(scored: Assessment) -> str:
@@ -115,6 +118,7 @@ def _of_model(
     scored: Assessment | None,
     drivers: Drivers | None,
     notes: Sequence[str],
+    replacement: Replacement | None,
 ) -> dict[str, Any]:
     censor = Censor(model, scored.rows if scored else 0)
     model, scored = public(model), scored and censor.evaluation(scored)
@@ -127,6 +131,8 @@ def _of_model(
     grave = [finding.message for finding in model.findings if finding.is_grave]
     return scores | {
         "model": model,
+        "replacement": replacement_sections(replacement.reworded(censor)) if replacement else [],
+        "is_forced": bool(replacement and replacement.is_worse),
         "cautions": [*grave, *scores["cautions"]],
         "remarks": [f.message for f in model.findings if not f.is_grave],
         "notes": [*notes, *wording.moved_cutoff_notes(model.cutoff, scores["scored"])],

@@ -98,6 +98,7 @@ def only_fold(dataset: Dataset, held_out: HeldOut, fold: int) -> HeldOut:
         held_out,
         rows=sample.rows,
         groups=sample.groups,
+        origins=sample.origins,
         predicted=held_out.predicted[own],
         predictors={fold: held_out.predictors[fold]},
         source="a fold that the search never saw, predicted by networks that never trained on it",
