@@ -35,6 +35,10 @@ class Difference:
     high: float
     verdict: Verdict
 
+    def to_dict(self) -> dict[str, float]:
+        """Return the figures."""
+        return {"value": self.value, "low": self.low, "high": self.high}
+
 
 def loss_name(target: Target) -> str:
     """The metric by which models of this target are compared."""
@@ -147,7 +151,7 @@ class Pair:
             "model": self.model,
             "reference": self.reference,
             "verdict": self.verdict,
-            "difference": found and {"value": found.value, "low": found.low, "high": found.high},
+            "difference": found and found.to_dict(),
             "changes": asdict(changes) | {"moves": list(map(asdict, changes.moves))},
         }
 

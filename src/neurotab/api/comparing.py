@@ -3,7 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
+from functools import partial
+from typing import Any, cast
 
 from neurotab.analysis.compare import Comparison
 from neurotab.analysis.segmentation import By
@@ -12,15 +13,17 @@ from neurotab.base.errors import OptionError, warn
 from neurotab.base.files import PathLike
 from neurotab.base.privacy import without_folders
 from neurotab.base.threads import Progress, silent
-from neurotab.model.compare import compare_batches
-from neurotab.model.evaluate import needed_to_evaluate
+from neurotab.events.days import AsOf
+from neurotab.model.compare import compare_batches, compare_subjects, shared_target
+from neurotab.model.rows import read_rows, refuse_log_options
 from neurotab.model.score import Surprises
 from neurotab.model.trained import TrainedModel
 from neurotab.report.comparison import comparison_sections
 from neurotab.report.save import check_report, write_page
 from neurotab.report.terminal.page import Page
 from neurotab.report.terminal.sections import show_sections
-from neurotab.table import BadCells, Data, read_batches
+from neurotab.table import BadCells, Data, read_batches, read_table
+from neurotab.table.io.read import join_batches
 
 _Model = Model | PathLike
 
@@ -45,6 +48,8 @@ def compare(
     group: str | None = None,
     new_rows: bool = False,
     report: PathLike | None = None,
+    join: Data | None = None,
+    as_of: AsOf | None = None,
     bad_cells: BadCells = "stop",
     encoding: str = "utf-8",
     sheet: str | None = None,
@@ -62,7 +67,7 @@ def compare(
             the one that training used, or else it is looked for.
         new_rows: Your word that these rows happened after every model was trained. They then count
             even where a model cannot vouch for that, or knows their subjects.
-        report: An HTML file to write. The other options are those of `Model.predict`.
+        report: An HTML file to write. The other options are those of `Model.evaluate`.
 
     Returns:
         A comparison whose `verdict` says whether the last model is "better" or "worse" than the
@@ -72,21 +77,36 @@ def compare(
         raise OptionError("Give two models or more, and then the table: compare(old, new, data).")
     *given, last = models_and_data
     data, named = cast(Data, last), _named(given)
-    check_report(report, data, *named.values())
+    check_report(report, data, join, *named.values())
     models = {name: _trained(model) for name, model in named.items()}
-    needed = [name for trained in models.values() for name in needed_to_evaluate(trained)]
-    batches = read_batches(
-        data, encoding=encoding, sheet=sheet, needed=list(dict.fromkeys(needed)), only_data=True
-    )
-    found = compare_batches(
-        models,
-        watched(batches, "Reading", progress),
-        by=by,
-        group=group,
-        new_rows=new_rows,
-        bad_cells=bad_cells,
-        surprises=(surprises := Surprises()),
-    )
+    surprises = Surprises()
+    how: dict[str, Any] = {"by": by, "group": group, "new_rows": new_rows, "bad_cells": bad_cells}
+    if all(trained.derivation for trained in models.values()):
+        shared_target(models)  # before any slow work
+        # Each model reads the log afresh, which standard input does not allow.
+        is_once = isinstance(data, str) and data == "-"
+        log = read_table(data, encoding=encoding, only_data=True) if is_once else data
+        read = partial(
+            read_rows,
+            data=log,
+            with_outcomes=True,
+            join=join,
+            as_of=as_of,
+            bad_cells=bad_cells,
+            encoding=encoding,
+            sheet=sheet,
+            progress=progress,
+        )
+        tables = {name: join_batches([*read(trained)]) for name, trained in models.items()}
+        found = compare_subjects(models, tables, surprises=surprises, **how)
+    else:
+        refuse_log_options(join, as_of)
+        needed = [name for m in models.values() for name in (m.target.name, *m.schema.names)]
+        batches = read_batches(
+            data, encoding=encoding, sheet=sheet, needed=list(dict.fromkeys(needed)), only_data=True
+        )
+        batches = watched(batches, "Reading", progress)
+        found = compare_batches(models, batches, surprises=surprises, **how)
     if report is not None:
         from neurotab.report.html import comparison_page
 

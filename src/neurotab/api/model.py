@@ -13,6 +13,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
 import polars as pl
 
+from neurotab.analysis.challengers import Challenger
 from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.cutoff import ChosenCutoff, Threshold, choose_threshold
 from neurotab.analysis.drift import Drift
@@ -161,6 +162,11 @@ class Model:
     def findings(self) -> tuple[Finding, ...]:
         """What training's checks found, such as a column that gives the target away."""
         return self.trained.findings
+
+    @property
+    def challengers(self) -> tuple[Challenger, ...]:
+        """How a linear model and boosted trees fared against it, if training was asked for them."""
+        return self.trained.challengers
 
     @property
     def seconds(self) -> dict[str, float]:

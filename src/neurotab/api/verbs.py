@@ -104,6 +104,8 @@ def train(data: Tables, options: Options) -> Model:
         recipe: One network of your design in place of the default: a `Recipe`, the name of a
             shipped one, or a TOML file.
         compact: Distil the default model into one small network, which scores faster.
+        challengers: Also put a linear model and boosted trees to the same test, and say whether
+            they are as good. See `Model.challengers`. This needs the `sklearn` extra.
         device: `auto`, `cpu` or `gpu`.
         cluster: Train on Dask: a scheduler's address, or a `distributed.Client`.
         report: An HTML file to write. If that fails, you get a warning and still get the model.

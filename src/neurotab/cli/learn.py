@@ -115,6 +115,9 @@ class Train:
     compact: Annotated[
         bool, Option("--compact", help="Distil the model into one small, fast network.")
     ] = False
+    challengers: Annotated[
+        bool, Option("--challengers", help="Put a linear model and boosted trees to the same test.")
+    ] = False
     device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where to train.")] = "auto"
     cluster: Cluster = None
     encoding: Encoding = "utf-8"

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +28,7 @@ from neurotab.base.groups import LARGEST_SHARE, dense, merge_groups
 from neurotab.base.privacy import without_folders
 from neurotab.base.sampling import own_random
 from neurotab.base.words import count, listed
+from neurotab.events.subjects import known_shares
 from neurotab.metrics import decide, evaluate, row_losses
 from neurotab.metrics.losses import SMALLEST_PROBABILITY
 from neurotab.model.evaluate import MOST_ROWS, require_target
@@ -93,11 +96,32 @@ def compare_batches(
     return result if limit == 1 else replace(result, source=sampled)
 
 
+def compare_subjects(
+    models: Mapping[str, TrainedModel], tables: Mapping[str, Table], **options: Any
+) -> Comparison:
+    """`compare_models` on one log, from which each model has derived its own table of subjects."""
+    ids = {
+        name: table.column(table.find(derivation.layout.per))
+        for name, table in tables.items()
+        if (derivation := models[name].derivation) and table.has(derivation.layout.per)
+    }
+    if ids:  # The models may not agree on who is still active.
+        everyones = reduce(lambda kept, own: kept.filter(kept.is_in(own.implode())), ids.values())
+        tables = {
+            name: table.take(ids[name].is_in(everyones.implode()).to_numpy())
+            for name, table in tables.items()
+        }
+    first = next(iter(tables.values()))
+    options["surprises"].skipped += first.notes
+    return compare_models(models, first, own_tables=tables, **options)
+
+
 def compare_models(
     models: Mapping[str, TrainedModel],
     table: Table,
     *,
     held_out: Mapping[str, Floats] | None = None,
+    own_tables: Mapping[str, Table] | None = None,
     by: By = None,
     group: str | None = None,
     new_rows: bool = False,
@@ -107,7 +131,8 @@ def compare_models(
     """Judge each of the named models against those before it.
 
     A model that trained on the table can still take part through `held_out`: its honest predictions
-    of the table's rows, as (row, its output), with NaN where there is none.
+    of the table's rows, as (row, its output), with NaN where there is none. One in `own_tables`
+    reads its inputs from there, for the same rows.
     """
     (target, places), notes = shared_target(models), list[str]()
     surprises, first = surprises or Surprises(), next(iter(models.values()))
@@ -127,11 +152,12 @@ def compare_models(
 
     entrants = []
     for name, trained in models.items():
-        own = Surprises()
-        values = _read(name, trained, table, bad_cells, own)
+        own, cells = Surprises(), own_tables[name].take(kept) if own_tables else table
+        values = _read(name, trained, replace(cells, notes=()), bad_cells, own)
         surprises.skipped += [note for note in own.notes if note not in surprises.skipped]
         given = held_out[name][kept] if held_out and name in held_out else None
-        entrants.append(_Entrant(name, trained, places[name], values, given))
+        known = known_shares(trained.derivation, table)
+        entrants.append(_Entrant(name, trained, places[name], values, given, known))
     field = _Field.of(entrants, target, truth, weights, notes)
     subjects, groups = _find_groups(field, table, group, notes)
     fair = field.fair & _unseen_rows(field, table, subjects, new_rows, notes)
@@ -178,6 +204,12 @@ def shared_target(models: Mapping[str, TrainedModel]) -> tuple[Target, dict[str,
             raise OptionError(
                 f"{first} predicts {target.name!r} and {name} predicts {own.name!r}, so their "
                 "losses cannot be compared. Give models of the same target."
+            )
+        logs = [d for d in (models[first].derivation, trained.derivation) if d]
+        if len({(d.outcome, d.horizon, name_key(d.layout.per)) for d in logs}) > 1:
+            raise OptionError(
+                f"{first} and {name} foresee different things, so their losses cannot be "
+                "compared. Give models with the same --per, --horizon and --target."
             )
         if bool(own.classes) != bool(target.classes):
             classes, number = (name, first) if own.classes else (first, name)
@@ -240,10 +272,13 @@ class _Entrant:
     places: Ints  # of its classes among those of all the models
     values: Floats
     held_out: Floats | None
+    known: Floats | None  # for a log, how much of each row's horizon its training saw
 
     @property
     def is_later(self) -> Bools:
         """Which rows come after the last time in its training."""
+        if self.known is not None:
+            return np.equal(self.known, 0)
         trend = self.trained.predictor.trend
         if trend is None:
             return np.zeros(len(self.values), bool)
@@ -443,6 +478,9 @@ def _unseen_rows(
             seen[rows], unsure[rows] = find_trained_rows(
                 sketch, each.values[rows], truth[rows], len(each.places), are_new=are_new
             )
+        if each.known is not None:
+            seen = ~each.is_later
+            unsure = np.zeros_like(seen)
         unseen, trained_on[each.name] = unseen & ~(seen | unsure), seen
         if seen.any():
             notes.append(f"Left out {count(int(seen.sum()), 'row')} that {each.name} trained on.")

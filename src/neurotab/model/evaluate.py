@@ -78,11 +78,6 @@ class Assessment(Evaluation):
         }
 
 
-def needed_to_evaluate(trained: TrainedModel) -> list[str]:
-    """The columns that a labelled table must have."""
-    return [trained.target.name, *trained.schema.names]
-
-
 @dataclass(frozen=True)
 class _Labelled:
     """What is kept of the rows that have a target."""

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from neurotab.analysis.challengers import Challenger
 from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.checks.overlap import Sketch
 from neurotab.analysis.cutoff import Aim, Tradeoff
@@ -75,6 +76,7 @@ class TrainedModel:
     cutoff: float = 0.5
     aim: Aim | None = None  # what the cut-off was chosen for, unless it was given as a number
     findings: tuple[Finding, ...] = ()  # the gravest first
+    challengers: tuple[Challenger, ...] = ()  # scored on the rows behind `evaluation`
     # A model that was fitted as a scikit-learn estimator has none of the rest.
     drivers: Drivers | None = None
     curves: Curves | None = None  # of the rows behind `evaluation`

@@ -1,7 +1,11 @@
 """A comparison of models in words and tables, for the terminal and the HTML report."""
 
-from neurotab.analysis.compare import Breakdown, Comparison, Difference, Pair, loss_name
+from collections.abc import Mapping
+
+from neurotab.analysis.compare import Breakdown, Comparison, Difference, Pair, Verdict, loss_name
 from neurotab.base.words import abridged, count, short
+from neurotab.metrics import Score
+from neurotab.model.trained import TrainedModel
 from neurotab.report.sections import Section
 from neurotab.report.wording import (
     SHORT_NAMES,
@@ -16,6 +20,7 @@ from neurotab.table import Target
 
 _NAME = 24  # letters, in a table
 _MODELS_ACROSS = 3
+_FAMILIES = {"linear": "a linear model", "trees": "boosted trees"}
 
 
 def loss_words(target: Target) -> str:
@@ -156,3 +161,52 @@ def _breakdown(found: Comparison, by: Breakdown) -> Section:
     table = [heads + ["Changed"] * has_classes, *rows]
     optional = [len(heads)] * has_classes + [1 + is_many]
     return Section(f"By {short(by.column)}", [how], table, names=1 + is_many, optional=optional)
+
+
+def challenger_sections(model: TrainedModel) -> list[Section]:
+    """How the challengers fared, if there were any. It says plainly when they are as good."""
+    if not (challengers := model.challengers):
+        return []
+
+    def who(verdict: Verdict) -> tuple[str, bool]:
+        names = [_FAMILIES[each.name] for each in challengers if each.verdict == verdict]
+        return " and ".join(names).capitalize(), names == [_FAMILIES["linear"]]
+
+    sentences = []
+    if not all(each.difference for each in challengers):
+        sentences.append("The rows are too few to tell the network from simpler models.")
+    else:
+        if (found := who("better"))[0]:
+            sentences.append(f"{found[0]} {'is' if found[1] else 'are'} better than the network.")
+        if (found := who("cannot tell"))[0]:
+            sentences.append(
+                f"{found[0]} {'is' if found[1] else 'are'} as good as the network, as far as these "
+                "rows show."
+            )
+        if beaten := who("worse")[0].lower():
+            sentences.append(f"The network is better than {beaten}.")
+    loss = loss_name(model.target)
+    names = [loss, *[n for n in ("auc", "r2") if n in model.evaluation.metrics]]
+
+    def figures(metrics: Mapping[str, Score]) -> list[str]:
+        return [show_metric(n, metrics[n].value) if n in metrics else "-" for n in names]
+
+    table = [
+        ["", *map(SHORT_NAMES.__getitem__, names), "Difference", "95% range", "Verdict"],
+        ["Network", *figures(model.evaluation.metrics), "", "", ""],
+        *(
+            [
+                _FAMILIES[each.name].removeprefix("a ").capitalize(),
+                *figures(each.metrics),
+                *difference_cells(each.difference),
+            ]
+            for each in challengers
+        ),
+    ]
+    remarks = [
+        f"All had the same test. A difference is in {loss_words(model.target)}, from the network's."
+    ]
+    if any(each.is_sampled for each in challengers):
+        remarks.append("They learned from a sample of the rows, which favours the network.")
+    title = "Against simpler models"
+    return [Section(title, [" ".join(sentences)], table, remarks, optional=[len(names)])]

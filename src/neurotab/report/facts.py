@@ -32,6 +32,7 @@ def summary_facts(model: TrainedModel, evaluation: Evaluation | None = None) -> 
         **scored.to_dict(),
         "rows": evaluation.rows if evaluation else model.provenance.rows,
         "scored_rows": scored.rows,
+        "challengers": [] if evaluation else [each.to_dict() for each in model.challengers],
         "warnings": [finding.to_dict() for finding in model.findings],
         "notes": list(model.provenance.notes),
         "seconds": dict(model.provenance.seconds),

@@ -8,7 +8,7 @@ from functools import cached_property
 from numbers import Integral, Real
 from typing import ClassVar, Literal, get_args
 
-from neurotab.base.errors import OptionError, suggest
+from neurotab.base.errors import OptionError, require_extra, suggest
 from neurotab.base.files import PathLike
 from neurotab.base.threads import Progress, silent
 from neurotab.engine.job import Device
@@ -75,6 +75,7 @@ class Options:
     effort: Effort = "normal"
     recipe: Recipe | PathLike | None = None
     compact: bool = False
+    challengers: bool = False
     device: Device = "auto"
     cluster: ClusterLike = None
     report: PathLike | None = None
@@ -96,6 +97,8 @@ class Options:
                 f"--seed cannot be {self.seed!r}. Give a whole number from 0 to 4294967295."
             )
         _ = self.directions
+        if self.challengers:
+            require_extra("sklearn", "--challengers")
         share = self.test_size
         if share is not None and not (isinstance(share, Real) and 0 < share < 1):
             raise OptionError(

@@ -174,8 +174,12 @@ def _fit_and_measure(
         model = _with_analyses(model, trial)
     if isinstance(dataset, LogDataset):
         model = with_log(model, trial)
+    if options.challengers:
+        from neurotab.training.challengers import with_challengers
+
+        model = with_challengers(model, trial, measure, options)
     seconds = {"fit": fit_seconds, "total": time.perf_counter() - started}
-    return replace(model, provenance=replace(provenance, seconds=seconds)), trial
+    return replace(model, provenance=replace(model.provenance, seconds=seconds)), trial
 
 
 def _prior(target: Target, rows: Rows) -> Floats:

@@ -18,7 +18,7 @@ from neurotab.model.public import Censor, public
 from neurotab.model.replacement import Replacement
 from neurotab.model.trained import TrainedModel
 from neurotab.report import events, wording
-from neurotab.report.comparison import comparison_sections
+from neurotab.report.comparison import challenger_sections, comparison_sections
 from neurotab.report.fairness import fairness_view
 from neurotab.report.html import figures, grids, network
 from neurotab.report.html.differences import difference_charts, drift_charts
@@ -139,6 +139,7 @@ def _of_model(
         "drivers": drivers,
         "clear": [each for each in drivers.importances if each.is_clear] if drivers else [],
         "effects": figures.effect_views(effects, model.schema, model.target) if effects else [],
+        "challengers": [] if scored else challenger_sections(model),
         "parts": parts,
         "diagram": network.diagram(parts[0].pack),
         "learning_charts": figures.learning_charts(parts[0].pack.history),

@@ -8,9 +8,11 @@ from neurotab.base.words import abridged, count, short
 from neurotab.model.trained import TrainedModel
 from neurotab.network.pack import History
 from neurotab.predictor.predictor import Part
+from neurotab.report.comparison import challenger_sections
 from neurotab.report.events import log_sentence
 from neurotab.report.terminal.page import Page
 from neurotab.report.terminal.scores import show_held_out_scores
+from neurotab.report.terminal.sections import show_sections
 from neurotab.report.wording import (
     aim_sentence,
     amount,
@@ -51,6 +53,7 @@ def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -
     if model.drivers and (clear := [i for i in model.drivers.importances if i.is_clear]):
         page.gap()
         page.say(abridged([short(each.column) for each in clear], 56), "  Leans most on: ")
+    show_sections(page, challenger_sections(model))
     show_findings(page, "Worth a look", others, _REMARKS_SHOWN)
     if saved_as:
         page.gap()
@@ -132,6 +135,7 @@ def show_description(page: Page, model: TrainedModel) -> None:
     for part in model.predictor.parts:
         _show_part(page, part, is_alone=len(model.predictor.parts) == 1)
     show_held_out_scores(page, model)
+    show_sections(page, challenger_sections(model))
     show_findings(page, "Findings", model.findings)
 
 
