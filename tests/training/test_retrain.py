@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss, recall_score
 import neurotab
 from neurotab.cli.demo import bank_customers
 from neurotab.training.choices import recall_choices
+from tests.helpers.training import train, with_signal
 from tests.helpers.users import CUSTOMERS, TINY
 
 OLD = Path(__file__).parents[1] / "model" / "format-1"
@@ -227,3 +228,25 @@ def test_mistakes_are_refused_before_training(bank_file, customers_csv, write, c
     cli("retrain", bank_file, customers_csv, narrow, "-o", narrow).refused("would overwrite")
     cli("retrain", customers_csv, bank_file, "-o", output).refused("The model comes first")
     assert bank_file.read_bytes() == before and not output.exists()
+
+
+def test_a_changed_rule_is_learned_and_not_taken_for_noise():
+    first, second = with_signal(1200)[:600], with_signal(1200)[600:]
+    # `y` now follows `x2` where it followed `x0`.
+    second = second.with_columns(x0="x2", x2="x0")
+    found = neurotab.retrain(train(first), [first, second]).replacement
+    assert found.verdict == "better"
+
+
+def test_two_of_many_classes_that_changed_places_are_named():
+    table = with_signal(1200, "multiclass")
+    swapped = table[600:].with_columns(pl.col("y").replace({"mid": "top", "top": "mid"}))
+    with pytest.raises(neurotab.WorseModelError, match="'mid' and 'top' were swapped"):
+        neurotab.retrain(train(table[:600], recipe=TINY), swapped)
+
+
+def test_subjects_that_return_are_compared_on_their_new_rows():
+    table = with_signal(1200).with_columns(who=ROW % 300)
+    old = train(table[:600], group="who")
+    found = neurotab.retrain(old, table).replacement.comparison
+    assert found.fair_rows == 600 and "may favour it" in found.notes[-1]

@@ -8,6 +8,7 @@ old model knew. Each sign must be large as well as clear, since drift is the rea
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.words import count, quote
 from neurotab.metrics import Evaluation, row_losses
 from neurotab.metrics.confidence import Sample
+from neurotab.metrics.losses import surprise
 from neurotab.table import Target, Variable
 
 FEWEST_ROWS = 30
@@ -29,6 +31,8 @@ _AGAINST = -0.05  # a correlation
 _RESCALED, _MOST_ODDS = 5.0, 4.0
 _MORE_BLANK = 0.5
 _VARIED_MARKS = 5
+_MOST_CLASSES, _FEWEST_OF_CLASS = 30, 10
+_LEARNED = 0.1  # of the old model's skill
 # How far the old model's predictions of some rows may be from those of all, in deviations.
 _MOST_SHIFT, _LEAST_SPREAD = 0.5, 0.7
 
@@ -150,12 +154,8 @@ def _times(ratio: float) -> str:
 def check_outcomes(rows: NewRows, where: str, recorded: Evaluation) -> Iterator[Finding]:
     """Look for outcomes that are swapped, in another unit, or far too rare or common."""
     target, name = rows.target, rows.target.name
-    if reversed_ := _reversed(rows):
-        what = f"The class {quote(target.classes[reversed_[0]])} of " if target.classes else ""
-        message = (
-            f"{what}{name!r} runs against the old model's predictions in {where}. Check whether "
-            f"{'its labels were swapped' if target.classes else 'its sign was changed'}."
-        )
+    if swap := _swapped_classes(rows) if target.classes else _changed_sign(rows):
+        message = f"{name!r} runs against the old model's predictions in {where}. Check {swap}."
         yield Finding(kind="swapped_labels", columns=(name,), message=message)
     elif (positive := target.positive_index) is not None:
         is_positive, risks = rows.truth == positive, rows.old[:, positive]
@@ -181,19 +181,34 @@ def check_outcomes(rows: NewRows, where: str, recorded: Evaluation) -> Iterator[
             yield Finding(kind="changed_unit", columns=(name,), message=message)
 
 
-def _reversed(rows: NewRows) -> list[int]:
-    """The outputs whose truth clearly falls as the old model's prediction rises."""
-    target, found = rows.target, []
-    is_two = target.positive_index is not None
-    outputs = [target.positive_index or 0] if is_two else range(rows.old.shape[1])
-    for output in outputs:
-        truth = (rows.truth == output).astype(float) if target.classes else ranks(rows.truth)
-        predicted = ranks(rows.old[:, output])
-        agreement = correlation(truth, predicted)
-        if agreement < _AGAINST and -agreement * math.sqrt(len(rows)) > _CLEAR_OF_MANY:
-            together, error = rows.mean((truth - truth.mean()) * (predicted - predicted.mean()))
-            found += [output] * (together < -_CLEAR_OF_MANY * error)
-    return found
+def _changed_sign(rows: NewRows) -> str | None:
+    is_reversed = _runs_against(rows, ranks(rows.truth), rows.old[:, 0], _CLEAR_OF_MANY)
+    return "whether its sign was changed" if is_reversed else None
+
+
+def _swapped_classes(rows: NewRows) -> str | None:
+    """Find two classes that the old model tells apart the wrong way round."""
+    codes, classes = rows.truth.astype(np.intp), rows.target.classes
+    counts = np.bincount(codes, minlength=len(classes))
+    common = [c for c in np.argsort(-counts)[:_MOST_CLASSES].tolist() if counts[c] >= _FEWEST_OF_CLASS]
+    logs = -surprise(rows.old)  # (row, class)
+    means = {code: logs[codes == code].mean(axis=0) for code in common}
+    pairs = list(combinations(sorted(common), 2))
+    needed = math.sqrt(_CLEAR_OF_MANY**2 + 2 * math.log(len(pairs) or 1))
+    for one, other in pairs:
+        if means[one][one] - means[one][other] < means[other][one] - means[other][other]:
+            both = (codes == one) | (codes == other)
+            is_one, odds = (codes[both] == one) * 1.0, logs[both, one] - logs[both, other]
+            if _runs_against(rows.take(both), is_one, odds, needed):
+                return f"whether {quote(classes[one])} and {quote(classes[other])} were swapped"
+    return None
+
+
+def _runs_against(rows: NewRows, truth: Floats, predicted: Floats, needed: float) -> bool:
+    """Say whether the truth clearly falls as the prediction rises."""
+    order = ranks(predicted)
+    together, error = rows.mean((truth - truth.mean()) * (order - order.mean()))
+    return correlation(truth, order) < _AGAINST and together < -needed * error
 
 
 def check_signal(rows: NewRows, where: str, recorded: Evaluation) -> Iterator[Finding]:
@@ -206,13 +221,29 @@ def check_signal(rows: NewRows, where: str, recorded: Evaluation) -> Iterator[Fi
     shortfall, error = rows.mean(rows.losses(rows.old) - (1 - wanted) * rows.losses(rows.guess))
     # The recorded skill is an estimate too.
     error *= math.sqrt(1 + _KEPT**2 * len(rows) / recorded.rows)
-    if shortfall <= _CLEAR * error or (is_tested and tested.skill(tested.new) >= wanted):
+    if shortfall <= _CLEAR * error:
+        return
+    if is_tested and (tested.skill(tested.new) >= wanted or _has_new_rule(tested, skill)):
         return
     best = max(rows.skill(rows.old), tested.skill(tested.new) if is_tested else 0, 0)
     name = rows.target.name
     message = (
-        f"Neither model can predict {name!r} in {where}. The old one had {skill:.0%} less loss "
+        f"Neither model predicts {name!r} well in {where}. The old one had {skill:.0%} less loss "
         f"than a guess in its own test, and here the better of the two has {best:.0%} less. Check "
         "that each outcome is in its own row, and was not shuffled by a sort or a join."
     )
     yield Finding(kind="lost_signal", columns=(name,), message=message)
+
+
+def _has_new_rule(rows: NewRows, skill: float) -> bool:
+    """Tell a real change from noisy labels, on which nothing beats a less sure old model."""
+    if size := len(rows.target.classes):
+        level = np.bincount(rows.truth.astype(np.intp), rows.weights, size) / rows.weights.sum()
+        centred = rows.old
+    else:
+        level = np.array([rows.mean(rows.truth)[0]])
+        centred = rows.old - rows.old.mean() + level
+    doubting = (rows.losses(level + trust * (centred - level)) for trust in np.linspace(0, 1, 5))
+    best = min(doubting, key=lambda losses: rows.mean(losses)[0])
+    gain, error = rows.mean(best - rows.losses(rows.new))
+    return gain > max(2 * error, _LEARNED * skill * rows.mean(best)[0])

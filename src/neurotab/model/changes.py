@@ -64,7 +64,7 @@ def _score(old: TrainedModel, new: TrainedModel) -> Iterator[str]:
     was, now = (show_number(float(f"{m.evaluation.metrics[name].value:.4g}")) for m in (old, new))
     if was != now:
         words = "log loss" if new.target.classes else "RMSE"
-        yield f"Its own test gives {words} {now}. The old model's, on its own rows, gave {was}."
+        yield f"Its own test's {words} is {now}. The old model's was {was}, on its own rows."
 
 
 def _cutoff(old: TrainedModel, new: TrainedModel) -> Iterator[str]:

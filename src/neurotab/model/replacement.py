@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -29,7 +30,7 @@ OLD, NEW = "the old model", "the new model"
 _LUCK = 0.02
 _MATTERS = 0.02  # of the importance of all columns
 _NEARLY_ALL = 0.95
-_ROWS_FOR_ALLOWANCE = 5000
+_ROWS_FOR_ALLOWANCE, _ENOUGH_ROWS = 5000, 200
 # A model's own test and another's are of different rows, so a fall must be large as well as clear.
 _CLEAR, _LARGE_FALL = 3.0, 0.2
 
@@ -162,14 +163,9 @@ def judge(
 
     comparison, allowance = None, 0.0
     if test is not None:
-        comparison = compare_models(models, test, bad_cells="missing")
+        comparison = _compare(models, test, None)
     elif (fresh & ~np.isnan(held_out).any(axis=1)).any():
-        comparison = compare_models(
-            models,
-            own.take(fresh),
-            held_out={NEW: held_out[fresh]},
-            bad_cells="missing",
-        )
+        comparison = _compare(models, own.take(fresh), held_out[fresh])
         allowance = _gain_of_ensemble(old, rows) if by_folds else 0.0
     found = comparison and comparison.pairs[0].difference
     if comparison and found:
@@ -191,6 +187,21 @@ def judge(
         allowance=allowance,
         problems=tuple(problems),
     )
+
+
+def _compare(models: dict[str, TrainedModel], table: Table, held_out: Floats | None) -> Comparison:
+    """Where the same subjects return each quarter, their new rows are all that there is."""
+    given = None if held_out is None else {NEW: held_out}
+    compare = partial(compare_models, models, table, held_out=given, bad_cells="missing")
+    found, roster = compare(), models[OLD].roster
+    if given and roster and not roster.has_one_outcome and found.fair_rows < _ENOUGH_ROWS:
+        wider = compare(new_rows=True)
+        if wider.fair_rows > 2 * found.fair_rows:
+            note = "The old model knew earlier rows of these subjects, which may favour it."
+            found = replace(wider, notes=(*wider.notes, note))
+    # `retrain` has no --new-rows to advise.
+    notes = (re.sub(r" If [^.]*, pass --new-rows\.", "", note) for note in found.notes)
+    return replace(found, notes=tuple(notes))
 
 
 def _predict(model: TrainedModel, values: Floats) -> Floats:
