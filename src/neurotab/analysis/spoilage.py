@@ -190,7 +190,9 @@ def _swapped_classes(rows: NewRows) -> str | None:
     """Find two classes that the old model tells apart the wrong way round."""
     codes, classes = rows.truth.astype(np.intp), rows.target.classes
     counts = np.bincount(codes, minlength=len(classes))
-    common = [c for c in np.argsort(-counts)[:_MOST_CLASSES].tolist() if counts[c] >= _FEWEST_OF_CLASS]
+    common = [
+        c for c in np.argsort(-counts)[:_MOST_CLASSES].tolist() if counts[c] >= _FEWEST_OF_CLASS
+    ]
     logs = -surprise(rows.old)  # (row, class)
     means = {code: logs[codes == code].mean(axis=0) for code in common}
     pairs = list(combinations(sorted(common), 2))

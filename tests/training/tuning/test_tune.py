@@ -204,3 +204,10 @@ def test_mistakes_get_one_clear_error_before_any_training(tmp_path, capsys):
         assert said in capsys.readouterr().err
     assert edited.read_text() == "# my edits"
     assert {path.name for path in tmp_path.iterdir()} == {"table.csv", edited.name}
+
+
+def test_retraining_blends_in_what_the_search_found(tuned):
+    found = [p.pack.recipe for p in tuned.trained.predictor.parts if "trial" in p.pack.recipe.name]
+    again = neurotab.retrain(tuned, FRAME, force=True).trained
+    assert found and list(again.provenance.choices.tuned) == found
+    assert any(part.pack.recipe in found for part in again.predictor.parts)
