@@ -206,8 +206,11 @@ def test_mistakes_get_one_clear_error_before_any_training(tmp_path, capsys):
     assert {path.name for path in tmp_path.iterdir()} == {"table.csv", edited.name}
 
 
-def test_retraining_blends_in_what_the_search_found(tuned):
+def test_retraining_blends_in_what_the_search_found():
+    # Networks differ enough on a product for some trial to earn a place in the blend.
+    frame = FRAME.with_columns(y=pl.col("x0") * pl.col("x1"))
+    tuned = run_search(frame)
     found = [p.pack.recipe for p in tuned.trained.predictor.parts if "trial" in p.pack.recipe.name]
-    again = neurotab.retrain(tuned, FRAME, force=True).trained
+    again = neurotab.retrain(tuned, frame, force=True).trained
     assert found and list(again.provenance.choices.tuned) == found
     assert any(part.pack.recipe in found for part in again.predictor.parts)
