@@ -10,6 +10,7 @@ import pytest
 
 import neurotab
 from benchmarks.comparing import falls
+from neurotab.analysis.score_drift import ScoreCounts
 from neurotab.api.model import Model
 from neurotab.model.monitor import drift_batches
 from neurotab.model.score import Surprises
@@ -73,6 +74,20 @@ def test_scores_show_a_change_that_no_single_column_does(model, kept):
     assert {column.severity for column in drift.columns} == {"none"}
     assert drift.scores.flagged.now < drift.scores.flagged.before / 3
     assert drift.is_serious
+
+
+def test_held_out_scores_that_spread_wider_than_the_models_own_fail_no_job(model):
+    def narrower(values):
+        chances = SUM(values)
+        return 0.4 * chances + 0.6 * SUM(rows(4000, 0).to_numpy()).mean(axis=0)
+
+    held_out, _ = model.trained.score_counts
+    own = ScoreCounts.fit(model.trained.target, narrower(rows(4000, 0).to_numpy()))
+    predictor = replace(model.trained.predictor, predict=narrower)
+    blended = Model(replace(model.trained, predictor=predictor, score_counts=(held_out, own)))
+
+    assert blended.drift(rows(3000, 1)).severity == "none"
+    assert as_format_1(blended).drift(rows(3000, 1)).severity == "moderate"
 
 
 @pytest.mark.parametrize("count", [5, 50, 500])

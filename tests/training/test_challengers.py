@@ -11,6 +11,8 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import neurotab
+from dataclasses import replace
+from neurotab.report.comparison import challenger_sections
 from neurotab.training import challengers
 from tests.helpers.deploying import customers
 from tests.helpers.formulas import dataset_of, model_of, two_classes
@@ -55,6 +57,14 @@ def test_the_linear_model_matches_scikit_learns_on_the_same_folds():
     own = model.evaluation.metrics["log_loss"].value
     assert linear.difference.value == pytest.approx(losses(model)["linear"] - own)
     assert (linear.verdict, trees.verdict) == ("cannot tell", "worse")
+    assert challenger_sections(model)[0].sentences == [
+        "A linear model is as good as the network, as far as these rows show. "
+        "The network is better than boosted trees."
+    ]
+    vague = replace(linear, difference=replace(linear.difference, value=own, high=3 * own))
+    assert challenger_sections(replace(model, challengers=(vague,)))[0].sentences == [
+        "These rows are too few to tell a linear model from the network."
+    ]
 
 
 def test_trees_find_what_a_line_cannot_among_gaps_and_many_categories():

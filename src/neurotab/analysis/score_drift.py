@@ -42,6 +42,7 @@ _NEEDED = math.log(3000)  # three tests, and a false alarm in one file of a thou
 _ERRORS = 3.6  # the same, in standard errors
 # Moderate, then serious. The first are the customary limits of the stability index, for a mean.
 _DEVIATIONS, _ODDS = (0.3, 0.5), (1.5, 2.0)
+_SLIGHT = 0.1  # of the average probability
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,17 +133,16 @@ def judge_scores(
     weights: Floats | None = None,
     has_shape: bool = True,
 ) -> ScoreDrift:
-    """Compare new predictions with each reference. The figures are against the first.
+    """Compare new predictions with the first of the references that they are most like.
 
-    Without `has_shape`, the references know only their averages and the shares flagged.
+    Without `has_shape`, the reference is recalled, and knows only its average and share flagged.
     """
     scores = _scores(target, predicted)
     # Scaled so that the sum is the number of equal rows that would tell as much (Kish 1965).
     weights = np.ones(len(scores)) if weights is None else weights / weights.max()
     weights = weights * (weights.sum() / np.square(weights).sum())
     judged = [_judge(target, each, scores, weights, cutoff, has_shape) for each in references]
-    mildest = max((each.severity for each in judged), key=GRAVEST_FIRST.index)
-    return replace(judged[0], severity=mildest)
+    return max(judged, key=lambda each: GRAVEST_FIRST.index(each.severity))
 
 
 def _judge(
@@ -175,7 +175,10 @@ def _judge(
         flagged = Change(*(sides[:, 1] / sizes).tolist())
         if are_unlike(sides, _NEEDED):
             odds = (sides[:, 1] + 0.5) / (sides[:, 0] + 0.5)
-            signs.append(_grade(float(odds.max() / odds.min()), _ODDS))
+            sign = _grade(float(odds.max() / odds.min()), _ODDS)
+            # A weak model's held-out scores spread wider than its own, and reach a cut-off oftener.
+            is_sure = has_shape or gap > max(_ERRORS * error, _SLIGHT * before.mean)
+            signs.append("moderate" if sign == "serious" and not is_sure else sign)
     index, bins = None, tuple[Bin, ...]()
     if has_shape:
         tenths = np.searchsorted(old.cumsum(), np.arange(1, _BINS) / _BINS * sizes[0])

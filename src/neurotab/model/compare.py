@@ -547,7 +547,7 @@ def _known_subjects(
             f"Left out {count(left, 'row')} about subjects that {why}. If these rows happened "
             "after training, and known subjects are what you will score, pass --new-rows."
         )
-    if counted := int((known & ~unfair).sum()):
+    if counted := int((has_edge & ~unfair).sum()):
         notes.append(
             f"{counted:,} of the rows that count are about subjects known from training, so the "
             "verdict may not hold for new subjects."

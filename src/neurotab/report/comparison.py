@@ -21,6 +21,13 @@ from neurotab.table import Target
 _NAME = 24  # letters, in a table
 _MODELS_ACROSS = 3
 _FAMILIES = {"linear": "a linear model", "trees": "boosted trees"}
+_OUTCOMES = {
+    "better": "{} {} better than the network.",
+    "as good": "{} {} as good as the network, as far as these rows show.",
+    "cannot tell": "These rows are too few to tell {} from the network.",
+    "worse": "The network is better than {}.",
+}
+_CLOSE = 0.05  # of the network's loss
 
 
 def loss_words(target: Target) -> str:
@@ -168,23 +175,6 @@ def challenger_sections(model: TrainedModel) -> list[Section]:
     if not (challengers := model.challengers):
         return []
 
-    def who(verdict: Verdict) -> tuple[str, bool]:
-        names = [_FAMILIES[each.name] for each in challengers if each.verdict == verdict]
-        return " and ".join(names).capitalize(), names == [_FAMILIES["linear"]]
-
-    sentences = []
-    if not all(each.difference for each in challengers):
-        sentences.append("The rows are too few to tell the network from simpler models.")
-    else:
-        if (found := who("better"))[0]:
-            sentences.append(f"{found[0]} {'is' if found[1] else 'are'} better than the network.")
-        if (found := who("cannot tell"))[0]:
-            sentences.append(
-                f"{found[0]} {'is' if found[1] else 'are'} as good as the network, as far as these "
-                "rows show."
-            )
-        if beaten := who("worse")[0].lower():
-            sentences.append(f"The network is better than {beaten}.")
     loss = loss_name(model.target)
     names = [loss, *[n for n in ("auc", "r2") if n in model.evaluation.metrics]]
 
@@ -209,4 +199,20 @@ def challenger_sections(model: TrainedModel) -> list[Section]:
     if any(each.is_sampled for each in challengers):
         remarks.append("They learned from a sample of the rows, which favours the network.")
     title = "Against simpler models"
-    return [Section(title, [" ".join(sentences)], table, remarks, optional=[len(names)])]
+    return [Section(title, [_challenger_verdict(model)], table, remarks, optional=[len(names)])]
+
+
+def _challenger_verdict(model: TrainedModel) -> str:
+    own, named = model.evaluation.metrics.get(loss_name(model.target)), dict[str, list[str]]()
+    for each in model.challengers:
+        found = each.difference
+        # A wide range hides a large loss too, which is no reason to call a model as good.
+        is_close = found and own and found.value < _CLOSE * own.value
+        outcome = "as good" if each.verdict == "cannot tell" and is_close else each.verdict
+        named.setdefault(outcome, []).append(_FAMILIES[each.name])
+    sentences = (
+        pattern.format(" and ".join(names), "is" if names == [_FAMILIES["linear"]] else "are")
+        for outcome, pattern in _OUTCOMES.items()
+        if (names := named.get(outcome))
+    )
+    return " ".join(sentence[0].upper() + sentence[1:] for sentence in sentences)

@@ -124,6 +124,7 @@ class _Task:
     tested: Floats
     places: Bools  # of `tested`, among the headline's rows
     seed: int
+    latest: Bools | None = None  # the last of the rows to learn from, if `tested` come later still
 
     @property
     def is_learnable(self) -> bool:
@@ -140,8 +141,12 @@ class _Task:
 
     @cached_property
     def parts(self) -> list[Bools]:
-        """Rows to choose settings by. Each leaves the other rows every class."""
-        parts = [self.folds == fold for fold in range(_TRIED_IF_SMALL if self.is_small else 1)]
+        """Rows to choose settings by."""
+        tried = _TRIED_IF_SMALL if self.is_small else 1
+        return self.usable([self.folds == fold for fold in range(tried)])
+
+    def usable(self, parts: list[Bools]) -> list[Bools]:
+        """Make each part leave the other rows every class, and something to learn."""
         if self.target.classes:
             parts = [part & np.isin(self.truth, self.truth[~part]) for part in parts]
         return [part for part in parts if 0 < part.sum() < len(part) and np.ptp(self.truth[~part])]
@@ -165,8 +170,8 @@ class _Task:
 
     def in_own_units(self, predicted: Floats) -> Floats:
         if not self.target.classes:
-            # A logarithmic link runs wild on a row far outside the training rows.
-            reach = 10 * np.abs(self.truth).max()
+            # One row far outside the training rows must not decide the whole comparison.
+            reach = 2 * np.abs(self.truth).max()
             amounts: Floats = np.clip(predicted, -reach, reach) * self.unit
             return amounts
         # Half a row's worth of doubt, so that a class that these rows lack costs no vast loss.
@@ -180,7 +185,9 @@ def _tasks(dataset: Dataset, scored: HeldOut, *, is_later: bool, seed: int) -> I
     sample, folds = dataset.sample, scored.rows.folds
     task = partial(_task, dataset, scored, seed=seed)
     if is_later and (timeline := dataset.timeline):
-        yield task(sample.take(timeline.earlier), np.ones(len(folds), bool))
+        whole = task(sample.take(timeline.earlier), np.ones(len(folds), bool))
+        times = timeline.times[timeline.earlier]
+        yield replace(whole, latest=times >= np.quantile(times, 1 - 1 / _PARTS_IF_SMALL))
     elif dataset.test:
         yield task(sample, np.ones(len(folds), bool))
     else:
@@ -246,14 +253,16 @@ def _linear(task: _Task) -> Floats:
     some[random_rows(len(some), _MOST_TO_CHOOSE_BY)] = True
     if task.target.classes:
         some |= (np.bincount(task.truth.astype(np.intp)) < _RARE)[task.truth.astype(np.intp)]
-    tried = []
+    # A slope that suits shuffled rows may overshoot on later ones.
+    parts, tried = task.usable([] if task.latest is None else [task.latest]) or task.parts, []
     for by_rank in (False, True) if (task.levels == 0).any() else (False,):
         inputs, tested = _linear_inputs(task, by_rank)
-        for family in families:
+        # Effects that multiply run wild on a skewed number, unless it is ranked.
+        for family in families if by_rank or task.levels.all() else families[:1]:
             lowest = np.inf
             for penalty in _PENALTIES:
                 fit = partial(_fit_signed, task, family, penalty, inputs)
-                loss = sum(task.loss(fit(some & ~part), inputs, part) for part in task.parts)
+                loss = sum(task.loss(fit(some & ~part), inputs, part) for part in parts)
                 tried.append((np.nan_to_num(loss, nan=np.inf), family, penalty, inputs, tested))
                 if loss > lowest:
                     break
