@@ -159,8 +159,8 @@ def test_a_fall_must_be_clear(model):
 
 
 def test_the_luck_of_trainings_own_rows_is_allowed_for():
-    assert falls(200, trained_rows=200, rows=5000) <= 14
-    assert falls(200, trained_rows=2000, rows=200) <= 14
+    assert falls(200, trained_rows=200, rows=5000) <= 6
+    assert falls(200, trained_rows=2000, rows=200) <= 6
 
 
 def test_training_rows_cannot_hide_a_fall(model):

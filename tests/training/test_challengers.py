@@ -1,6 +1,7 @@
 """The challengers are put to the network's own test. The networks here only guess."""
 
 import json
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -11,7 +12,6 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import neurotab
-from dataclasses import replace
 from neurotab.report.comparison import challenger_sections
 from neurotab.training import challengers
 from tests.helpers.deploying import customers

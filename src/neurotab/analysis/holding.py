@@ -15,6 +15,7 @@ from neurotab.metrics.confidence import Sample, fraction_score, student_quantile
 # Each is judged on its own: a loss misses a worse ranking when the outcome also gets rarer, and
 # a few large errors can leave the RMSE too uncertain to show anything.
 _HELD = ("log_loss", "auc", "rmse", "mae")
+_WIDER = 2.5758 / 1.96  # from 95% to 99%, as a job judges several scores month after month
 _TRIFLE = 0.02  # of the loss, or of what an AUC or a coverage leaves short of 1
 
 
@@ -56,7 +57,7 @@ def measure_coverage(
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
-    """One score, then and now. The interval is a 95% one for `now` less `trained`."""
+    """One score, then and now. The interval is a 99% one for `now` less `trained`."""
 
     metric: str
     trained: float
@@ -114,8 +115,8 @@ def hold_to(
 def _check(metric: str, trained: Score, now: Score) -> Check:
     """The two sets of rows are independent, so margins add as squares (Zou and Donner 2008)."""
     change = now.value - trained.value
-    low = change - math.hypot(now.value - now.low, trained.high - trained.value)
-    high = change + math.hypot(now.high - now.value, trained.value - trained.low)
+    low = change - _WIDER * math.hypot(now.value - now.low, trained.high - trained.value)
+    high = change + _WIDER * math.hypot(now.high - now.value, trained.value - trained.low)
     if metric in ("auc", "coverage"):
         has_fallen = high < 0 and -change > _TRIFLE * (1 - trained.value)
     else:

@@ -7,7 +7,7 @@ Those of held-out rows come from fewer networks, and the model's own flatter its
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from neurotab.analysis.compare import Breakdown, Comparison, Difference, Pair, Verdict, loss_name
+from neurotab.analysis.compare import Breakdown, Comparison, Difference, Pair, loss_name
 from neurotab.base.words import abridged, count, short
 from neurotab.metrics import Score
 from neurotab.model.trained import TrainedModel

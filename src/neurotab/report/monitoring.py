@@ -100,7 +100,7 @@ def _coverage_section(found: Coverage) -> Section:
 def _hold_section(hold: Hold) -> Section:
     if not hold.checks:
         return Section(_HOLD_VERDICTS[hold.verdict], ["Give more rows whose outcome is known."])
-    table = [["", "Training", "Now", "95% range of the change", "Fallen"], *map(_line, hold.checks)]
+    table = [["", "Training", "Now", "99% range of the change", "Fallen"], *map(_line, hold.checks)]
     remarks = [
         f"Training scored {hold.source}. The range allows for the luck of both sets of rows.",
         *[_REMEDY] * hold.has_fallen,
