@@ -45,6 +45,9 @@ WRITERS = {
     "shuffled.csv": lambda frame, path: (
         frame.select(reversed(frame.columns)).rename(str.upper).write_csv(path)
     ),
+    "serial.csv": lambda frame, path: frame.with_columns(
+        pl.col("day").to_physical() + 25_569  # as a spreadsheet counts days
+    ).write_csv(path),
     "typed.parquet": lambda frame, path: frame.cast(
         {"band": pl.Float64, "town": pl.Categorical, "day": pl.Datetime("ns")}
     ).write_parquet(path),

@@ -256,8 +256,11 @@ def _dates_in_one_order(filled: dict[int, Cells]) -> dict[int, pl.Series]:
             continue
         if guess and isinstance(guess.reading, DateReading):
             readings[at] = guess.reading
-    ways = {(own.order, filled[at].table.counts_from_1904) for at, own in readings.items()}
-    orders = {order for order, _ in ways if order}
+    ways = {
+        (own.order, own.were_numbers, own.is_monthly, filled[at].table.counts_from_1904)
+        for at, own in readings.items()
+    }
+    orders = {own.order for own in readings.values() if own.order}
     for at in unsure:
         # A month's file may have no day past the 12th. It follows the others, if they agree.
         others = DateColumn(name="", order=min(orders)) if len(orders) == 1 else None

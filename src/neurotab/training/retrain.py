@@ -125,8 +125,9 @@ def _as_before(
         c.name: kinds[c.name] for c in dataset.cautious.schema.used if c.kind != kinds[c.name]
     }
     notes += [
-        f"{c.name!r} would now be taken as a {c.kind}, but "
-        + ("stays unused." if turned[c.name] == "unused" else f"is still a {turned[c.name]}.")
+        f"{c.name!r} could now be used, but stays out, as in the old model."
+        if turned[c.name] == "unused"
+        else f"{c.name!r} would now be taken as a {c.kind}, but keeps its kind, {turned[c.name]}."
         for c in dataset.schema.used
         if c.name in turned
     ]
