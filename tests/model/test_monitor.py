@@ -163,6 +163,18 @@ def test_the_luck_of_trainings_own_rows_is_allowed_for():
     assert falls(200, trained_rows=2000, rows=200) <= 6
 
 
+def test_subjects_that_no_column_names_count_once():
+    def visits(seed):
+        often = pl.concat([rows(300, seed)] * 6)
+        return often.with_columns(noise=np.random.default_rng(seed).normal(size=1800))
+
+    model = Model(model_of(visits(0), SUM))
+
+    once = model.evaluate(visits(1)[:300]).metrics["log_loss"]
+    often = model.evaluate(visits(1)).metrics["log_loss"]
+    assert (often.low, often.high) == pytest.approx((once.low, once.high))
+
+
 def test_training_rows_cannot_hide_a_fall(model):
     spoilt = rows(300, 1, strength=-0.5)
 

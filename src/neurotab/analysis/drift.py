@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -289,8 +290,10 @@ class _Tally:
         if variable.is_code:
             listed = set(variable.column.listed)
             return [*(m if m in listed else "(a rare value)" for m in marks), "(others)", "blank"]
-        rest = f"over {marks[-1]}" if marks else "filled"
-        return [*(f"up to {mark}" for mark in marks), rest, "blank"]
+        if not marks:
+            return ["filled", "blank"]
+        between = (f"over {low} to {high}" for low, high in pairwise(marks))
+        return [f"up to {marks[0]}", *between, f"over {marks[-1]}", "blank"]
 
     def _describe_foreign(self, rows: int) -> str:
         what = (

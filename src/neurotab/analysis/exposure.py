@@ -12,6 +12,7 @@ from neurotab.analysis.checks.evidence import likeness, outcomes_of
 from neurotab.analysis.checks.overlap import Sketch, labelled_hashes
 from neurotab.analysis.checks.subjects import ONE_OUTCOME, Subjects
 from neurotab.base.arrays import Bools, Floats, Ints, Tensor
+from neurotab.base.groups import dense
 from neurotab.base.sampling import evidence_of_excess
 from neurotab.table import Table, Target
 from neurotab.table.spelling import canonical
@@ -76,6 +77,11 @@ class Roster:
         if found < named and evidence_of_excess(found, named, self.chance) < _HINT:
             return np.zeros(len(table), bool)
         return known
+
+    def subjects(self, table: Table) -> Ints:
+        """Return a code for each row, equal within a subject. A row of blanks is its own."""
+        hashes, is_named = _subject_hashes(table, self.columns)
+        return dense(np.where(is_named, hashes.view(np.int64), np.arange(len(table))))
 
     def is_valid(self) -> bool:
         """Say whether a loaded roster can be searched."""

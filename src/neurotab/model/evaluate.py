@@ -119,6 +119,8 @@ def _gather(
     parts: list[_Labelled] = []
     labelled, blank, limit, inputs = 0, 0, 1.0, InputSample(trained.schema)
     in_period = of_known = 0.0
+    # Subjects that no column names are told apart by their fixed traits.
+    keys = (group,) if group else trained.roster.columns if trained.roster else ()
     for batch in batches:
         require_target(trained, batch)
         truth = parse_target(batch, target)
@@ -133,7 +135,8 @@ def _gather(
             knows = trained.roster.knows(table) if trained.roster else None
             in_period += shares.sum()
             of_known += shares.sum() if knows is None else shares[knows].sum()
-        kept = _only(table, *segment_columns(table, by), group if table.has(group or "") else None)
+        whose = keys if all(map(table.has, keys)) else ()
+        kept = _only(table, *segment_columns(table, by), *whose)
         part = _Labelled(kept, values, truth, weights, rng.random(len(truth)))
         if by:
             inputs.add(values, part.draws)
@@ -164,10 +167,13 @@ def _gather(
         Overlap(share=float(of_known / labelled), checked=labelled) if of_known else seen.result()
     )
     rows, sampled = _joined(parts), f"a random sample of the {labelled:,} rows of {name}"
+    groups = parse_groups(rows.table, group) if group and whose else None
+    if whose and not group and trained.roster:
+        groups = trained.roster.subjects(rows.table)
     return _Gathered(
         rows,
         weights=rows.weights if weight and batch.has(weight) else None,
-        groups=parse_groups(rows.table, group) if group and batch.has(group) else None,
+        groups=groups,
         source=name if limit == 1 else sampled,
         overlap=overlap,
         inputs=inputs,

@@ -102,7 +102,7 @@ def _hold_section(hold: Hold) -> Section:
         return Section(_HOLD_VERDICTS[hold.verdict], ["Give more rows whose outcome is known."])
     table = [["", "Training", "Now", "99% range of the change", "Fallen"], *map(_line, hold.checks)]
     remarks = [
-        f"Training scored {hold.source}. The range allows for the luck of both sets of rows.",
+        f"The range allows for the luck of these rows, and of training's ({hold.source}).",
         *[_REMEDY] * hold.has_fallen,
     ]
     return Section(_HOLD_VERDICTS[hold.verdict], table=table, remarks=remarks)

@@ -74,7 +74,9 @@ def comparison_page(
 def drift_page(model: TrainedModel, drift: Drift, notes: Sequence[str] = ()) -> str:
     """The report of how new rows differ from the training rows."""
     censor = Censor(model, drift.rows)
-    columns = tuple(replace(c, message=censor(c.message)) for c in drift.columns)
+    # A message quotes its cells. Its whole numbers are rounded averages and marks, which may stay.
+    of_cells = Censor(model, 10**18)
+    columns = tuple(replace(c, message=of_cells(c.message)) for c in drift.columns)
     context = {
         "body": "findings.html",
         "kicker": "Drift report",

@@ -64,7 +64,7 @@ def _shares(title: str, bins: Sequence[Bin]) -> Bars:
     shown = set(sorted(bins, key=lambda each: -abs(each.now - each.before))[:_BINS_DRAWN])
     scale = 100 / max(max(each.before, each.now) for each in bins)
     rows = [
-        (b.label, f"{b.before:.0%} to {b.now:.0%}", 0.0, scale * b.now, (0.0, scale * b.before))
+        (b.label, f"{b.before:.0%} → {b.now:.0%}", 0.0, scale * b.now, (0.0, scale * b.before))
         for b in bins
         if b in shown
     ]
