@@ -142,6 +142,17 @@ def sorted_quantiles(ordered: Floats, shares: Floats) -> Floats:
     return quantiles
 
 
+def varied_quantiles(cells: Floats, shares: Floats) -> Floats:
+    """The distinct cells at these shares of a column, of which a common value takes less.
+
+    >>> varied_quantiles(np.r_[[0.0] * 81, 1:10], np.array([0, 0.25, 0.75, 1])).tolist()
+    [0.0, 5.0, 9.0]
+    """
+    values, rows = np.unique(cells, return_counts=True)
+    ranks = np.cumsum(np.sqrt(rows))
+    return np.unique(values[np.searchsorted(ranks[:-1], shares * ranks[-1])])
+
+
 def mean_and_deviation(values: Floats) -> tuple[float, float]:
     """Safe for values whose squares would overflow."""
     # Dividing by a power of two loses no digits.

@@ -12,6 +12,7 @@ import numpy as np
 from neurotab.base.arrays import Floats
 from neurotab.base.privacy import round_to_spread
 from neurotab.features.monotone import BOUND
+from neurotab.features.scaling import varied_quantiles
 from neurotab.network.ramps import IDLE_RAMP, Ramp, ramp_basis, ramps_between, steps_at_cuts
 from neurotab.network.recipe import Recipe
 from neurotab.network.trees import BinnedInputs
@@ -27,8 +28,9 @@ _FAR = 1e30  # as good as no end, and finite
 # (low, high) of the units that mix the inputs, in turn.
 _ENDS = ((0.0, _FAR), (-_FAR, 0.0), (-1.0, 1.0), (-1.0, 1.0))
 # Sizes at the start, where an input's curve has a deviation of about 1.
-_STEP_HEIGHT, _STEEPNESS, _SHIFT = 0.2, 1.5, 0.35
+_STEP_HEIGHT, _STEEPNESS, _SHIFT = 0.6, 1.5, 0.35
 _OWN_EFFECT, _MIXED_EFFECT = 0.2, 0.6
+_HALVING_SPARSITY = 0.05
 
 
 class Start(NamedTuple):
@@ -67,7 +69,9 @@ def start_monotone(
     low, high = np.r_[[(-_FAR, _FAR)] * inputs, np.resize(_ENDS, (mixed, 2))].T.copy()
     mixing[:, high - low < _FAR] *= _STEEPNESS
     shifts = np.r_[np.zeros(inputs), rng.normal(0, _SHIFT, mixed)]
-    effects = np.r_[[_OWN_EFFECT / inputs**0.5] * inputs, [_MIXED_EFFECT / mixed] * mixed]
+    # A recipe that seeks simple shapes starts nearer to a sum of curves.
+    mixed_effect = _MIXED_EFFECT / (1 + recipe.optimiser.sparsity / _HALVING_SPARSITY)
+    effects = np.r_[[_OWN_EFFECT / inputs**0.5] * inputs, [mixed_effect / mixed] * mixed]
 
     # Pairs cost a tenth more time, and help the networks that ramps and steps do not.
     order = None
@@ -90,12 +94,10 @@ def start_monotone(
 
 def _curve(source: int, cells: Floats, count: int) -> list[tuple[Ramp, float]]:
     """One input's ramps, and the height of each. The first goes on past the ends of the data."""
-    edges, rows = np.unique(cells, return_counts=True)
-    if len(edges) > count + 1:
-        # One very common value must not use up the ramps, and a long tail needs more of them.
-        ranks, even = np.cumsum(np.sqrt(rows)), np.linspace(0, 1, count + 1)
-        shares = (even + np.sin(even * np.pi / 2) ** 2) / 2
-        edges = np.unique(edges[np.searchsorted(ranks[:-1], shares * ranks[-1])])
+    if len(edges := np.unique(cells)) > count + 1:
+        even = np.linspace(0, 1, count + 1)
+        # More of them lie in the tails, where the values are far apart.
+        edges = varied_quantiles(cells, (even + np.sin(even * np.pi / 2) ** 2) / 2)
     ramps = ramps_between(source, edges) if len(edges) > 2 else []
     deviation = float(cells.std()) or 1.0
     slope = 0.5 / float(round_to_spread(deviation, deviation, digits=2))

@@ -24,7 +24,7 @@ from neurotab.model.identity import table_fingerprint
 from neurotab.predictor.predictor import Calibration
 from neurotab.table import Schema, Scratch, StoredValues, Table, Tables, Target, Typed, open_tables
 from neurotab.training import splits
-from neurotab.training.constraints import check_constraints
+from neurotab.training.constraints import check_constraints, constrain
 from neurotab.training.disk import kinds_of_truth, sample_rows, write_rows
 from neurotab.training.grouping import Structure, find_structure
 from neurotab.training.labelling import (
@@ -202,6 +202,7 @@ def build_dataset(table: Table, options: Options, *, settle: Settle | None = Non
         )
     subjects = structure.subjects
     strict = replace(side, typed=side.typed.without(structure.labels))
+    constrain(strict.typed.schema, table, options)  # which stops if a check set one aside
     strict, of_subjects = (
         strict.less_some_subjects(options) if side.loose_groups is not None else (strict, None)
     )

@@ -167,6 +167,10 @@ class Options:
                 pairs.append((str(name), direction))
         return tuple(pairs)
 
+    def constrains(self, column: str) -> bool:
+        """Whether `increasing` or `decreasing` names a column."""
+        return any(name_key(name) == name_key(column) for name, _ in self.directions)
+
     @cached_property
     def markers(self) -> dict[str, tuple[str, ...]]:
         """`missing`, as text."""

@@ -15,10 +15,11 @@ from neurotab.base.privacy import Blur
 from neurotab.base.sampling import random_rows
 from neurotab.base.words import as_options
 from neurotab.features.monotone import output_sign
+from neurotab.features.scaling import varied_quantiles
 from neurotab.predictor.predictor import HeldOut
 from neurotab.table import Schema, Target, Variable
 
-_EDGES = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)  # quantiles
+_EDGES = np.array([0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])  # quantiles
 _FEWEST_SUBJECTS = 20  # in a stretch
 _PROBED_ROWS = 500
 # Standard errors. There are many more pairs of stretches than ways to compare the two ends.
@@ -46,7 +47,7 @@ def _contradiction(held_out: HeldOut, place: int, sign: int) -> tuple[Bools, Boo
     errors = sign * (rows.truth - held_out.predicted[:, -1])
     unit = float(errors.std()) or 1.0
     errors = errors / unit
-    edges = np.unique(np.quantile(cells[known], _EDGES, method="lower"))
+    edges = varied_quantiles(cells[known], _EDGES)
     count = len(edges) + 1
     bins = np.where(known, np.searchsorted(edges, cells), count)
 

@@ -235,7 +235,8 @@ def _cushion(derivation: Derivation, cells: pl.DataFrame, options: Options) -> f
     """
     name = derivation.usual(derivation.outcome.column)
     usual = cells[name].to_numpy()
-    is_free = not options.ignores(name)
+    # A multiple of a constrained column would bring a direction of its own.
+    is_free = not (options.ignores(name) or options.constrains(name))
     if not is_free or np.mean(usual < 0) > 0.1 or not np.ptp(usual) or usual.mean() <= 0:
         return None
     return float(round_to_spread(size := _CUSHION * usual.mean(), size, 2))
@@ -264,7 +265,8 @@ def _settle(
     subjects, days = study.schedule.subjects[rows], study.schedule.days[rows]
     groups, is_label = dense(subjects), derivation.outcome.kind == "label"
     derived = {each.name for each in derivation.inputs}
-    keep = chosen_columns(table, options) - {e.name for e in derivation.inputs if e.is_attribute}
+    attributes = {e.name for e in derivation.inputs if e.is_attribute}
+    keep = chosen_columns(table, options) - {n for n in attributes if not options.constrains(n)}
     renamed = joined_names(derivation, derivation.joined)
     reasons = {AS_OF: ""}
     reasons |= {
