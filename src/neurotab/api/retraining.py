@@ -8,6 +8,7 @@ from neurotab.base.errors import OptionError, WorseModelError, warn
 from neurotab.base.files import PathLike
 from neurotab.base.threads import Progress, silent
 from neurotab.engine.job import Device
+from neurotab.events.days import AsOf
 from neurotab.model.public import public
 from neurotab.model.replacement import Replacement
 from neurotab.model.trained import TrainedModel
@@ -48,6 +49,8 @@ def retrain(
     *,
     force: bool = False,
     test: Data | None = None,
+    join: Data | None = None,
+    as_of: AsOf | None = None,
     device: Device = "auto",
     cluster: ClusterLike = None,
     report: PathLike | None = None,
@@ -79,11 +82,12 @@ def retrain(
         old = load(model)
     else:
         raise OptionError(f"retrain takes a model or its path first, not a {type(model).__name__}.")
-    check_report(report, model, test, *sources(data))
+    check_report(report, model, test, join, *sources(data))
     # These import JAX, which takes about a second.
     from neurotab.training.retrain import retrain_model
 
-    per_run = {"test": test, "device": device, "encoding": encoding, "sheet": sheet}
+    per_run: dict[str, Any] = {"test": test, "device": device, "encoding": encoding, "sheet": sheet}
+    per_run |= {"join": join, "as_of": as_of}
     with connect(cluster) as executor:
         new = RetrainedModel(*retrain_model(old.trained, data, per_run, progress, executor))
     found = new.replacement

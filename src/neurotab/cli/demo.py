@@ -1,4 +1,4 @@
-"""The command `demo`, and its synthetic bank."""
+"""The command `demo`, and its synthetic bank and shop."""
 
 import shlex
 import tempfile
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _PAST, _LATER, _NEW = (f"synthetic_{name}.csv" for name in ("customers", "later", "new"))
 _MODEL = "synthetic.ntab"
+_ORDERS, _SHOP_MODEL, _CALLS = "synthetic_orders.csv", "synthetic_orders.ntab", "calls.xlsx"
 
 
 def demo(
@@ -25,7 +26,7 @@ def demo(
         str | None, Option(metavar="FOLDER", help="Keep the tables and the model in a new folder.")
     ] = None,
 ) -> None:
-    """Train, evaluate and score on a synthetic bank's customers.
+    """Train, evaluate and score on a synthetic bank's customers, and on a shop's log of orders.
 
     \b
     Examples:
@@ -64,6 +65,26 @@ def _walk_through() -> None:
     evaluate(_MODEL, _LATER)
     _announce(f"predict {_MODEL} {_NEW} --top 5 --explain 2 --scores-only")
     predict(_MODEL, _NEW, top=5, explain=2, scores_only=True)
+    _from_a_log()
+
+
+def _from_a_log() -> None:
+    from neurotab.table import read_table, write_batches
+
+    write_batches([shop_orders(1500)], _ORDERS)
+    print_text("\nNo table of customers? A log of orders is enough. This one is synthetic too.")
+    log = "--per customer_id --time date --horizon 90d --target inactive"
+    _announce(f"train {_ORDERS} {log} --effort fast -o {_SHOP_MODEL}")
+    options = {"per": "customer_id", "time": "date", "horizon": "90d", "effort": "fast"}
+    train(data=[_ORDERS], target="inactive", output=_SHOP_MODEL, **options)
+    _announce(f"predict {_SHOP_MODEL} {_ORDERS} --top 50 --explain 2 -o {_CALLS}")
+    predict(_SHOP_MODEL, _ORDERS, output=_CALLS, top=50, explain=2)
+    calls = read_table(_CALLS).cells.select("customer_id", "probability_inactive", "reason_1")
+    rows = [[f"{who}", f"{float(risk):.1%}", why] for who, risk, why in calls.head(3).iter_rows()]
+    page = new_page()
+    page.heading(f"The first of the customers to call, in {_CALLS}")
+    page.table([["Customer", "Risk", "Main reason"], *rows], "<><")
+    print_page(page)
 
 
 def _announce(command: str) -> None:
@@ -106,3 +127,33 @@ def bank_customers(rows: int, seed: int = 0) -> "pl.DataFrame":
             "Exited": (random.logistic(size=rows) < log_odds).astype(int),
         }
     )
+
+
+def shop_orders(customers: int, seed: int = 0) -> "pl.DataFrame":
+    """Two years of synthetic orders, about twenty for each customer, by date.
+
+    Each customer orders at a pace of their own until they leave. Those who get refunds leave
+    sooner, and those who use the app leave later.
+    """
+    import numpy as np
+    import polars as pl
+
+    random, days = np.random.default_rng(seed), 730
+    joined = random.uniform(0, days, customers) * (random.random(customers) < 0.6)
+    is_unhappy, likes_app = random.random((2, customers)) < [[0.2], [0.4]]
+    stay = random.exponential(900 * np.where(is_unhappy, 0.3, 1) * np.where(likes_app, 2, 1))
+    stay = np.minimum(stay, days - joined)
+    orders = 1 + random.poisson(random.gamma(2, 0.028, customers) * stay)
+    whose = np.repeat(np.arange(customers), orders)
+    day = (joined[whose] + stay[whose] * random.random(len(whose))).astype(int)
+    amount = random.lognormal(random.normal(3.4, 0.5, customers)[whose], 0.5).round(2)
+    is_refund = random.random(len(whose)) < np.where(is_unhappy, 0.2, 0.02)[whose]
+    on_app = random.random(len(whose)) < np.where(likes_app, 0.7, 0.05)[whose]
+    channel = np.where(on_app, 0, random.integers(1, 3, len(whose)))
+    log = {
+        "customer_id": 100_000 + whose,
+        "date": np.datetime64("2024-01-01") + day,
+        "amount": np.where(is_refund, -amount, amount),
+        "channel": pl.Series(["app", "web", "store"]).gather(channel),
+    }
+    return pl.DataFrame(log).sort("date", maintain_order=True)

@@ -254,6 +254,8 @@ def retrain(
     test: Annotated[
         str | None, Option(metavar="FILE", help="Score, and compare the two models, on this table.")
     ] = None,
+    join: Join = None,
+    as_of: AsOf = None,
     device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where to train.")] = "auto",
     cluster: Cluster = None,
     encoding: Encoding = "utf-8",
@@ -281,8 +283,8 @@ def retrain(
 
     for each in data:
         check_order(model, each)
-    check_destination(output, *data, test, sort="a model")
-    check_report(report, model, output, *data, test)
+    check_destination(output, *data, test, join, sort="a model")
+    check_report(report, model, output, *data, test, join)
     # The view shows the findings and the notes.
     with showing_progress("Starting") as progress, collecting_notes():
         new = neurotab.retrain(
@@ -290,6 +292,8 @@ def retrain(
             data,
             force=True,
             test=test,
+            join=join,
+            as_of=as_of,
             device=device,
             cluster=cluster,
             encoding=encoding,

@@ -56,6 +56,7 @@ class Input(NamedTuple):
     expression: pl.Expr  # over one subject's events
     grows: bool = False  # with the length of the log, so that later rows leave training's range
     is_label: bool = False
+    is_basic: bool = False  # any model of the outcome gets it. The others must show their worth.
     is_attribute: bool = False  # the log may repeat today's value on every event
 
 
@@ -100,9 +101,14 @@ class Derivation:
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
         """Every column that is derived from the log."""
-        every = [*self._of_timing()]
+        every = [each._replace(is_basic=True) for each in self._of_timing()]
+        every += self._of_lines()
         for place, amount in enumerate(self.amounts):
-            every += self._of_amount(amount, pl.col(f"amount {place}"))
+            own, is_target = (
+                self._of_amount(amount, pl.col(f"amount {place}")),
+                amount.name == self.outcome.column,
+            )
+            every += (each._replace(is_basic=is_target) for each in own)
         for place, category in enumerate(self.categories):
             every += self._of_category(category, pl.col(f"category {place}"))
         taken = [self.layout.per, AS_OF, self.outcome.name]
@@ -194,6 +200,8 @@ class Derivation:
         yield Input("unevenness of gaps", unevenness, grows=True)
         yield Input(f"{RECENCY}, in average gaps", _rounded(silence / gap))
 
+    def _of_lines(self) -> Iterator[Input]:
+        recent = _WINDOW * self.horizon
         if self.has_busy_days:
             yield Input(f"events in last {in_days(recent)}", _count(recent > _AGO))
             yield Input("events per active day", _rounded(pl.len() / _count(_OPENS_DAY)))
@@ -218,9 +226,9 @@ class Derivation:
         yield Input(self.last_period(name), last_period)
         yield Input(f"{name} in all", total(cells), grows=True)
         yield Input(f"latest {name}", total(cells * _IS_LATEST))
-        # Over the days that the subject has been there for, so that a newcomer is not marked down.
-        fade = _USUAL_FADE * horizon
-        exposure = fade * (1 - (-(_AGO.first() + _USUAL_LEAD * horizon) / fade).exp())
+        # Over the days that the subject has been there, and a horizon more to steady a newcomer's.
+        fade = _FADES[-1] * horizon
+        exposure = fade * (1 - (-(_AGO.first() + horizon) / fade).exp())
         usual = total(cells * _faded(fade)) * horizon / exposure
         yield Input(self.usual(name), _rounded(usual))
         yield Input(
@@ -262,9 +270,6 @@ class Derivation:
     @property
     def _fades(self) -> list[int]:
         return sorted({math.ceil(self.horizon * share) for share in _FADES})
-
-
-_USUAL_FADE, _USUAL_LEAD = 4, 1
 
 
 def _count(is_counted: pl.Expr) -> pl.Expr:

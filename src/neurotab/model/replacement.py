@@ -18,6 +18,7 @@ from neurotab.analysis.exposure import find_trained_rows
 from neurotab.analysis.spoilage import FEWEST_ROWS, NewRows, recorded_skill
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.privacy import without_folders
+from neurotab.events.subjects import known_shares
 from neurotab.metrics import row_losses
 from neurotab.model.compare import compare_models, shared_target
 from neurotab.model.trained import TrainedModel
@@ -133,6 +134,8 @@ def judge(
         name: (at.start <= examined.places) & (examined.places < at.stop) for name, at in files
     }
     fresh, unsure = _new_rows(old, values, truth, [*in_file.values()])
+    if (shares := known_shares(old.derivation, own)) is not None:
+        fresh, unsure = shares == 0, np.zeros_like(unsure)
     held_out, by_folds = _held_out(old, examined, values, fresh)
 
     def widened(predicted: Floats, name: str) -> Floats:
@@ -324,7 +327,9 @@ def _inputs_that_matter(old: TrainedModel) -> dict[int, tuple[Variable, Distribu
     return {
         place: (variable, before)
         for place, (variable, before) in pairs
-        if variable.column.name in names and variable is variable.column.variables[0]
+        if variable.column.name in names
+        and variable is variable.column.variables[0]
+        and not before.grows
     }
 
 

@@ -99,6 +99,7 @@ class Dataset:
     of_strangers: "Dataset | None" = None
     known_by: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()  # used columns that the networks are not shown
+    pools_days: bool = False  # its rows are a log's subjects, each as of several days
     has_copies: bool = False  # more rows repeat than chance explains
     recurring: float = 0.0  # the share of new rows expected to be copies of training rows
     notes: tuple[str, ...] = ()

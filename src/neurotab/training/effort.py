@@ -29,6 +29,12 @@ _BUDGETS: dict[Effort, _Budget] = {
         ("default-gentle", "best-brief", "best-cautious"),
     ),
 }
+# A log's rows are few subjects seen many times, and their outcomes are mostly chance.
+_FOR_LOGS: dict[Effort, _Budget] = {
+    "fast": _Budget(("default-sparse",), share=0.5),
+    "normal": _Budget(("default-sparse", "default-smooth"), share=0.5),
+    "best": _Budget((*_NORMAL, "default-gentle", "best-cautious"), share=0.7),
+}
 _SMALL_ROWS = 5000
 # (rows, power): past each size, the epochs fall as one more power of the rows. A recipe of 20
 # epochs makes 12 passes over 40,000 rows, 2.4 over a million, and 0.7 over ten million.
@@ -41,7 +47,7 @@ _FREE_LAYERS = 2
 
 def plan(effort: Effort, dataset: Dataset) -> list[Recipe]:
     """The recipes to train, with epochs, rates and loss fitted to the table."""
-    budget = _BUDGETS[effort]
+    budget = (_FOR_LOGS if dataset.pools_days else _BUDGETS)[effort]
     names = budget.recipes + budget.for_small_tables * (len(dataset.source) <= _SMALL_ROWS)
     return [_fit_to(dataset, load_recipe(name), budget.share) for name in names]
 

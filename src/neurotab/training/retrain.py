@@ -24,6 +24,8 @@ from neurotab.table.spelling import name_key
 from neurotab.training.choices import as_options, recall_choices
 from neurotab.training.cluster import Cluster
 from neurotab.training.dataset import Dataset, build_dataset
+from neurotab.training.events.reading import UNUSED_BEFORE
+from neurotab.training.events.rows import log_dataset
 from neurotab.training.headline import Trial
 from neurotab.training.options import Options
 from neurotab.training.pipeline import learn
@@ -32,7 +34,6 @@ from neurotab.training.workers import Workers
 
 _MOST_EXAMINED_CELLS = 10_000_000
 _AS_BEFORE = "as in the model that it replaces"
-_UNUSED_BEFORE = "the model that it replaces did not use it"
 
 
 def retrain_model(
@@ -57,15 +58,21 @@ def retrain_model(
         )
     workers.progress("Reading", 0.0)
     with Scratch(workers.progress) as scratch:
-        table = _open(old, data, options, scratch)
-        dataset, options, reasons = _as_before(old, table, options, notes)
+        dataset: Dataset
+        if old.derivation:
+            options = replace(options, as_of=options.as_of or old.derivation.as_of_column)
+            dataset = rows = log_dataset(data, options, workers, like=old)
+            table, reasons = rows.table, dict[str, str]()
+        else:
+            table = _open(old, data, options, scratch)
+            dataset, options, reasons = _as_before(old, table, options, notes)
         shared_target({OLD: old, NEW: replace(old, target=dataset.target)})  # before the wait
         new, trial = learn(without_lone_values(dataset), options, workers, started, choices.tuned)
         choices = replace(choices, had_test_table=options.test is not None)
         new = replace(
             new,
             schema=_with_reasons(new.schema, reasons),
-            target=replace(new.target, reason=_AS_BEFORE),
+            target=new.target if old.derivation else replace(new.target, reason=_AS_BEFORE),
             provenance=replace(new.provenance, choices=choices, replaces=old.id),
         )
         new, problems = _with_cutoff(old, new, notes)
@@ -135,8 +142,8 @@ def _as_before(
         del dataset
         options = replace(options, kind={**(options.kind or {}), **turned})
         dataset = build_dataset(table, options)
-    reasons = dict.fromkeys(added, _UNUSED_BEFORE)
-    reasons |= {n: _UNUSED_BEFORE if kind == "unused" else _AS_BEFORE for n, kind in turned.items()}
+    reasons = dict.fromkeys(added, UNUSED_BEFORE)
+    reasons |= {n: UNUSED_BEFORE if kind == "unused" else _AS_BEFORE for n, kind in turned.items()}
     return dataset, options, reasons
 
 

@@ -25,7 +25,8 @@ from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.training.backtest import Fit, Tested, score
 from neurotab.training.dataset import Dataset
 from neurotab.training.effort import plan
-from neurotab.training.events.rows import LogDataset
+from neurotab.training.events.rows import LogDataset, tried_inputs
+from neurotab.training.events.trial import idle_inputs
 from neurotab.training.fit import fit_ensemble
 from neurotab.training.headline import Trial
 from neurotab.training.options import Options
@@ -52,7 +53,7 @@ def back_test_log(dataset: LogDataset, fit: Fit, options: Options) -> LogTrial:
     last, who = int(days.max()), repr(dataset.derivation.layout.per)
 
     def quickly(past: Dataset) -> tuple[Predictor, HeldOut | None]:
-        return fit_ensemble(past, plan("fast", past)[:1], options.seed, dataset.workers)
+        return fit_ensemble(past, plan("fast", past), options.seed, dataset.workers)
 
     def tested(day: int, fit: Fit, hidden: tuple[str, ...] = ()) -> HeldOut:
         rows = np.flatnonzero(days <= day - horizon)
@@ -70,6 +71,22 @@ def back_test_log(dataset: LogDataset, fit: Fit, options: Options) -> LogTrial:
         predictor = replace(fit(past)[0], unit=dataset.unit)
         return score(predictor, _true(dataset, known).take(days == day), source)
 
+    def idle(rows: Bools) -> list[str]:
+        past, inputs = known.take(rows), dataset.derivation.inputs
+        basic, tried = (
+            {e.name for e in inputs if e.is_basic},
+            tried_inputs(dataset.derivation, options),
+        )
+        return idle_inputs(
+            dataset.schema,
+            past.rows.values,
+            past.rows.truth,
+            past.groups,
+            dataset.target,
+            basic,
+            tried,
+        )
+
     predictor, shuffled = fit(dataset)
     predictor, whole = replace(predictor, unit=dataset.unit), _true(dataset, dataset.sample)
     shuffled = shuffled and _in_amounts(dataset, shuffled)
@@ -82,7 +99,7 @@ def back_test_log(dataset: LogDataset, fit: Fit, options: Options) -> LogTrial:
         sizes = (len(np.unique(known.groups[rows])) for rows in (before, days == day))
         if min(sizes) >= _FEWEST_SUBJECTS and np.ptp(known.rows.truth[before]):
             # The scores of a text have seen this period's outcomes.
-            own = tested(day, quickly, (*late, *texts))
+            own = tested(day, quickly, (*late, *texts, *idle(before)))
             by_rule = _rule(dataset, own, days == day, before)
             periods.append(_period(dataset, day, own, by_rule, days, options))
 

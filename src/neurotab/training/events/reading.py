@@ -8,7 +8,7 @@ import polars as pl
 from neurotab.base.errors import OptionError, TableError, suggest
 from neurotab.base.privacy import without_folders
 from neurotab.base.threads import Progress
-from neurotab.base.words import count
+from neurotab.base.words import count, listed
 from neurotab.events.coverage import first_day, holes, settle_end
 from neurotab.events.days import parse_day, parse_length
 from neurotab.events.derivation import Derivation
@@ -17,6 +17,7 @@ from neurotab.events.log import Log, label_codes, read_log
 from neurotab.events.outcome import INACTIVE, Outcome
 from neurotab.events.subjects import subjects_as_of
 from neurotab.events.survey import Survey, as_labels, choose_inputs, survey_columns
+from neurotab.model.trained import TrainedModel
 from neurotab.table import Scratch, Table, Tables, open_tables, read_table
 from neurotab.table.infer import guess_kind
 from neurotab.table.kinds.column import Cells
@@ -24,6 +25,8 @@ from neurotab.table.kinds.number import NumberColumn
 from neurotab.table.table import as_text
 from neurotab.training.events.schedule import PERIODS, Schedule, last_as_of, make_schedule
 from neurotab.training.options import Options
+
+UNUSED_BEFORE = "the model that it replaces did not use it"
 
 _HORIZON_OF_A_LABEL = "90d"  # where it only sets the inputs' windows
 
@@ -40,15 +43,22 @@ class Study:
     columns: tuple[str, ...]  # of the log
     unused: dict[str, str]  # those of them that give nothing, and why
     late_choices: dict[int, tuple[str, ...]]  # by earlier period, the inputs that it would lack
+    used_before: tuple[str, ...] = ()  # the inputs of the model that is being replaced
     notes: tuple[str, ...]
     cut_off: tuple[str, ...]  # sentences on events that seem to be missing
 
 
-def read_study(data: Tables, options: Options, progress: Progress) -> Study:
+def read_study(
+    data: Tables, options: Options, progress: Progress, like: TrainedModel | None = None
+) -> Study:
     """Read the log and the joined table, and choose the rows and the inputs."""
     progress("Reading", 0.0)
     per, time = str(options.per), str(options.time)
-    join = None
+    join, before = None, like.derivation if like else None
+    if before and before.joined and options.join is None:
+        raise OptionError(
+            f"The old model uses {listed(before.joined)}. Give their table with --join."
+        )
     if options.join is not None:
         join = read_table(options.join, encoding=options.encoding, needed=[per], only_data=True)
     with Scratch(progress) as scratch:
@@ -80,15 +90,25 @@ def read_study(data: Tables, options: Options, progress: Progress) -> Study:
             kinds=kinds,
             markers={table.find(n): own for n, own in options.markers.items() if table.has(n)},
         )
-        log = read_log([table], survey.layout, "missing", progress)
+        if before:
+            unused = dict.fromkeys(table.cells.columns, UNUSED_BEFORE)
+            for name in before.layout.names:
+                unused.pop(table.find(name), None)
+            survey = replace(survey, layout=before.layout, unused=unused)
+        log = read_log([table], survey.layout, "stop" if before else "missing", progress)
         columns = tuple(table.cells.columns)
         del table
         if outcome.kind == "event":
             _check_value(log, survey, outcome)
         joined = None if join is None else join_to(log, join, per)
-        study = _study(log, joined, survey, outcome, options, set(kinds))
+        study = _study(log, joined, survey, outcome, options, set(kinds), before)
     notes = (*log.notes, *(join.notes if join else ()), *survey.notes, *study.notes)
-    return replace(study, columns=columns, notes=notes)
+    if before and join is not None:
+        for name in before.joined:
+            join.find(name)  # which names one that is absent
+    return replace(
+        study, columns=columns, notes=notes, used_before=like.schema.names if like else ()
+    )
 
 
 def _outcome(table: Table, join: Table | None, options: Options, roles: tuple[str, str]) -> Outcome:
@@ -146,6 +166,7 @@ def _study(
     outcome: Outcome,
     options: Options,
     chosen: set[str],
+    before: Derivation | None,
 ) -> Study:
     is_label, column = outcome.kind == "label", column_of_days(joined, options.as_of)
     if not is_label and options.horizon is None:
@@ -191,13 +212,26 @@ def _study(
         last_day=last_day,
         as_of_column=column,
     )
-    # What came after a test's day has no say in which inputs that test gets.
+
+    def choose(day: int) -> tuple[Derivation, dict[str, str]]:
+        """What came after a test's day has no say in which inputs that test gets."""
+        if before:
+            return replace(
+                before,
+                first_day=first,
+                last_day=last_day,
+                as_of_column=column,
+                joined=(),
+                joined_dates=(),
+            ), {}
+        return choose_inputs(plain, log, survey, day, chosen)
+
     last = int(schedule.days.max())
-    derivation, unused = choose_inputs(plain, log, survey, last, chosen)
+    derivation, unused = choose(last)
     late_choices = {}
     for day in {last - period * horizon for period in range(1, PERIODS * (not is_label))}:
         if day in schedule.days:
-            then = {each.name for each in choose_inputs(plain, log, survey, day, chosen)[0].inputs}
+            then = {each.name for each in choose(day)[0].inputs}
             late_choices[day] = tuple(e.name for e in derivation.inputs if e.name not in then)
     cells = {name: log.cells[name] for name in derivation.layout.names[2:]}
     cells |= {name: as_labels(cells[name]) for name in derivation.layout.labels}

@@ -30,12 +30,14 @@ from neurotab.events.derivation import AS_OF, RECENCY, Derivation
 from neurotab.events.outcome import Outcome
 from neurotab.events.subjects import days_since, joined_names, subject_table
 from neurotab.features.rows import Rows
+from neurotab.model.trained import TrainedModel
 from neurotab.predictor.predictor import Unit
 from neurotab.table import (
     Schema,
     Table,
     Tables,
     Target,
+    Task,
     Typed,
     UnusedColumn,
     infer_columns,
@@ -45,10 +47,11 @@ from neurotab.table.kinds.date import DateColumn
 from neurotab.table.notation import Notation
 from neurotab.table.spelling import name_key
 from neurotab.training.dataset import FOLDS, Dataset, build_dataset
-from neurotab.training.events.reading import Study, read_study
+from neurotab.training.events.reading import UNUSED_BEFORE, Study, read_study
 from neurotab.training.events.schedule import Schedule
+from neurotab.training.events.trial import idle_inputs
 from neurotab.training.grouping import Structure
-from neurotab.training.labelling import Labelled, chosen_columns, type_columns
+from neurotab.training.labelling import Labelled, type_columns
 from neurotab.training.options import Options
 from neurotab.training.workers import Workers
 
@@ -64,6 +67,7 @@ class LogDataset(Dataset):
 
     derivation: Derivation
     workers: Workers  # for the quick models of the lesser tests
+    table: Table  # the rows, as cells
     today: Table  # some of the subjects that are active on the log's last day
     owners: Ints  # the subject of each row, and then of each of those
     undated: tuple[str, ...]  # the used columns that may hold today's values
@@ -76,10 +80,15 @@ class LogDataset(Dataset):
     unit: Unit | None
 
 
-def log_dataset(data: Tables, options: Options, workers: Workers) -> LogDataset:
-    """Derive the rows, and let the usual steps type, check and deal them."""
+def log_dataset(
+    data: Tables, options: Options, workers: Workers, like: TrainedModel | None = None
+) -> LogDataset:
+    """Derive the rows, and let the usual steps type, check and deal them.
+
+    With a model to be `like`, they are that model's inputs and no others.
+    """
     progress = workers.progress
-    study = _with_joined_dates(read_study(data, options, progress), options)
+    study = _with_joined_dates(read_study(data, options, progress, like), options)
     derivation, schedule, outcome = study.derivation, study.schedule, study.derivation.outcome
     rows_as_of = partial(subject_table, derivation, study.log, study.joined)
     table = rows_as_of(schedule.subjects, schedule.days, with_outcomes=True, progress=progress)
@@ -103,9 +112,9 @@ def log_dataset(data: Tables, options: Options, workers: Workers) -> LogDataset:
             cells = cells.with_columns(pl.Series(outcome.name, amounts / scale))
     cells = cells.with_columns(pl.Series(_WEIGHT, weights * scale))
     notation = Notation(cells, separator=table.notation.separator)
-    table = replace(table, cells=cells, headers=tuple(cells.columns), notation=notation)
     table = replace(table, source_rows=range(len(table)))
-    plain = build_dataset(table, inner, settle=partial(_settle, study, inner, options.weight))
+    learned = replace(table, cells=cells, headers=tuple(cells.columns), notation=notation)
+    plain = build_dataset(learned, inner, settle=partial(_settle, study, inner, options))
 
     schema, rows = _tidied(plain.schema, study, options), plain.sample.rows
     unit = None
@@ -125,6 +134,7 @@ def log_dataset(data: Tables, options: Options, workers: Workers) -> LogDataset:
         plain,
         schema=schema,
         target=target,
+        pools_days=not is_label,
         roster=plain.roster and replace(plain.roster, has_one_outcome=is_label),
         notes=(*study.notes, *_undated_notes(study, undated), *plain.notes),
         findings=(*(Finding(kind="cut_off", message=m) for m in study.cut_off), *plain.findings),
@@ -134,6 +144,7 @@ def log_dataset(data: Tables, options: Options, workers: Workers) -> LogDataset:
         **{each.name: getattr(plain, each.name) for each in fields(Dataset)},
         derivation=derivation,
         workers=workers,
+        table=table,
         today=today,
         owners=dense(np.append(schedule.subjects, active)),
         undated=undated,
@@ -197,14 +208,21 @@ def _inner_options(study: Study, table: Table, options: Options) -> Options:
     ignored = [name for name in options.ignored if is_here(name)]
     if outcome.kind != "label" and outcome.column in options.ignored:
         raise OptionError(f"{outcome.column!r} cannot be both --target and --ignore.")
-    if outcome.kind != "label" and (options.task or options.positive or options.test_size):
+    task: Task | None = "binary" if outcome.classes else "regression"
+    positive: str | float | None = outcome.classes[1] if outcome.classes else None
+    if outcome.kind == "label":
+        task, positive = options.task, options.positive
+    elif (
+        options.test_size
+        or options.task not in (None, task)
+        or options.positive not in (None, positive)
+    ):
         raise OptionError(
             f"--task, --positive and --test-size do not apply to {outcome.name!r}. The log settles "
             "its classes, and its last period is the test."
         )
     if outcome.kind == "sum":
         kinds[outcome.name] = "number"  # so that no large sum is taken for a slip
-    positive = outcome.classes[1] if outcome.classes else options.positive
     return replace(
         options,
         per=None,
@@ -213,7 +231,7 @@ def _inner_options(study: Study, table: Table, options: Options) -> Options:
         as_of=None,
         join=None,
         target=outcome.name,
-        task="regression" if outcome.kind == "sum" else options.task,
+        task=task,
         positive=positive,
         kind=kinds,
         ignore=ignored,
@@ -254,7 +272,7 @@ def _undated(study: Study) -> list[str]:
 def _settle(
     study: Study,
     options: Options,
-    weight: str | None,
+    given: Options,
     labelled: Labelled,
     typed: Typed,
     target: Target,
@@ -265,8 +283,8 @@ def _settle(
     subjects, days = study.schedule.subjects[rows], study.schedule.days[rows]
     groups, is_label = dense(subjects), derivation.outcome.kind == "label"
     derived = {each.name for each in derivation.inputs}
-    attributes = {e.name for e in derivation.inputs if e.is_attribute}
-    keep = chosen_columns(table, options) - {n for n in attributes if not options.constrains(n)}
+    named = (*(given.kind or ()), *(name for name, _ in given.directions))
+    keep = {table.find(name) for name in named if table.has(name)}
     renamed = joined_names(derivation, derivation.joined)
     reasons = {AS_OF: ""}
     reasons |= {
@@ -275,13 +293,16 @@ def _settle(
     }
     if derivation.as_of_column:
         reasons[renamed[derivation.as_of_column]] = "it gives each subject's as-of day"
-    if weight:
-        reasons[table.find(weight)] = "it weights the rows"
+    if given.weight:
+        reasons[table.find(given.weight)] = "it weights the rows"
     reasons |= {
         name: "the same value in every row"
         for name in derived
-        if table.column(name).n_unique() == 1
+        if table.column(name).n_unique() == 1 and not study.used_before
     }
+    if study.used_before:
+        idle = set(typed.schema.names) - {*study.used_before, *reasons}
+        reasons |= dict.fromkeys(idle, UNUSED_BEFORE)
     unused = [UnusedColumn(name=name, reason=reason) for name, reason in reasons.items()]
     unused += [c for c in typed.schema.unused if c.name not in reasons]
 
@@ -305,6 +326,17 @@ def _settle(
     clock = None
     if not is_label:
         periods = days <= days.max() - derivation.horizon, days == days.max()
+        if not study.used_before:
+            past = np.flatnonzero(periods[0])
+            tried = tried_inputs(derivation, given)
+            basic = {each.name for each in derivation.inputs if each.is_basic}
+            found = idle_inputs(
+                typed.schema, typed.values[past], truth[past], groups[past], target, basic, tried
+            )
+            leaks |= dict.fromkeys(
+                found,
+                "no sign of adding to the basic inputs",
+            )
         clock = Clock(AS_OF, days.astype(np.float64), periods=periods)
     elif np.ptp(days):
         findings += _check_days(study, days, truth, target)
@@ -316,6 +348,17 @@ def _settle(
         groups=groups,
     )
     return structure, findings
+
+
+def tried_inputs(derivation: Derivation, options: Options) -> set[str]:
+    """The inputs that must show their worth: neither the basic ones nor any that the user named."""
+    named = set(map(name_key, options.kind or ()))
+    return {
+        each.name
+        for each in derivation.inputs
+        if not (each.is_basic or each.is_attribute or name_key(each.name) in named)
+        and not options.constrains(each.name)
+    }
 
 
 def _check(
