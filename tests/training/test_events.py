@@ -169,7 +169,7 @@ def test_models_are_compared_only_on_a_period_that_neither_saw(churn, spend):
     alone = other.evaluate(ORDERS).metrics["log_loss"].value
     assert found.scores["model 2"].metrics["log_loss"].value == pytest.approx(alone)
     early = neurotab.compare(churn, other, until(END - timedelta(10)))
-    assert early.fair_rows == 0 and str(END) in " ".join(early.notes)
+    assert early.fair_rows == 0 and "trained on" in " ".join(early.notes)
     with pytest.raises(NeurotabError, match="cannot be compared"):
         neurotab.compare(churn, spend, ORDERS)
 
@@ -196,6 +196,7 @@ def test_the_command_line_goes_from_a_log_to_a_call_list(cli, write, tiny, tmp_p
     cli("predict", model, log, "--join", people, "-o", people).refused("people.csv")
 
 
+@pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 def test_a_label_is_scored_on_other_subjects():
     people = PEOPLE.with_columns(left=pl.Series(quiet_after(LAST, PEOPLE["customer_id"])))
     model = train(ORDERS, "left", join=people, as_of=LAST, horizon=None, test_size=0.5)

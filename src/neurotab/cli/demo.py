@@ -82,7 +82,7 @@ def _from_a_log() -> None:
     calls = read_table(_CALLS).cells.select("customer_id", "probability_inactive", "reason_1")
     rows = [[f"{who}", f"{float(risk):.1%}", why] for who, risk, why in calls.head(3).iter_rows()]
     page = new_page()
-    page.heading(f"The first of the customers to call, in {_CALLS}")
+    page.say("The list starts with these:")
     page.table([["Customer", "Risk", "Main reason"], *rows], "<><")
     print_page(page)
 

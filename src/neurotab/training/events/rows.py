@@ -56,6 +56,7 @@ from neurotab.training.options import Options
 from neurotab.training.workers import Workers
 
 _WEIGHT = "weight of the row"
+_IDLE = "no sign of adding to the timing of events; --kind brings one back"
 _FEWEST_SUBJECTS = 20
 _CHECKED_ROWS = 20_000
 _CUSHION = 0.1  # of the mean, so that the unit of a subject who has spent nothing is not zero
@@ -333,10 +334,7 @@ def _settle(
             found = idle_inputs(
                 typed.schema, typed.values[past], truth[past], groups[past], target, basic, tried
             )
-            leaks |= dict.fromkeys(
-                found,
-                "no sign of adding to the basic inputs",
-            )
+            leaks |= dict.fromkeys(found, _IDLE)
         clock = Clock(AS_OF, days.astype(np.float64), periods=periods)
     elif np.ptp(days):
         findings += _check_days(study, days, truth, target)
@@ -439,6 +437,8 @@ def _tidied(schema: Schema, study: Study, options: Options) -> Schema:
         for column in schema.columns
         if column.name not in (AS_OF, _WEIGHT, derivation.layout.per)
     ]
+    # One reason for all that were tried in vain keeps the summary short.
+    columns = [UnusedColumn(name=c.name, reason=_IDLE) if c.reason == _IDLE else c for c in columns]
     taken = {derivation.outcome.name, *(column.name for column in columns)}
     unused = (UnusedColumn(name=name, reason=why) for name, why in study.unused.items())
     return Schema((*columns, *(column for column in unused if column.name not in taken)))
