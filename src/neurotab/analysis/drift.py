@@ -27,6 +27,7 @@ _MODERATE_SHIFT, _SERIOUS_SHIFT = 0.1, 0.25
 _SERIOUS_FOREIGN_SHARE = 0.02
 _FALSE_ALARMS = 0.001  # per file, over all of its columns
 _EXAMPLES = 3
+_MORE_NEW_WORDS = 0.2  # as a share of all words, before that is drift
 # Shares of what all the columns matter: a trifle, and the most that a minor column may reach.
 _TRIFLE, _MINOR = 0.01, 0.05
 
@@ -261,12 +262,17 @@ class _Tally:
     def judge(self, needed: float) -> ColumnDrift:
         """`needed` is the evidence, as minus a log of chance, that an alarm must have."""
         before, rows = np.array(self.summary.counts), int(self.counts.sum())
+        if self.variable.scale == "novelty":
+            return self._judge_words(before, needed)
+        if self.variable.is_derived or not self.variable.is_input:
+            # Training knew these from other fits than the model's. The scores speak for them.
+            name = self.variable.column.name
+            return ColumnDrift(column=name, severity="none", shift=0, foreign_share=0, message="")
         shift, severity = population_shift(before, self.counts, needed)
         message = self._describe(before) if severity != "none" else ""
         if self.variable.is_day or self.summary.grows:
             # Time moves on, so new dates alone must not fail a scheduled job. New gaps may.
-            gaps = [np.array([side[:-1].sum(), side[-1]]) for side in (before, self.counts)]
-            if severity == "serious" and population_shift(gaps[0], gaps[1], needed)[1] != "serious":
+            if severity == "serious" and self._shift_of_gaps(before, needed)[1] != "serious":
                 severity = "moderate"
         elif evidence_of_excess(self.foreign, rows, self.summary.foreign_share) > needed:
             excess = self.foreign / rows - self.summary.foreign_share
@@ -282,6 +288,37 @@ class _Tally:
             foreign_share=self.foreign / rows,
             message=message,
             bins=shares_by_bin(self._labels(), before, self.counts) if message else (),
+        )
+
+    def _shift_of_gaps(self, before: Ints, needed: float) -> tuple[float, Severity]:
+        old, new = (np.array([side[:-1].sum(), side[-1]]) for side in (before, self.counts))
+        return population_shift(old, new, needed)
+
+    def _judge_words(self, before: Ints, needed: float) -> ColumnDrift:
+        """A text's variable is the share of its words that the model does not know."""
+        shift, severity = self._shift_of_gaps(before, needed)
+        labels, sides = ["filled", "blank"], [[s[:-1].sum(), s[-1]] for s in (before, self.counts)]
+        bins = shares_by_bin(labels, *np.array(sides))
+        message = _moved("Blank cells", bins[-1].before, bins[-1].now) * (severity != "none")
+        filled, was = int(self.counts[:-1].sum()), self.summary.mean or 0.0
+        now = self.total / max(filled, 1)
+        # Training's own texts count towards its vocabulary, so new ones always have a few more.
+        usual = min(was + _MORE_NEW_WORDS, (1 + was) / 2)
+        is_new = evidence_of_excess(round(self.total), filled, (was + usual) / 2) > needed / 2
+        if is_new := is_new and now > usual:
+            words = f"{_percent(now)} of its words are new to the model, against {_percent(was)}"
+            message = f"{words} in training. {message}".strip()
+            severity = "serious" if now > 0.5 or severity == "serious" else "moderate"
+            shift = max(shift, population_shift(before, self.counts, needed)[0])
+            labels, sides = ["known words", "new words"], [[1 - was, was], [1 - now, now]]
+            bins = shares_by_bin(labels, *np.array(sides))
+        return ColumnDrift(
+            column=self.variable.column.name,
+            severity=severity,
+            shift=shift,
+            foreign_share=now - was if is_new else 0.0,
+            message=message,
+            bins=bins if message else (),
         )
 
     def _labels(self) -> list[str]:
@@ -308,16 +345,13 @@ class _Tally:
         variable, marks, was = self.variable, self.summary.bins.marks, self.summary.mean
         old, new = before / before.sum(), self.counts / self.counts.sum()
 
-        def moved(what: str, start: float, end: float) -> str:
-            return f"{what} went from {_percent(start)} to {_percent(end)} of rows."
-
         known = int(self.counts[:-1].sum())
         if not (known and marks) or abs(new[-1] - old[-1]) >= np.abs(new - old).max() / 2:
-            return moved("Blank cells", old[-1], new[-1])
+            return _moved("Blank cells", old[-1], new[-1])
         if was is None:
             most = int(np.abs(new - old)[:-1].argmax())
             what = quote(variable.show(marks[most])) if most < len(marks) else "Rare or new values"
-            return moved(what, old[most], new[most])
+            return _moved(what, old[most], new[most])
         now = self.total / known
         if variable.is_day:
             days = " to ".join(variable.show(mean // 1) for mean in (was, now))
@@ -327,7 +361,7 @@ class _Tally:
         averages = " to ".join(variable.show(float(f"{mean:.4g}")) for mean in (was, now))
         is_rescaled = min(was, now) > 0 and not 1 / 5 < now / was < 5
         advice = " Check its unit." * is_rescaled
-        shares = moved(f"Values up to {variable.show(marks[most])}", *below)
+        shares = _moved(f"Values up to {variable.show(marks[most])}", *below)
         return f"The average went from {averages}. {shares}{advice}"
 
 
@@ -363,6 +397,10 @@ def population_shift(
     if shift >= _SERIOUS_SHIFT:
         return shift, "serious"
     return shift, "moderate" if shift >= _MODERATE_SHIFT else "none"
+
+
+def _moved(what: str, start: float, end: float) -> str:
+    return f"{what} went from {_percent(start)} to {_percent(end)} of rows."
 
 
 def _percent(share: float) -> str:

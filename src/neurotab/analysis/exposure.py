@@ -36,7 +36,7 @@ def find_trained_rows(
     none = np.zeros(len(truth), bool)
     if sketch is None:
         return none, none if are_new else ~none
-    hashes = labelled_hashes(values, truth)
+    hashes = labelled_hashes(values, truth, sketch.skipped)
     checked, matched = hashes <= sketch.limit, np.isin(hashes, sketch.hashes)
     is_narrow = sketch.chance > _SELDOM  # new rows often equal a training row
     if sketch.evidence(int(matched.sum()), int(checked.sum())) < _HINT:
@@ -46,7 +46,7 @@ def find_trained_rows(
             return none, ~none
     # Keeping only the rows whose outcome differs from their twin's would punish a good model.
     for label in range(classes * is_narrow):
-        matched |= np.isin(labelled_hashes(values, np.full(len(truth), label)), sketch.hashes)
+        matched |= np.isin(labelled_hashes(values, np.full(len(truth), label), sketch.skipped), sketch.hashes)
     return matched, ~(checked | matched)
 
 

@@ -20,6 +20,7 @@ from neurotab.analysis.drift import Drift
 from neurotab.analysis.explain.adverse import Outcome
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Contributions
+from neurotab.analysis.explain.words import texts_in
 from neurotab.analysis.extrapolation import OutOfRange
 from neurotab.analysis.segmentation import By
 from neurotab.base.errors import OptionError, OutputError, require_extra, warn
@@ -352,7 +353,7 @@ class Model:
         )
         values = self._scorer.read(table, bad_cells, surprises := Surprises())
         warn(surprises.notes)
-        return self.trained.contributions(values)
+        return self.trained.contributions(values, texts=texts_in(self.trained.schema, table))
 
     def evaluate(
         self,

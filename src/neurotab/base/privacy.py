@@ -4,7 +4,8 @@ The rule:
 
 - A model stores no value that one row alone has, or one subject, such as a customer seen monthly.
   A number that marks a place in a column is rounded, and a column's limits are rounded outward.
-- Reports and the service list only values that five rows or more have.
+- Of free text, it stores no word or other term that fewer than three rows or subjects have.
+- Reports and the service list only values and words that five rows or more have.
 - A note quotes cells only on the terminal and in Python's warning. Elsewhere it loses them, and
   a file goes by its name without its folders.
 
@@ -22,6 +23,7 @@ import numpy as np
 from neurotab.base.arrays import Bools, Floats, Ints
 
 LISTED_ROWS = 5
+STORED_TERM_ROWS = 3
 
 # Rounding may carry a number past this share of a column's values.
 _SLACK = 0.005

@@ -20,7 +20,7 @@ _AUTO_BATCHES = ((2_000, 64), (6_000, 128), (30_000, 256), (300_000, 512), (math
 
 @dataclass(frozen=True)
 class Block:
-    """Encoded rows. Members that need their own target encoding each have a copy of them."""
+    """Encoded rows. Members that need their own cross-fitting each have a copy of them."""
 
     inputs: Floats  # (padded row, input)
     labels: Floats  # (padded row, ...): as `split_labels` takes them
@@ -44,7 +44,8 @@ class Feed:
     def __init__(self, job: Job, held_out: Sequence[int]) -> None:
         self._job, self._held_out = job, held_out
         training, rows = job.runs[0].recipe.training, len(job.source)
-        self._copies = sorted(set(held_out)) if job.encoder.sums else [held_out[0]]
+        differs = job.encoder.sums or job.scored.cross_fit
+        self._copies = sorted(set(held_out)) if differs else [held_out[0]]
         row_bytes = 4 * (job.encoder.encoder.width + 3) * len(self._copies)
         self.bytes = rows * row_bytes
         # A short run still needs a chunk for each checkpoint, and part of a pass needs parts.

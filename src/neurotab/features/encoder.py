@@ -174,13 +174,14 @@ class CrossEncoder:
 
     def encode(self, rows: Rows, held_out: int) -> Floats:
         """Inputs for a member that validates on `held_out`: blind to it and to a row's own fold."""
+        values = rows.blind_to(held_out)
         if not self.sums:
-            encoded: Floats = self.encoder.encode(np, rows.values)
+            encoded: Floats = self.encoder.encode(np, values)
             return encoded
         encoded = np.empty((len(rows), self.encoder.width), np.float32)
         for fold in np.unique(rows.folds).tolist():
             chosen = rows.folds == fold
-            encoded[chosen] = self.without(held_out, fold).encode(np, rows.values[chosen])
+            encoded[chosen] = self.without(held_out, fold).encode(np, values[chosen])
         return encoded
 
 
@@ -190,6 +191,7 @@ class _Scalar:
     index: int  # among those of its origin
     steps: ScalarSteps
     date_part: int = 0
+    is_plain: bool = False  # not worth an embedding
 
 
 @dataclass(frozen=True)
@@ -246,6 +248,8 @@ def fit_encoder(
         )
         if variable.column.direction:
             _plan_constrained(plan, position, sample.values[:, position])
+        elif variable.is_derived:
+            _plan_derived(plan, position, variable, sample.values[:, position], scalar)
         elif variable.is_code:
             _plan_category(plan, position, variable, sample, target, preparation, steps, scalar)
         else:
@@ -265,7 +269,10 @@ def fit_encoder(
     raw = scalars.read(np, sample.values)
     # Embeddable inputs go first, so that a network can take them as one slice.
     embeddable = np.array(
-        [s.origin != "lookup" and _has_three_values(raw[:, i]) for i, s in enumerate(plan.scalars)],
+        [
+            s.origin != "lookup" and not s.is_plain and _has_three_values(raw[:, i])
+            for i, s in enumerate(plan.scalars)
+        ],
         dtype=bool,
     )
     order = np.argsort(~embeddable, kind="stable")
@@ -351,6 +358,17 @@ def _plan_constrained(plan: _Plan, position: int, cells: Floats) -> None:
     plan.constrained.append(position)
     if share := float(np.isnan(cells).mean()):
         plan.flags.append(_Flag(position, GAP, share, z_scored=False))
+def _plan_derived(
+    plan: _Plan, position: int, variable: Variable, cells: Floats, steps: ScalarSteps
+) -> None:
+    """Such a number is near a bell curve already, or else 0 in most rows, as quartiles would be."""
+    steps = replace(steps, scaling="z_score", transform="none", gaps="flag")
+    plan.scalars.append(
+        _Scalar("copy", len(plan.copied), steps, is_plain=variable.scale == "factor")
+    )
+    plan.copied.append(position)
+    if gaps := np.count_nonzero(np.isnan(cells)):
+        plan.flags.append(_Flag(position, GAP, gaps / len(cells), z_scored=False))
 
 
 def _varying_date_parts(days: Floats) -> list[int]:

@@ -11,6 +11,20 @@ from neurotab.base.sampling import own_random
 
 
 @dataclass(frozen=True)
+class CrossFit:
+    """Variables that were fitted to the target before training, such as the scores of a text."""
+
+    places: tuple[int, ...]  # (fitted variable,) among all
+    # (row, 1 + fold, fitted variable): from fits that are blind to the row's own fold, and then
+    # to each fold as well. With just the first, every network gets that.
+    values: Floats
+
+    def take(self, rows: Ints | Bools | slice) -> "CrossFit":
+        """The same, for some of the rows."""
+        return replace(self, values=self.values[rows])
+
+
+@dataclass(frozen=True)
 class Rows:
     """Rows in memory."""
 
@@ -18,13 +32,32 @@ class Rows:
     truth: Floats  # (row,) class index or value; a teacher may give (row, class) probabilities
     weights: Floats  # (row,) with mean 1 over the whole table
     folds: Ints  # (row,)
+    cross_fit: CrossFit | None = None
 
     def __len__(self) -> int:
         return len(self.truth)
 
     def take(self, rows: Ints | Bools | slice) -> "Rows":
         """The chosen rows."""
-        return Rows(self.values[rows], self.truth[rows], self.weights[rows], self.folds[rows])
+        labels = self.truth[rows], self.weights[rows], self.folds[rows]
+        return Rows(self.values[rows], *labels, self.cross_fit and self.cross_fit.take(rows))
+
+    def with_cross_fit(self, cross_fit: CrossFit | None) -> "Rows":
+        """The rows with these fitted variables, none of which knows its own row's fold."""
+        if cross_fit is None:
+            return self
+        values = self.values.copy()
+        values[:, cross_fit.places] = cross_fit.values[:, 0]
+        is_nested = cross_fit.values.shape[1] > 1
+        return replace(self, values=values, cross_fit=cross_fit if is_nested else None)
+
+    def blind_to(self, fold: int) -> Floats:
+        """`values` for a model that is tested on `fold`, so that its targets reach none of them."""
+        if self.cross_fit is None or fold + 1 >= self.cross_fit.values.shape[1]:
+            return self.values
+        values = self.values.copy()
+        values[:, self.cross_fit.places] = self.cross_fit.values[:, fold + 1]
+        return values
 
     def thin(self, wanted: int, *, by_class: bool) -> tuple["Rows", Bools]:
         """About `wanted` rows that stand for all, and which they are.

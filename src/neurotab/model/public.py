@@ -72,7 +72,7 @@ def _settings(part: object) -> Iterator[str]:
             yield from _settings(each)
     elif is_dataclass(part):
         for field in fields(part):
-            if field.name not in ("reason", "levels"):
+            if field.name not in ("reason", "levels", "words"):
                 yield from _settings(getattr(part, field.name))
 
 

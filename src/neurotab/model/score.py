@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from neurotab.analysis.explain.adverse import USUAL_REASONS, Adverse, Outcome
+from neurotab.analysis.explain.words import Texts, texts_in
 from neurotab.analysis.extrapolation import OutOfRange, RangeCounter, check_out_of_range
 from neurotab.base.arrays import Bools, Floats
 from neurotab.base.errors import OptionError
@@ -195,7 +196,11 @@ class Scorer:
             # These may go to a cluster, which the request itself may name.
             wanted = asked.interval, asked.explain, asked.against(self.trained.target)
             extras = partial(_extras, self.trained, *wanted, progress)
-            calls = ((each, partial(extras, each.values, each.predicted)) for each in scored)
+            calls = (
+                (each, partial(extras, each.values, each.predicted, texts))
+                for each in scored
+                for texts in [texts_in(self.trained.schema, each.rows) if asked.explain else {}]
+            )
             done = in_order(calls) if in_order and asked.explain else _here(calls)
             scored = (replace(each, added=added | each.added) for each, added in done)
         return scored
@@ -319,6 +324,7 @@ def _extras(
     progress: Progress,
     values: Floats,
     predicted: Floats,
+    texts: Texts,
 ) -> dict[str, Any]:
     """The interval and the reasons, each as an array over the rows."""
     extras: dict[str, Any] = {}
@@ -329,7 +335,8 @@ def _extras(
         sign, pooled = (adverse.sign, adverse.classes) if adverse else (0, ())
         reasons = []
         if len(values):
-            reasons = trained.contributions(values, progress, pooled).reasons(count, sign=sign)
+            shared = trained.contributions(values, progress, pooled, texts)
+            reasons = shared.reasons(count, sign=sign)
         by_rank = np.array(reasons, dtype=object).reshape(len(values), count).T
         extras |= {f"reason_{rank}": cells for rank, cells in enumerate(by_rank, 1)}
     return extras

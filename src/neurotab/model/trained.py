@@ -14,6 +14,7 @@ from neurotab.analysis.drift import Distribution
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Background, Contributions, explain_rows
 from neurotab.analysis.exposure import Roster
+from neurotab.analysis.explain.words import Texts
 from neurotab.analysis.extrapolation import Extents
 from neurotab.analysis.periods import Period
 from neurotab.analysis.ranges import ErrorModel, PredictionIntervals
@@ -109,12 +110,12 @@ class TrainedModel:
         return {"id": self.id, "date": made.date, "fingerprint": made.fingerprint}
 
     def contributions(
-        self, values: Floats, progress: Progress = silent, pooled: tuple[int, ...] = ()
+        self, values: Floats, progress: Progress = silent, pooled: tuple[int, ...] = (), texts: Texts | None = None
     ) -> Contributions:
         """Share each row's prediction out among its columns."""
         background = require_kept(self.background, "explaining rows")
         return explain_rows(
-            self.schema, self.target, self.predictor, background, values, progress, pooled
+            self.schema, self.target, self.predictor, background, values, progress, pooled, texts
         )
 
     def require_error_model(self) -> ErrorModel:

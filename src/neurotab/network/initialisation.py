@@ -41,6 +41,8 @@ def initialise(
     `constrained` inputs go to a monotone layer, and to no other.
     """
     each, bins, binned = [], None, None
+    first = members[0].sample[:, :numbers]
+    differ = any(not np.array_equal(member.sample[:, :numbers], first) for member in members)
     for recipe, trains_on, sample, rng in members:
         trainable, frozen, gains = Trainable(layers=()), Frozen(), None
         inputs = sample.shape[1] - constrained
@@ -49,7 +51,8 @@ def initialise(
                 if bins is None or sample is not binned:
                     bins, binned = BinnedInputs.cut(sample), sample
                 gains = split_gains(bins, trains_on, targets)
-            trainable, frozen = _embedding(embedding, sample[:, :inputs], numbers, bins, gains, rng)
+            free = sample[:, :inputs]
+            trainable, frozen = _embedding(embedding, free, numbers, bins, gains, rng, differ)
         *hidden, output = _layers(recipe, inputs, trainable.gates, head.outputs, rng)
         if recipe.output.initialiser == "zeros":
             output = replace(output, bias=head.guess(targets[trains_on]))
@@ -115,8 +118,9 @@ def _embedding(
     bins: BinnedInputs | None,
     gains: Floats | None,
     rng: np.random.Generator,
+    differ: bool,
 ) -> tuple[Trainable, Frozen]:
-    """Everything before the first layer. The layers are left empty."""
+    """Everything before the first layer, which is left out. Members' numbers may `differ`."""
     width = sample.shape[1]
     usefulness: Floats = np.zeros(width)
     if bins is not None and gains is not None:
@@ -132,7 +136,7 @@ def _embedding(
     if is_wide and (embedding.ramps or embedding.steps or embedding.waves):
         frozen = replace(frozen, picker=selector(embedded, np.arange(numbers)))
 
-    ramps = quantile_ramps(sample, embedded, embedding.ramps, padded=is_wide)
+    ramps = quantile_ramps(sample, embedded, embedding.ramps, padded=is_wide or differ)
     gates.append(np.zeros(len(ramps)))
     if embedding.steps and numbers and bins is not None and gains is not None:
         steps, sizes = steps_at_cuts(bins, gains, embedded, embedding.steps)

@@ -11,9 +11,15 @@ import numpy as np
 
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError, TableError, suggest
-from neurotab.table.io.spill import StoredColumn, StoredTable, StoredValues
+from neurotab.table.io.spill import (
+    MOST_CELLS_IN_MEMORY,
+    Scratch,
+    StoredColumn,
+    StoredTable,
+    StoredValues,
+)
 from neurotab.table.kinds import KINDS
-from neurotab.table.kinds.column import Cells, Fitted, Guess, unused
+from neurotab.table.kinds.column import Cells, Column, Fitted, Guess, unused
 from neurotab.table.schema import Schema, each_column
 from neurotab.table.table import Table, is_nested
 
@@ -36,6 +42,26 @@ class Typed:
         else:
             values = values.T[left].T  # which keeps each variable contiguous
         return Typed(schema, values, self.notes)
+
+    def with_column(self, column: Column, own: Sequence[Floats], scratch: Scratch) -> "Typed":
+        """Put `column` in the place of its namesake. `own` has each of its variables, (row,).
+
+        The values go to disk if that makes them too many for memory.
+        """
+        rest = self.without({column.name: ""})
+        schema = Schema(tuple(column if c.name == column.name else c for c in self.schema.columns))
+        at, values = schema.slices[schema.names.index(column.name)].start, rest.values
+        if not isinstance(values, StoredValues):
+            if len(values) * len(schema.variables) <= MOST_CELLS_IN_MEMORY:
+                joined = np.vstack([*values.T[:at], *own, *values.T[at:]], dtype=np.float64)
+                return Typed(schema, joined.T, self.notes)
+            file = scratch.file()
+            stored = tuple(StoredColumn.put(file, each) for each in values.T)
+            values = StoredValues(scratch, len(values), stored)
+        file = scratch.file()
+        added = (StoredColumn.put(file, each) for each in own)
+        columns = (*values.columns[:at], *added, *values.columns[at:])
+        return Typed(schema, replace(values, columns=columns), self.notes)
 
 
 def guess_kind(cells: Cells) -> Guess:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,7 @@ from pydantic import Discriminator, GetPydanticSchema
 
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import TableError, suggest
+from neurotab.base.limits import MAX_TEXT_CHARACTERS
 from neurotab.base.process import core_count
 from neurotab.base.words import count, quote
 from neurotab.table.io.frames import from_columns, from_records
@@ -35,7 +36,9 @@ from neurotab.table.kinds.column import (
 from neurotab.table.records import Records
 from neurotab.table.table import CellError, Table, require_polars
 
-Surprise = Literal["new category", "rare category", "new gap", "bad cell", "far value"]
+Surprise = Literal[
+    "new category", "rare category", "new gap", "bad cell", "far value", "long text", "unknown text"
+]
 Counts = dict[tuple[Surprise, str], int]  # cells, by what was odd about them and by column
 
 _WORDING: dict[Surprise, str] = {
@@ -44,6 +47,8 @@ _WORDING: dict[Surprise, str] = {
     "new gap": "left blank, where training had no gaps",
     "bad cell": "that could not be read, taken as missing",
     "far value": "with a value far outside the training range",
+    "long text": f"of which only the first {MAX_TEXT_CHARACTERS:,} characters were read",
+    "unknown text": "with no word that the model knows",
 }
 _ABSENT_SHOWN = 8
 _FEW_ROWS = 4  # up to which Python looks for odd cells sooner than NumPy does
@@ -151,7 +156,8 @@ class Schema:
     def is_valid(self, target: str) -> bool:
         """Say whether a loaded schema names each column, and each level, once."""
         lists = [(target, *(c.name for c in self.columns)), *(v.levels for v in self.variables)]
-        return all(len(names) == len(set(names)) for names in lists)
+        are_distinct = all(len(names) == len(set(names)) for names in lists)
+        return are_distinct and all(column.is_valid() for column in self.used)
 
     def read(self, rows: Table | Records, bad_cells: BadCells = "stop") -> Parsed:
         """Find each used column by name, and read it as training did."""
@@ -191,6 +197,7 @@ class Schema:
                 column.unseen: 0 if column.categories is None else np.count_nonzero(own < 0),
                 "new gap": 0 if column.has_gaps else np.count_nonzero(np.isnan(own[:, 0])) - bad,
                 "bad cell": bad,
+                **cast(Mapping[Surprise, int], reading.odd),
             }
             return {(what, column.name): int(cells) for what, cells in found.items() if cells}
 
@@ -205,6 +212,8 @@ class Schema:
         """Cell by cell, which for a few rows takes microseconds."""
         rows, readers = records.cells(self.names), self._cell_readers
         width = len(self.variables)
+        if len(rows) > _FEW_ROWS:
+            readers = tuple(_unsure if c.reads_in_bulk else c.read_cell for c in self.used)
         flat = [read(cell) for row in rows for read, cell in zip(readers, row, strict=False)]
         if width > len(readers):
             flat = self._by_variable(flat)
@@ -289,6 +298,10 @@ class Schema:
                 _check_single(source, column.name, cells[column.name], again.values[:, own.start])
         kept = {key: n for key, n in parsed.counts.items() if key[1] not in some.names}
         parsed.counts = kept | again.counts
+
+
+def _unsure(_cell: object) -> float:
+    return UNSURE
 
 
 def _check_single(source: str, name: str, cells: Sequence[object], codes: Floats) -> None:

@@ -181,11 +181,12 @@ _WAYS = [
 
 def _back_test(dataset: Dataset, timeline: Timeline, fit: Fit) -> tuple[_Way, HeldOut, HeldOut]:
     """Predict the latest rows from the earlier ones: in the best way, and by holding the level."""
-    sample, target = dataset.sample.take(timeline.earlier), dataset.target
+    known, target = timeline.as_known_earlier(dataset.sample), dataset.target
+    sample = known.take(timeline.earlier)
     past = replace(
         dataset, source=timeline.earlier_source or sample.rows, sample=sample, timeline=None
     )
-    predictor, latest = fit(past)[0], dataset.sample.take(timeline.latest)
+    predictor, latest = fit(past)[0], known.take(timeline.latest)
     source = f"the latest rows by {timeline.column}, predicted from the earlier ones"
     source = "a sample of " * (len(dataset.sample.rows) < len(dataset.source)) + source
 

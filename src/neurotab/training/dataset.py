@@ -1,11 +1,11 @@
 """From a table to labelled rows in numeric form, with test rows kept apart from the start."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError
 from neurotab.base.groups import dense
 from neurotab.base.threads import Progress
-from neurotab.features.rows import Rows, RowSource
+from neurotab.features.rows import CrossFit, Rows, RowSource
 from neurotab.model.identity import table_fingerprint
 from neurotab.predictor.predictor import Calibration
 from neurotab.table import Schema, Scratch, StoredValues, Table, Tables, Target, Typed, open_tables
@@ -48,6 +48,10 @@ from neurotab.training.testing import (
     read_test_rows,
     wants_random_split,
 )
+from neurotab.training.text.candidates import Candidate, find_candidates, with_pasted_texts
+
+if TYPE_CHECKING:
+    from neurotab.training.text.scores import Texts
 
 # For rows whose structure is already known, as a log's is. It also does their checks.
 Settle = Callable[[Labelled, Typed, Target], tuple[Structure, tuple[Finding, ...]]]
@@ -67,12 +71,21 @@ class Timeline:
     latest: Bools
     leads: bool  # the back-test gives the headline, however easy later rows prove to be
     earlier_source: RowSource | None = None  # all the earlier rows, if they are on disk
+    cross_fit: CrossFit | None = None  # from the earlier rows' targets alone
 
     def take(self, rows: Ints) -> "Timeline":
         """The same, for some of the rows."""
         return replace(
-            self, times=self.times[rows], earlier=self.earlier[rows], latest=self.latest[rows]
+            self,
+            times=self.times[rows],
+            earlier=self.earlier[rows],
+            latest=self.latest[rows],
+            cross_fit=self.cross_fit and self.cross_fit.take(rows),
         )
+
+    def as_known_earlier(self, sample: Sample) -> Sample:
+        """The rows, with no variable that a later target has shaped."""
+        return replace(sample, rows=sample.rows.with_cross_fit(self.cross_fit))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +141,11 @@ class Dataset:
         So neither the order of a table's columns nor their names change the model.
         """
         values = self.sample.rows.values
-        shown = [p for p, v in enumerate(self.schema.variables) if v.column.name not in self.hidden]
+        shown = [
+            place
+            for place, variable in enumerate(self.schema.variables)
+            if variable.is_input and variable.column.name not in self.hidden
+        ]
         # Some rows tell most columns apart, but flags that are nearly always off need them all.
         for step in (max(1, len(values) // _HASHED_ROWS), 1):
             cells = np.nan_to_num(values[::step].T + 0.0, nan=np.inf)
@@ -157,13 +174,18 @@ def open_dataset(data: Tables, options: Options, progress: Progress) -> Iterator
             needed=[options.target],
             may_lack=options.ignores,
         )
-        dataset = build_dataset(table, options)
+        dataset = build_dataset(table, options, scratch)
         del table
         yield dataset
 
 
-def build_dataset(table: Table, options: Options, *, settle: Settle | None = None) -> Dataset:
-    """Decide what each column means, split the rows, and check the training side."""
+def build_dataset(
+    table: Table, options: Options, scratch: Scratch | None = None, *, settle: Settle | None = None
+) -> Dataset:
+    """Decide what each column means, split the rows, and check the training side.
+
+    Only a large table with text needs `scratch`.
+    """
     target, truth = find_target(table, options)
     check_constraints(table, target, options)
     claimed, notes = claimed_columns(table, target, options), list(table.notes)
@@ -186,15 +208,25 @@ def build_dataset(table: Table, options: Options, *, settle: Settle | None = Non
     )
     findings += checked
     del typed
+    candidates = find_candidates(labelled.table, structure.typed.schema, options)
+    structure = with_pasted_texts(structure, labelled.table, candidates)
     unused = [column.name for column in structure.typed.schema.unused if column not in claimed]
     # Rows that agree by chance would not have the same amount as their target.
     others = [*unused, *structure.labels, *[target.name] * (not target.classes)]
     copies = whole_copies(structure.copies, labelled.table, others)
 
     side, test = _training_side(labelled, structure, target, options)
-    if not (options.as_estimator or settle):
+    if side.typed.schema.used and not (options.as_estimator or settle):
         side, found = _screened(side, target, structure, table, options)
         findings += found + check_copies(copies, stay_together=structure.joins_copies)
+    # What gives the target away by itself is not tried again as text.
+    leaks = {name for finding in findings if finding.undo for name in finding.columns}
+    if candidates := [each for each in candidates if each.name not in leaks]:
+        tables = labelled.table.take(side.places) if test else labelled.table, scratch or Scratch()
+        side, found = _with_texts(side, candidates, structure, target, options, *tables)
+        named = {each.columns for each in found}
+        findings = (*(f for f in findings if f.kind != "leak" or f.columns not in named), *found)
+    check_columns(table, side.typed.schema)
     if len(side.places) < len(table):
         trained = np.asarray(labelled.table.source_rows)[side.places]
         left_out = table.take(~np.isin(np.asarray(table.source_rows), trained))
@@ -202,17 +234,15 @@ def build_dataset(table: Table, options: Options, *, settle: Settle | None = Non
             side, typed=replace(side.typed, schema=side.typed.schema.accepting(left_out))
         )
     subjects = structure.subjects
-    strict = replace(side, typed=side.typed.without(structure.labels))
+    # A name says nothing of an unseen subject, but its words may.
+    texts = side.texts.names if side.texts else ()
+    labels = {name: why for name, why in structure.labels.items() if name not in texts}
+    strict = replace(side, typed=side.typed.without(labels))
     constrain(strict.typed.schema, table, options)  # which stops if a check set one aside
-    strict, of_subjects = (
-        strict.less_some_subjects(options) if side.loose_groups is not None else (strict, None)
-    )
+    if side.loose_groups is not None:
+        strict = strict.less_some_subjects(options)
     dataset = replace(
         strict.as_dataset(target, options),
-        test=of_subjects,
-        test_source=f"a random {TEST_SHARE:.0%} of the subjects, kept out of training"
-        if of_subjects
-        else "",
         labelled_rows=len(labelled.truth),
         has_subjects=subjects is not None and not subjects.are_occasional,
         group=subjects.column if subjects else None,
@@ -257,6 +287,7 @@ class _TrainingSide:
     origins: Ints  # their `source_rows`
     is_shuffled: bool
     trains: Bools | None = None  # where some of these rows are kept back for a second test
+    texts: "Texts | None" = None
 
     def in_memory(
         self, target: Target, folds: Ints, seed: int, *cover: Bools
@@ -278,14 +309,12 @@ class _TrainingSide:
         rows = Rows(self.typed.values[kept], self.truth[kept], self.weights[kept], folds[kept])
         return Sample(rows=rows, groups=dense(self.groups[kept]), origins=self.origins[kept])
 
-    def less_some_subjects(self, options: Options) -> tuple["_TrainingSide", Sample | None]:
+    def less_some_subjects(self, options: Options) -> "_TrainingSide":
         """A lone network has no folds, so keep some subjects back to test it on."""
         if options.network is None:
-            return self, None
+            return self
         _, tested = splits.split_at_random(self.groups, None, TEST_SHARE, options.seed)
-        trains = ~np.isin(np.arange(len(self.truth)), tested)
-        tested = tested[sample_rows(len(tested), len(self.typed.schema.variables), options.seed)]
-        return replace(self, trains=trains), self._sample(tested, np.zeros(len(trains), np.intp))
+        return replace(self, trains=~np.isin(np.arange(len(self.truth)), tested))
 
     def as_dataset(self, target: Target, options: Options) -> Dataset:
         """Deal the rows into folds. Those that memory cannot hold train from shuffled files."""
@@ -295,23 +324,41 @@ class _TrainingSide:
         # A log's last outcomes have no say in how its earlier rows are dealt.
         truth = self.truth * settled[0] if settled else self.truth
         folds = _deal(truth, self.groups, timeline, options)
+        trains = np.ones(len(folds), bool) if self.trains is None else self.trains
+        cross_fit = None
+        if self.texts:
+            nested = options.network is None
+            fit = partial(self.texts.cross_fit, self.typed.schema, folds, nested=nested)
+            cross_fit = fit(trains)
+            timeline = timeline and replace(timeline, cross_fit=fit(timeline.earlier))
+
+        def finished(sample: Sample, kept: Ints) -> Sample:
+            rows = replace(sample.rows, values=np.ascontiguousarray(sample.rows.values))
+            return replace(sample, rows=rows.with_cross_fit(cross_fit and cross_fit.take(kept)))
+
         sample, kept = self.in_memory(target, folds, options.seed, *periods)
-        sample = replace(
-            sample, rows=replace(sample.rows, values=np.ascontiguousarray(sample.rows.values))
-        )
+        sample, test = finished(sample, kept), None
+        if (tested := np.flatnonzero(~trains)).size:
+            width = len(self.typed.schema.variables)
+            tested = tested[sample_rows(len(tested), width, options.seed)]
+            test = finished(self._sample(tested, np.zeros_like(folds)), tested)
         source: RowSource = sample.rows
         if isinstance(values := self.typed.values, StoredValues):
             labels = (self.truth, self.weights, folds)
-            write = partial(write_rows, values.scratch, values.columns, labels, seed=options.seed)
-            trains = np.ones(len(folds), bool) if self.trains is None else self.trains
-            source = write(trains)
+            write = partial(write_rows, values.scratch, values.columns, labels)
+            source = write(trains, options.seed, cross_fit)
             if timeline:
-                timeline = replace(timeline, earlier_source=write(timeline.earlier & trains))
+                earlier = write(timeline.earlier, options.seed, timeline.cross_fit)
+                timeline = replace(timeline, earlier_source=earlier)
         return Dataset(
             schema=self.typed.schema,
             target=target,
             source=source,
             sample=sample,
+            test=test,
+            test_source=f"a random {TEST_SHARE:.0%} of the subjects, kept out of training"
+            if test
+            else "",
             timeline=timeline and timeline.take(kept),
             is_shuffled=self.is_shuffled,
             places=self.places[kept] if self.is_shuffled else None,
@@ -391,12 +438,44 @@ def _screened(
     useless = useless_names(typed.schema, typed.values, side.truth, folds, target)
     reasons = {name: reason for name, reason in useless.items() if name not in keep}
     typed = typed.without(reasons)
-    check_columns(table, typed.schema)
+    if not typed.schema.used:
+        return replace(side, typed=side.typed.without(reasons)), ()
     sample, _ = replace(side, typed=typed).in_memory(target, folds, options.seed)
     leaks, findings = screen(typed.schema, sample.rows, sample.groups, target, keep)
     if clock := side.clock:
         findings += check_latest_outcomes(clock, side.truth, target)
     return replace(side, typed=side.typed.without(reasons | leaks)), findings
+
+
+def _with_texts(
+    side: _TrainingSide,
+    candidates: Sequence[Candidate],
+    structure: Structure,
+    target: Target,
+    options: Options,
+    table: Table,
+    scratch: Scratch,
+) -> tuple[_TrainingSide, tuple[Finding, ...]]:
+    """Read as text the candidates whose words help. `table` has just the side's rows."""
+    # SciPy takes a while to import, and most tables do without it.
+    from neurotab.training.text.learn import TextRows, learn_texts
+
+    loose = side.groups if side.loose_groups is None else side.loose_groups
+    # A town that is kept as an input is no subject to the rule of privacy.
+    are_towns = structure.subjects is not None and structure.subjects.are_like_towns
+    rows = TextRows(
+        table=table,
+        truth=side.truth,
+        weights=side.weights,
+        subjects=side.groups,
+        folds=_deal(side.truth, side.groups, None, options),
+        loose_groups=loose,
+        loose_folds=_deal(side.truth, loose, None, options),
+        judged_by_rows=[each.name for each in candidates] if are_towns else structure.labels,
+    )
+    checks = not options.as_estimator
+    learned = learn_texts(side.typed, candidates, rows, target, scratch, checks=checks)
+    return replace(side, typed=learned.typed, texts=learned.texts), learned.findings
 
 
 def _with_test(dataset: Dataset, test: UnreadTestRows | None, options: Options) -> Dataset:

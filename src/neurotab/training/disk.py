@@ -1,9 +1,10 @@
 """Training rows in a file, and the sample that stands for them in memory."""
 
+import math
 import os
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import TrainingError
-from neurotab.features.rows import Rows
+from neurotab.features.rows import CrossFit, Rows
 from neurotab.table import Scratch, StoredColumn, Target, narrowest
 
 SAMPLE_CELLS = 9_000_000
@@ -22,12 +23,13 @@ _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 5_000, 500_000
 class DiskRows:
     """A `RowSource` whose file holds one column after another, with the rows in random order.
 
-    The truth, the weights and the folds come last.
+    Any cross-fitted variables follow the others. The truth, the weights and the folds come last.
     """
 
     path: Path
     rows: int
     dtypes: tuple[str, ...]
+    cross_fit: CrossFit | None = None  # of no rows, for its places and its shape
 
     def __len__(self) -> int:
         return self.rows
@@ -49,7 +51,13 @@ class DiskRows:
                 "and run the workers as the same user."
             ) from error
         truth, weights, folds = columns[-3:].copy()
-        return Rows(np.ascontiguousarray(columns[:-3].T), truth, weights, folds.astype(np.intp))
+        values, cross_fit = columns[:-3], self.cross_fit
+        if cross_fit:
+            shape = cross_fit.values.shape[1:]
+            values, fitted = np.split(values, [-math.prod(shape)])
+            cross_fit = replace(cross_fit, values=fitted.T.astype(np.float32).reshape(-1, *shape))
+        rows = Rows(np.ascontiguousarray(values.T), truth, weights, folds.astype(np.intp))
+        return rows.with_cross_fit(cross_fit)
 
 
 def write_rows(
@@ -58,19 +66,21 @@ def write_rows(
     labels: tuple[Floats, Floats, Ints],
     chosen: Bools,
     seed: int,
+    cross_fit: CrossFit | None = None,
 ) -> DiskRows:
     """Copy the `chosen` rows of `columns` and of their `labels`: truth, weights and folds."""
     order = np.flatnonzero(chosen)
     np.random.default_rng([seed, 1]).shuffle(order)
     dtypes: list[str] = []
+    others = [*(cross_fit.values.reshape(len(chosen), -1).T if cross_fit else ()), *labels]
     with scratch.writing():
         handle, name = tempfile.mkstemp(".rows", dir=scratch.folder)
         with os.fdopen(handle, "wb") as file:
-            for cells in chain((column.read() for column in columns), map(narrowest, labels)):
-                scratch.progress("Shuffling", len(dtypes) / (len(columns) + len(labels)))
+            for cells in chain((column.read() for column in columns), map(narrowest, others)):
+                scratch.progress("Shuffling", len(dtypes) / (len(columns) + len(others)))
                 file.write(cells[order].data)
                 dtypes.append(cells.dtype.str)
-    return DiskRows(Path(name), len(order), tuple(dtypes))
+    return DiskRows(Path(name), len(order), tuple(dtypes), cross_fit and cross_fit.take(order[:0]))
 
 
 def sample_rows(rows: int, columns: int, seed: int, cover: Sequence[Ints | Bools] = ()) -> Ints:

@@ -14,7 +14,7 @@ from neurotab.base.errors import OptionError
 from neurotab.base.groups import LARGEST_SHARE, dense, merge_groups
 from neurotab.base.words import listed
 from neurotab.table import Target, Typed, parse_groups, parse_times
-from neurotab.training.labelling import Labelled, check_columns, chosen_columns, type_columns
+from neurotab.training.labelling import Labelled, chosen_columns, type_columns
 from neurotab.training.options import Options
 
 
@@ -70,7 +70,6 @@ def find_structure(labelled: Labelled, typed: Typed, target: Target, options: Op
         if options.time is None:
             clock = find_clock(typed.schema, typed.values, numbering.serials)
         typed = typed.without(_shadows_of(clock, typed, numbering.serials))
-        check_columns(table, typed.schema)
         if codes := dict.fromkeys(
             numbering.codes, "codes, by its name and as their order says nothing"
         ):
@@ -93,7 +92,7 @@ def find_structure(labelled: Labelled, typed: Typed, target: Target, options: Op
         f"an identifier that repeats: {subjects.groups.max() + 1:,} of them in {len(truth):,} rows"
     )
     labels = dict.fromkeys(subjects.labels, reason)
-    if len(labels) == len(typed.schema.used):
+    if 0 < len(labels) == len(typed.schema.used):
         # Nothing would be left for an unseen subject, so the table is about these very ones.
         return _with_copies(
             Structure(typed=typed, codes=codes, clock=clock, groups=np.arange(len(truth))), typed

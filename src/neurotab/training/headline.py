@@ -83,11 +83,12 @@ def _for_both(dataset: Dataset, familiar: Tested, cautious: Tested) -> Predictor
     """Score a known subject's rows with what was learned of it, and all others without."""
     names = [variable.column.name for variable in dataset.schema.variables]
     values, shown = dataset.sample.rows.values, dataset.cautious.schema.names
-    keys = np.array(
-        [place for place in dataset.inputs if names[place] in dataset.known_by], np.int64
-    )
+    variables = dataset.schema.variables
+    hashes = [place for place, variable in enumerate(variables) if variable.scale == "hash"]
+    telling = [place for place in (*dataset.inputs, *hashes) if variables[place].identifies]
+    keys = np.array([place for place in telling if names[place] in dataset.known_by], np.int64)
     # A blank, or a name that was too rare to keep, is nobody in particular.
-    codes = values[:, [place for place in keys if dataset.schema.variables[place].is_code]]
+    codes = values[:, [place for place in keys if variables[place].is_code]]
     is_someone = ~np.isnan(values[:, keys]).all(axis=1) & (
         (codes != UNSEEN).all(axis=1) | (len(keys) > 1)
     )

@@ -153,7 +153,6 @@ def type_columns(
         )
     )
     schema = constrain(schema, table, options)
-    check_columns(table, schema)
     return replace(typed, schema=schema)
 
 
@@ -211,5 +210,5 @@ def check_columns(table: Table, schema: Schema) -> None:
         why = "".join(f" {column.name!r}: {column.reason}." for column in schema.unused[:5])
         raise TableError(
             f"{table.name} has no column to learn from, besides the target.{why} "
-            "Add columns, or use one anyway with --kind COLUMN=number or --kind COLUMN=category."
+            "Add columns, or use one anyway with --kind COLUMN=number, category or text."
         )

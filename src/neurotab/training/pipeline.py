@@ -204,7 +204,8 @@ def _with_analyses(model: TrainedModel, trial: Trial) -> TrainedModel:
         if isinstance(source, Rows)
         else blocks(source, _HASHED_CELLS // len(schema.variables))
     )
-    sketch = make_sketch(parts, has_copies=dataset.has_copies)
+    skipped = tuple(at for at, variable in enumerate(schema.variables) if not variable.identifies)
+    sketch = make_sketch(parts, has_copies=dataset.has_copies, skipped=skipped)
     overlap = OverlapCounter(sketch)
     if dataset.test:
         overlap.add(dataset.test.rows.values, dataset.test.rows.truth)

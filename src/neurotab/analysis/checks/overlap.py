@@ -25,6 +25,7 @@ class Sketch:
     hashes: Tensor  # uint32 (hash,), rising
     limit: int  # every training row's hash up to this one is kept
     chance: float  # the share of fresh rows that would match by coincidence
+    skipped: tuple[int, ...] = ()  # variables that training did not read as scoring does
 
     def is_valid(self) -> bool:
         """Say whether a loaded sketch can be searched."""
@@ -51,12 +52,12 @@ class Overlap:
         return asdict(self)
 
 
-def make_sketch(blocks: Iterable[Rows], *, has_copies: bool) -> Sketch:
+def make_sketch(blocks: Iterable[Rows], *, has_copies: bool, skipped: tuple[int, ...] = ()) -> Sketch:
     """Sketch the training rows. Without `has_copies`, rows that agree do so by coincidence."""
     smallest = np.zeros(0, np.uint32)  # with repeats
     limit = int(np.iinfo(np.uint32).max)
     for rows in blocks:
-        hashes = labelled_hashes(rows.values, rows.truth)
+        hashes = labelled_hashes(rows.values, rows.truth, skipped)
         smallest = np.concatenate([smallest, hashes[hashes <= limit]])
         if len(distinct := np.unique(smallest)) > _MOST_HASHES:
             limit = int(distinct[_MOST_HASHES - 1])
@@ -64,7 +65,7 @@ def make_sketch(blocks: Iterable[Rows], *, has_copies: bool) -> Sketch:
     distinct, counts = np.unique(smallest, return_counts=True)
     # A fresh row meets a twin as often as a training row does (Good, 1953).
     twins = 0 if has_copies else int(counts[counts > 1].sum())
-    return Sketch(hashes=distinct, limit=limit, chance=(twins + 1) / (len(smallest) + 1))
+    return Sketch(hashes=distinct, limit=limit, chance=(twins + 1) / (len(smallest) + 1), skipped=skipped)
 
 
 class OverlapCounter:
@@ -77,7 +78,7 @@ class OverlapCounter:
     def add(self, values: Floats, truth: Floats) -> None:
         """Count one batch."""
         if self._sketch is not None:
-            hashes = labelled_hashes(values, truth)
+            hashes = labelled_hashes(values, truth, self._sketch.skipped)
             hashes = hashes[hashes <= self._sketch.limit]
             self._checked += len(hashes)
             self._matched += int(np.count_nonzero(np.isin(hashes, self._sketch.hashes)))
@@ -93,8 +94,9 @@ class OverlapCounter:
         return Overlap(share=share, checked=self._checked) if share >= _LEAST_SHARE else None
 
 
-def labelled_hashes(values: Floats, truth: Floats) -> NDArray[np.uint32]:
+def labelled_hashes(values: Floats, truth: Floats, skipped: tuple[int, ...]) -> NDArray[np.uint32]:
     """What a sketch keeps of each row: a hash of its inputs and its target."""
+    values = np.delete(values, skipped, axis=1) if skipped else values
     both = row_hashes(values) + np.uint64(3) * row_hashes(truth[:, None].astype(np.float64))
     return (both >> np.uint64(32)).astype(np.uint32)
 

@@ -50,6 +50,7 @@ class Subjects:
     # Used columns by which to know one again, if its earlier rows would say more than its cells do.
     known_by: tuple[str, ...] = ()
     are_occasional: bool = False  # most rows have no other of their subject
+    are_like_towns: bool = False  # many rows each, and uneven numbers: levels rather than people
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def _survey(
     target: Target,
     skip: Collection[str],
 ) -> _Survey:
-    most = min(_MOST_ROWS, max(_MOST_CELLS // len(schema.variables), 5000))
+    most = min(_MOST_ROWS, max(_MOST_CELLS // (len(schema.variables) or 1), 5000))
     rows = np.sort(random_rows(len(truth), most))
     share = len(rows) / len(truth)
     used = [
@@ -313,4 +314,5 @@ def _judged(
         labels=tuple(labels),
         known_by=tuple(dict.fromkeys(known_by)) if is_worth_knowing else (),
         are_occasional=are_occasional,
+        are_like_towns=is_like_a_category and key is not None and key.place is not None,
     )

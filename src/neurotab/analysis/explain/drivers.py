@@ -16,6 +16,7 @@ from neurotab.metrics import row_losses
 from neurotab.metrics.confidence import Sample, student_quantile
 from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.table import Schema, Target
+from neurotab.table.kinds.text import Pushes, TextColumn
 
 ASSOCIATION_NOTE = (
     "These are associations that the model found, not causes: "
@@ -57,6 +58,7 @@ class Drivers:
     rows: int  # how many were measured
     source: str  # the rows from which those were drawn, as a phrase
     unmeasured: int = 0  # columns of a wide table that moved the prediction too little to follow up
+    words: tuple[Pushes, ...] = ()  # of the columns of text, the most important first
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -198,6 +200,7 @@ def _measure(
         for place, (value, low, high) in zip(places[ranked], rises[ranked].tolist(), strict=True)
     )
     clear = [int(place) for place, i in zip(places[ranked], importances, strict=True) if i.is_clear]
+    ordered = [columns[place] for place in places[ranked]]
     return Drivers(
         importances=importances,
         effects=measure_effects(schema, target, held_out, clear, scorings=scorings // 4),
@@ -206,6 +209,7 @@ def _measure(
         rows=len(chosen) // shuffles,
         source=held_out.source,
         unmeasured=len(columns) - len(places),
+        words=tuple(each for c in ordered if isinstance(c, TextColumn) for each in c.words),
     )
 
 

@@ -1,13 +1,14 @@
 """Why each row got its prediction, in the user's column names and values."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from neurotab.analysis.explain.shapley import shapley_values
+from neurotab.analysis.explain.words import Texts, telling_words
 from neurotab.base.arrays import Floats, Ints, Tensor, line_up
 from neurotab.base.errors import OptionError
 from neurotab.base.privacy import Blur
@@ -15,6 +16,7 @@ from neurotab.base.sampling import own_random, rows_to_summarise
 from neurotab.base.threads import Progress, silent
 from neurotab.predictor.predictor import Predictor
 from neurotab.table import UNSEEN, Column, Schema, Target, Variable
+from neurotab.table.kinds.text import TextColumn
 
 # Explaining one row costs its columns times the background's rows, so a wide table gets fewer.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 16, 4, 4000
@@ -79,6 +81,7 @@ class Contributions:
     base: Floats  # (row,) the average prediction over the model's background
     prediction: Floats  # (row,) a number, or the probability of the row's class in `classes`
     classes: tuple[str, ...] | None  # (row,) the positive class, or the likeliest of many
+    words: Mapping[tuple[int, int], str] = field(default_factory=dict)  # by row and text column
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -120,7 +123,8 @@ class Contributions:
         return {"rows": rows}
 
     def _shown(self, row: int, place: int) -> str:
-        return self.columns[place].show(*self.values[row, self.schema.slices[place]].tolist())
+        own = self.values[row, self.schema.slices[place]].tolist()
+        return self.words.get((row, place)) or self.columns[place].show(*own)
 
     def _strongest(self, sign: int = 0) -> Ints:
         sizes = sign * self.contributions if sign else np.abs(self.contributions)
@@ -142,10 +146,12 @@ def explain_rows(
     values: Floats,
     progress: Progress = silent,
     pooled: Sequence[int] = (),
+    texts: Texts | None = None,
 ) -> Contributions:
     """Share each row's prediction out among its columns. No row's result depends on the others.
 
-    Of many classes, the `pooled` ones together are explained, or else the likeliest.
+    Of many classes, the `pooled` ones together are explained, or else the likeliest. With the rows'
+    `texts`, the reasons quote their words.
     """
     names = [" or ".join(target.classes[at] for at in pooled)] if pooled else target.classes
 
@@ -160,7 +166,15 @@ def explain_rows(
     base, contributions = shapley_values(
         predict, schema, values, background.values, outputs, progress
     )
+    words = {}
+    for place, column in enumerate(schema.used):
+        if isinstance(column, TextColumn) and texts:
+            for row, text in enumerate(texts[column.name]):
+                classes = pooled or [int(outputs[row])] * bool(target.classes)
+                sign = math.copysign(1.0, contributions[row, place])
+                words[row, place] = telling_words(column, text, classes, sign)
     return Contributions(
+        words=words,
         schema=schema,
         values=values,
         contributions=contributions,

@@ -1,5 +1,8 @@
 """What `explain` and `threshold` print."""
 
+from itertools import groupby
+from operator import attrgetter
+
 from neurotab.analysis.cutoff import Outcome, Threshold
 from neurotab.analysis.explain.drivers import ASSOCIATION_NOTE, Drivers
 from neurotab.analysis.explain.effects import Effect
@@ -12,6 +15,7 @@ from neurotab.report.wording import (
     label,
     lesser_drivers,
     percent,
+    word_lists,
 )
 from neurotab.table import Target
 
@@ -54,6 +58,10 @@ def show_drivers(page: Page, drivers: Drivers, target: Target) -> None:
         page.gap()
         for effect in drivers.effects:
             _show_effect(page, effect, target)
+    for column, each in groupby(drivers.words, attrgetter("column")):
+        page.heading(f"The words that count most in {short(column)}")
+        for title, words in (own for pushes in each for own in word_lists(pushes, target)):
+            page.say(f"{title}: {', '.join(words)}", "  ")
     page.gap()
     page.say(ASSOCIATION_NOTE)
 

@@ -24,6 +24,7 @@ from neurotab.report.wording import (
     stamp_sentence,
     task_sentence,
 )
+from neurotab.table.kinds.text import TextColumn
 from neurotab.table import Column, Schema, UnusedColumn
 
 _LEAD = 14
@@ -146,6 +147,8 @@ def _about(column: Column | UnusedColumn) -> str:
     if column.categories is not None:
         levels = abridged([short(level, 20) for level in column.listed], 36)
         facts.append(count(len(column.categories), "value") + f": {levels}" * bool(levels))
+    if isinstance(column, TextColumn):
+        facts.append(count(len(column.vocabulary.hashes), "term"))
     if column.has_gaps:
         facts.append("has gaps")
     if column.missing:

@@ -194,9 +194,6 @@ def _index(text: pl.Series) -> tuple[list[str], Ints]:
 def _uniqueness_reason(filled: pl.Series, distinct: int) -> str | None:
     if len(filled) < _ROWS_TO_JUDGE:
         return None
-    words = as_text(filled.head(1000)).str.count_matches(r"\S+").to_numpy().mean()
-    if words >= 6 and distinct * 2 > len(filled):
-        return "free text"
     if distinct > _NEARLY_ALL * len(filled):
         how_many = "every" if distinct == len(filled) else "nearly every"
         return f"an identifier or a name: {how_many} cell differs"
@@ -209,7 +206,7 @@ def _too_many(table: Table, name: str, distinct: int, *, keep: bool) -> Fitted:
         raise TableError(
             f"{table.name}, column {name!r} has {problem}. Group them, or --ignore it."
         )
-    return unused(name, f"it has {problem}")
+    return unused(name, f"it has {problem}", "text")
 
 
 def group_spellings(counts: Mapping[str, int]) -> list[list[str]]:

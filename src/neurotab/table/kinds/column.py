@@ -7,7 +7,7 @@ with the variables and speak of the column, so they never ask which kind it is.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
@@ -70,6 +70,7 @@ class Reading:
     values: Floats  # (row,), or (row, variable) for several; NaN for a gap or a bad cell
     bad_rows: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
     note: str | None = None  # a guess that the user should hear about
+    odd: Mapping[str, int] = field(default_factory=dict)  # cells, by the schema's `Surprise`
 
 
 _Reading = TypeVar("_Reading", bound=Reading)
@@ -122,19 +123,24 @@ class Variable:
     """One of the numbers that a column gives.
 
     An `amount` is itself, a `day` counts from 1970-01-01, and a `code` is an index into `levels`.
+    The others mean nothing to a user. A `score` was fitted to the target, and a `factor` was not.
+    The networks see neither a `hash` of the cell, nor its `novelty`: the share that is unknown.
     `label` tells it from its column's other variables, and is empty if there are none.
     """
 
     def __init__(
         self,
         column: "Column",
-        scale: Literal["amount", "day", "code"],
+        scale: Literal["amount", "day", "code", "score", "factor", "hash", "novelty"],
         *,
         label: str = "",
         levels: tuple[str, ...] = (),
     ) -> None:
         self.column, self.label, self.levels = column, label, levels
         self.is_amount, self.is_day, self.is_code = (scale == s for s in ("amount", "day", "code"))
+        self.scale, self.is_input = scale, scale not in ("hash", "novelty")
+        self.is_derived = scale in ("score", "factor")
+        self.identifies = not self.is_derived and scale != "novelty"  # it tells cells apart
 
     def show(self, value: float) -> str:
         """Return `value` in the user's terms, rounded for reading."""
@@ -156,6 +162,7 @@ class Column(ABC):
 
     title: ClassVar[str]  # over a list of such columns, as in "Numbers"
     example: ClassVar[str]  # of a cell, for messages
+    reads_in_bulk: ClassVar[bool] = False  # `read` beats `read_cell` from a few cells on
 
     name: str
     kind: str  # each kind narrows this to its own name
@@ -189,6 +196,10 @@ class Column(ABC):
         A column of several variables gives a tuple of their values.
         """
         return UNSURE
+
+    def is_valid(self) -> bool:
+        """Say whether a loaded column could have come from training."""
+        return True
 
     def accepting(self, table: Table) -> "Column":
         """Return a column that also accepts the cells of rows that training did not learn from."""

@@ -176,10 +176,12 @@ def _seen_rows(dataset: Dataset) -> Bools:
 
 def _searched(dataset: Dataset, seen: Bools, seed: int) -> Dataset:
     """The search's rows, in folds of its own, so that the model's folds test its picks afresh."""
-    sample = dataset.sample.take(seen)
+    timeline = dataset.timeline
+    sample = (timeline.as_known_earlier(dataset.sample) if timeline else dataset.sample).take(seen)
     count = min(FOLDS, sample.groups.max() + 1)
     folds = splits.assign_folds(sample.rows.truth, sample.groups, count, seed + 1)
-    rows = replace(sample.rows, folds=folds)
+    values = sample.rows.values if timeline or dataset.test else sample.rows.blind_to(_UNSEEN_FOLD)
+    rows = replace(sample.rows, values=values, folds=folds, cross_fit=None)
     return replace(
         dataset, source=rows, sample=replace(sample, rows=rows), test=None, timeline=None
     )

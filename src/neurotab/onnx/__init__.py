@@ -16,6 +16,8 @@ from neurotab.model.trained import TrainedModel
 from neurotab.report.events import log_facts
 from neurotab.table import UNSEEN, Column, Variable
 from neurotab.table.io.frames import INPUT_SUFFIX
+from neurotab.table.kinds.text import TextColumn
+from neurotab.table.terms import characters
 
 _OUTPUTS = ("prediction", "probabilities")
 _GAP_CODE = -2  # ONNX maps strings to integers, which have no NaN
@@ -41,16 +43,16 @@ def export(trained: TrainedModel, path: PathLike) -> None:
 
 
 def input_names(trained: TrainedModel) -> list[str]:
-    """The graph's name for each variable: its column's, unless an output has that name.
+    """The graph's name for each input: its column's, unless an output has that name.
 
-    A column of several variables gives an input for each, with the variable's label added.
+    A column of several variables gives an input for each, with the variable's label added, unless
+    it is text.
     """
     taken, names = {*_OUTPUTS, *trained.schema.names}, []
-    for variable in trained.schema.variables:
-        name = (
-            f"{variable.column.name} {variable.label}" if variable.label else variable.column.name
-        )
-        if variable.label or name in _OUTPUTS:
+    for variable in _fed(trained):
+        label = "" if isinstance(variable.column, TextColumn) else variable.label
+        name = f"{variable.column.name} {label}" if label else variable.column.name
+        if label or name in _OUTPUTS:
             while name in taken:
                 name += INPUT_SUFFIX
             taken.add(name)
@@ -58,11 +60,24 @@ def input_names(trained: TrainedModel) -> list[str]:
     return names
 
 
+def _fed(trained: TrainedModel) -> list[Variable]:
+    """A variable for each of the graph's inputs."""
+    return [
+        variable
+        for column in trained.schema.used
+        for variable in column.variables[: 1 if isinstance(column, TextColumn) else None]
+    ]
+
+
+def _takes_strings(column: Column) -> bool:
+    return column.categories is not None or isinstance(column, TextColumn)
+
+
 def _build(trained: TrainedModel) -> bytes:
     import ndonnx as ndx
 
     columns = dict(
-        zip(input_names(trained), (v.column for v in trained.schema.variables), strict=True)
+        zip(input_names(trained), (v.column for v in _fed(trained)), strict=True)
     )
     # A column may have the name of a value inside the graph, which the builder would refuse.
     prefix = "column_"
@@ -71,11 +86,11 @@ def _build(trained: TrainedModel) -> bytes:
     stand_ins = {name: f"{prefix}{place}" for place, name in enumerate(columns)}
     inputs = {
         stand_ins[name]: ndx.argument(
-            shape=("rows",), dtype=ndx.float64 if column.categories is None else ndx.utf8
+            shape=("rows",), dtype=ndx.utf8 if _takes_strings(column) else ndx.float64
         )
         for name, column in columns.items()
     }
-    values = ndx.stack([_read(ndx, inputs[stand_ins[n]], columns[n]) for n in columns], axis=1)
+    values = ndx.concat([_read(ndx, inputs[stand_ins[n]], columns[n]) for n in columns], axis=1)
     graph = ndx.build(inputs, _outputs(ndx, trained, _trace(ndx, trained, values)))
     _rename(graph.graph, stand_ins | {stand_in: name for name, stand_in in stand_ins.items()})
     del graph.metadata_props[:]  # the builder's own, which lists the stand-ins
@@ -114,17 +129,21 @@ def _rename(graph: Any, names: Mapping[str, str]) -> None:
 
 
 def _read(ndx: Namespace, cells: Array, column: Column) -> Array:
-    """One raw input (row,) as a column of the table layer's `values`."""
+    """One raw input (row,) as its part of the table layer's `values`: (row, variable)."""
+    if isinstance(column, TextColumn):
+        from neurotab.onnx.text import trace_text
+
+        return trace_text(column, cells)
     if column.categories is not None:
         texts = ("", *column.missing, *column.categories, *column.other_spellings)
         codes = np.nan_to_num(_values(column, np.array(texts, dtype=object)), nan=_GAP_CODE)
         mapping = dict(zip(texts, map(int, codes), strict=True))
         found = ndx.extensions.static_map(cells, mapping, int(UNSEEN))
-        return ndx.where(found == _GAP_CODE, np.nan, ndx.astype(found, ndx.float64))
+        return ndx.where(found == _GAP_CODE, np.nan, ndx.astype(found, ndx.float64))[:, None]
     is_gap = ndx.abs(cells) == np.inf
     for marker in sorted(column.gap_values):
         is_gap = is_gap | (cells == marker)
-    return ndx.where(is_gap, np.nan, cells)
+    return ndx.where(is_gap, np.nan, cells)[:, None]
 
 
 def _outputs(ndx: Namespace, trained: TrainedModel, predicted: Array) -> dict[str, Array]:
@@ -166,9 +185,9 @@ def _check(trained: TrainedModel, graph: bytes) -> None:
     import onnxruntime
 
     rng = np.random.default_rng(0)
-    variables = trained.schema.variables
-    marks = [each.bins.marks for each in trained.distributions or ()] or [()] * len(variables)
-    feed = [_trial_cells(v, own, rng) for v, own in zip(variables, marks, strict=True)]
+    summaries = zip(trained.schema.variables, trained.distributions or (), strict=False)
+    marks, variables = {variable: each.bins.marks for variable, each in summaries}, _fed(trained)
+    feed = [_trial_cells(variable, marks.get(variable, ()), rng) for variable in variables]
     values = [_values(v.column, cells) for v, cells in zip(variables, feed, strict=True)]
     expected = trained.predictor.predict(np.column_stack(values))
 
@@ -196,6 +215,13 @@ def _trial_cells(
     """Ordinary cells, among gaps, markers and categories that training never had."""
     column = variable.column
     ordinary: NDArray[Any]
+    if isinstance(column, TextColumn):
+        from neurotab.onnx.text import TRIAL_TEXTS
+
+        known = [word for each in column.words for word in (*each.up, *each.down)]
+        words = np.array([*known, *map(str.upper, known), *TRIAL_TEXTS[:-1]], dtype=object)
+        texts = [" ".join(rng.choice(words, size)) for size in rng.integers(9, size=_CHECKED_ROWS)]
+        return np.array([*TRIAL_TEXTS, *column.missing, *texts][:_CHECKED_ROWS], dtype=object)
     if column.categories is not None:
         ordinary = rng.choice(np.array(column.categories or ("",), dtype=object), _CHECKED_ROWS)
         odd = np.array(["", "(new category)", *column.missing], dtype=object)
@@ -215,6 +241,9 @@ def _trial_cells(
 
 def _values(column: Column, cells: NDArray[Any]) -> Floats:
     """What `_read` should make of one raw input."""
+    if isinstance(column, TextColumn):
+        values: Floats = column.trace(np, characters(cells.tolist()))
+        return values
     if column.categories is not None:
         return np.array([column.read_cell(text) for text in cells])
     return np.where(np.isin(cells, [*column.gap_values]), np.nan, cells)

@@ -1,0 +1,94 @@
+"""The words behind a text's effect: in one row, and over all of them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from neurotab.base.arrays import Floats
+from neurotab.base.words import short
+from neurotab.table import Records, Schema, Table, Target
+from neurotab.table.kinds.text import Mentions, Pushes, TextColumn
+
+Texts = Mapping[str, Sequence[str]]  # each text column's cells, by its name
+
+_IN_A_REASON, _IN_A_LIST, _CLASSES_LISTED = 3, 12, 8
+_LEAST_SHARE = 0.4  # of the strongest word's push
+_LONGEST = 40  # characters
+
+
+def texts_in(schema: Schema, rows: Table | Records) -> Texts:
+    """The cells that reasons may quote. Any but a string counts as empty."""
+    names = [column.name for column in schema.used if isinstance(column, TextColumn)]
+    if isinstance(rows, Records):
+        columns = [[cell for (cell,) in rows.cells([name])] for name in names]
+    else:
+        columns = [rows.column(rows.find(name)).to_list() for name in names]
+    return {
+        name: [cell if isinstance(cell, str) else "" for cell in cells]
+        for name, cells in zip(names, columns, strict=True)
+    }
+
+
+def telling_words(column: TextColumn, text: str, classes: Sequence[int], sign: float) -> str:
+    """Quote the words of one text that push most in the direction of `sign`, if any do.
+
+    They push the chance of `classes` together, or without any, the predicted number.
+    """
+    own = [at for at, label in enumerate(column.classes) if label in classes] if classes else [0]
+    mentions = column.mentions([text])
+    # Words such as "was" may push hard, but tell a reader little.
+    pushes = sign * mentions.pushes[:, own].sum(axis=1) * mentions.rarities
+    order = np.argsort(-pushes, kind="stable")
+    strong = order[pushes[order] > _LEAST_SHARE * pushes.max(initial=0.0)].tolist()
+    chosen = _unlike(map(mentions.spelling, strong), _IN_A_REASON)
+    quoted = '"{}"' if chosen == (text.strip(),) else '"…{}…"'
+    return ", ".join(map(quoted.format, chosen))
+
+
+def _unlike(phrases: Iterable[str], count: int) -> tuple[str, ...]:
+    """The first phrases that do not repeat an earlier one's word."""
+    chosen: list[str] = []
+    for phrase in phrases:
+        if not any(_overlap(phrase, other) for other in chosen):
+            chosen.append(phrase)
+        if len(chosen) == count:
+            break
+    return tuple(short(phrase, _LONGEST) for phrase in chosen)
+
+
+def _overlap(first: str, second: str) -> bool:
+    """Say whether two phrases share a word. Where there are no spaces, one holds the other."""
+    own, others = first.casefold().split(), second.casefold().split()
+    if len(own) == len(others) == 1:
+        return own[0] in others[0] or others[0] in own[0]
+    return not set(own).isdisjoint(others)
+
+
+def list_words(column: TextColumn, texts: Sequence[str], target: Target) -> tuple[Pushes, ...]:
+    """Rank the words of some training texts by their push, and by how often they give it."""
+    mentions = column.mentions(texts)
+    terms, first, counts = np.unique(mentions.terms, return_index=True, return_counts=True)
+    # Between the push of one mention, which favours rare words, and that of all.
+    weights = mentions.pushes[first] * (mentions.rarities[first] * counts**0.4)[:, None]
+
+    def strongest(pushes: Floats) -> tuple[str, ...]:
+        order = np.argsort(-pushes, kind="stable")[: min(4 * _IN_A_LIST, np.sum(pushes > 0))]
+        return _unlike((usual_spelling(mentions, term) for term in terms[order]), _IN_A_LIST)
+
+    return tuple(
+        Pushes(
+            column=column.name,
+            of_class=target.classes[column.classes[at]] if target.classes else None,
+            up=strongest(weights[:, at]),
+            down=strongest(-weights[:, at]),
+        )
+        for at in sorted(np.argsort(-np.abs(weights).sum(axis=0))[:_CLASSES_LISTED].tolist())
+    )
+
+
+def usual_spelling(mentions: Mentions, term: int) -> str:
+    """The commonest way to write a term, in lower case."""
+    own = np.flatnonzero(mentions.terms == term)[:50].tolist()
+    ((usual, _),) = Counter(mentions.spelling(at).lower() for at in own).most_common(1)
+    return usual

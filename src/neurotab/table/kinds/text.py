@@ -1,0 +1,278 @@
+"""Free text, as a few numbers: the sum of one row of a table for each term that a cell has.
+
+The table depends on the target and on the folds, so `training/text` makes it. Until then, and for
+good if its words do not help, a column of text is set aside.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import polars as pl
+
+from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor
+from neurotab.base.limits import MAX_TEXT_CHARACTERS
+from neurotab.base.threads import map_on_cores
+from neurotab.table.kinds.column import (
+    UNSURE,
+    BadCells,
+    Cell,
+    Cells,
+    Column,
+    Fitted,
+    Guess,
+    Reading,
+    Variable,
+    unused,
+)
+from neurotab.table.table import Table, as_text
+from neurotab.table.terms import Words, characters, find_terms, find_words, spans
+
+PROSE_WORDS = 6  # in an average cell
+_ROWS_TO_JUDGE = 10
+_CHARACTERS_AT_ONCE = 100_000  # whose arrays stay in the processor's cache
+_TERM_BITS = 20  # hold a term's row in the table
+SPARE_BITS = (1 << 20) - 1  # the lowest of a term's hash, which are mixed least, and left out
+_HASH_BITS = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vocabulary:
+    """The terms that training met often enough, by their hashes."""
+
+    hashes: Tensor  # int64 (term,), rising
+    by_letters: bool  # as `find_terms` takes it
+
+    def find(self, xp: Namespace, hashes: Array) -> Array:
+        """Number the known terms from 1. Any other is 0."""
+        hashes = hashes & ~SPARE_BITS
+        if xp is not np:
+            return xp.look_up(hashes, self.hashes)
+        if not len(self.hashes):
+            return np.zeros_like(hashes)
+        places = self.hashes.searchsorted(hashes)
+        return np.where(self.hashes.take(places, mode="clip") == hashes, places + 1, 0)
+
+    def terms_of(self, xp: Namespace, words: Words) -> tuple[Array, Array, Array]:
+        """Each text's terms once each, led by a 0; where each text's begin; and its new words."""
+        terms = find_terms(xp, words, by_letters=self.by_letters)
+        found = [self.find(xp, each.hashes) for each in terms]
+        texts = [xp.take(words.texts, each.words) << _TERM_BITS for each in terms]
+        leaders = xp.nonzero(words.counts >= 0)[0] << _TERM_BITS
+        keys = xp.sort(xp.concat([leaders, *map(xp.add, texts, found)]), stable=False)
+        own = xp.concat([keys[:1], keys[1:][keys[1:] != keys[:-1]]]) & ((1 << _TERM_BITS) - 1)
+        is_new = xp.astype(found[0] == 0, xp.int64)
+        new = xp.take(xp.cumulative_sum(is_new, include_initial=True), words.firsts)
+        return own, xp.nonzero(own == 0)[0], new[1:] - new[:-1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pushes:
+    """The words that most raise and lower one of a text's scores."""
+
+    column: str
+    of_class: str | None  # whose chance they change. None means the predicted number.
+    up: tuple[str, ...]
+    down: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Mentions:
+    """The words and pairs of some texts that may be named. Arrays are (mention, ...)."""
+
+    terms: Ints  # as `Vocabulary.find` numbers them
+    pushes: Floats  # (mention, class), or one for a number: the gain in the text's scores
+    rarities: Floats  # from 0 to 1
+    joined: str  # the texts
+    starts: Ints  # in those
+    stops: Ints
+
+    def spelling(self, at: int) -> str:
+        """One mention as it was written, on one line."""
+        return " ".join(self.joined[self.starts[at] : self.stops[at]].split())
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TextColumn(Column):
+    """Prose, or short names whose parts carry meaning."""
+
+    title: ClassVar[str] = "Texts"
+    example: ClassVar[str] = "Arrived late"
+    reads_in_bulk: ClassVar[bool] = True
+
+    kind: Literal["text"] = "text"
+    vocabulary: Vocabulary
+    # (1 + term, 1 + score + topic). The first number is the square of the term's weight, by whose
+    # sum a text is scaled to unit length. Sums of float16 are exact in float64, so a text gives the
+    # same bits in any order, batch or runtime.
+    table: Tensor
+    scores: int  # which predict the target: one for each of `classes` or for a number, or two
+    classes: tuple[int, ...] = ()
+    is_listed: Tensor  # (1 + term,) common enough for a report or the service to name
+    words: tuple[Pushes, ...] = ()
+
+    @classmethod
+    def guess(cls, cells: Cells) -> Guess | None:
+        series = cells.series
+        if series.dtype != pl.String or series.count() < _ROWS_TO_JUDGE:
+            return None
+        # Most columns are plainly too short, and Python sees that soonest.
+        if sum(map(len, sample := cells.sample.to_list())) < PROSE_WORDS * len(sample):
+            return None
+        if len(set(sample)) * 2 <= len(sample) or not is_prose(sample):
+            return None
+        distinct = series.hash().n_unique() - series.has_nulls()
+        return Guess(cls) if distinct * 2 > series.count() else None
+
+    @classmethod
+    def fit(cls, cells: Cells, guess: Guess, *, keep: bool) -> Fitted:
+        return unused(cells.name, "free text", "text")
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        topics = self.table.shape[1] - 1 - self.scores
+        return (
+            Variable(self, "factor", label="length"),
+            Variable(self, "novelty", label="share of new words"),
+            Variable(self, "hash", label="hash"),
+            *(Variable(self, "score", label=f"score {n + 1}") for n in range(self.scores)),
+            *(Variable(self, "factor", label=f"topic {n + 1}") for n in range(topics)),
+        )
+
+    def is_valid(self) -> bool:
+        hashes, table = self.vocabulary.hashes, self.table
+        return (
+            hashes.dtype == np.int64
+            and hashes.shape == (len(table) - 1,)
+            and bool((hashes[1:] > hashes[:-1]).all())
+            and table.dtype == np.float16
+            and table.ndim == 2
+            and len(table) <= 1 << _TERM_BITS
+            and 0 < self.scores < table.shape[1]
+            and bool(np.isfinite(table).all() and (table[:, 0] > 0).all())
+            and self.is_listed.shape == (len(table),)
+        )
+
+    def trace(self, xp: Namespace, packed: Array) -> Array:
+        """`characters` -> float64 (text, variable)."""
+        words = find_words(xp, packed)
+        terms, starts, new = self.vocabulary.terms_of(xp, words)
+        if xp is np:
+            sums = np.add.reduceat(self._rows.take(terms, axis=0), starts, axis=0)
+        else:
+            sums = xp.sum_rows(self.table, terms, starts)
+        described, is_blank = describe(xp, words, new, self.missing)
+        summed = xp.where(is_blank[:, None], 0.0, sums[:, 1:] / xp.sqrt(sums[:, :1]))
+        return xp.concat([described, summed], axis=1)
+
+    @cached_property
+    def _rows(self) -> Floats:
+        return self.table.astype(np.float64)
+
+    def read(self, table: Table, name: str, bad_cells: BadCells) -> Reading:
+        cells = as_text(table.column(name)).fill_null("")
+        values = np.empty((len(cells), len(self.variables)))
+
+        def read_block(rows: slice) -> None:
+            texts, places = distinct(cells[rows].to_list())
+            values[rows] = self.trace(np, characters(texts))[places]
+
+        map_on_cores(read_block, blocks_of(cells))
+        odd = {
+            "long text": int((cells.str.len_chars() > MAX_TEXT_CHARACTERS).sum()),
+            "unknown text": int(np.count_nonzero(values[:, 1] == 1)),
+        }
+        return Reading(values=values, odd=odd)
+
+    def read_cell(self, cell: Any) -> float | tuple[float, ...]:
+        if cell is None:
+            cell = ""
+        if type(cell) is not str or len(cell) > MAX_TEXT_CHARACTERS:
+            return UNSURE
+        values = tuple(self.trace(np, characters([cell]))[0].tolist())
+        return UNSURE if values[1] == 1 else values  # so that `read` counts it
+
+    def cell(self, *values: float) -> Cell:
+        return None
+
+    def show(self, *values: float) -> str:
+        if math.isnan(values[0]):
+            return "blank"
+        return f"a text of {round(values[0] ** 2):,} word{'s' * (values[0] > 1)}"
+
+    def mentions(self, texts: Sequence[str]) -> Mentions:
+        """Find the listed terms. A word is credited with its groups of letters, or its place."""
+        packed = characters(texts)
+        words = find_words(np, packed)
+        terms = find_terms(np, words, by_letters=self.vocabulary.by_letters)
+        found = [self.vocabulary.find(np, each.hashes) for each in terms]
+        width = len(self.classes) or 1
+        scores = (self.table[own, 1 : 1 + self.scores].astype(np.float64) for own in found)
+        pushes = [own.reshape(-1, self.scores // width, width).sum(axis=1) for own in scores]
+        for group, own in zip(terms[3:], pushes[3:], strict=True):
+            np.add.at(pushes[0], group.words, own)
+        (starts, stops), paired = spans(packed, words), terms[1].words
+        # Words with a comma or a full stop between them are no phrase.
+        are_close = np.r_[np.ones(len(starts), bool), starts[paired + 1] - stops[paired] < 2]
+        named = np.concatenate(found[:2])
+        kept = np.flatnonzero(self.is_listed[named] & are_close)
+        return Mentions(
+            terms=named[kept],
+            pushes=np.concatenate(pushes[:2])[kept],
+            rarities=np.sqrt(self.table[named[kept], 0], dtype=np.float64),
+            joined=" ".join(["", *(text[:MAX_TEXT_CHARACTERS] for text in texts)]),
+            starts=np.r_[starts, starts[paired]][kept],
+            stops=np.r_[stops, stops[paired + 1]][kept],
+        )
+
+
+KIND = TextColumn
+
+
+def describe(
+    xp: Namespace, words: Words, new: Array, missing: Sequence[str]
+) -> tuple[Array, Array]:
+    """The variables that need no table, (text, 3), and which texts are blank or a marker."""
+    is_blank = words.counts == 0
+    for marker in find_words(np, characters(missing)).wholes.tolist() if missing else ():
+        is_blank = is_blank | (words.wholes == marker)
+    counts, new, hashes = (
+        xp.astype(each, xp.float64)
+        for each in (words.counts, new, words.wholes & ((1 << _HASH_BITS) - 1))
+    )
+    length = xp.sqrt(xp.where(is_blank, math.nan, counts))
+    described = xp.stack([length, new / xp.where(is_blank, math.nan, counts), hashes], axis=1)
+    return xp.where(is_blank[:, None], math.nan, described), is_blank
+
+
+def is_prose(texts: Sequence[str]) -> bool:
+    """Say whether texts are sentences rather than names, in a script with spaces or without.
+
+    >>> is_prose(["It came late, and the box was torn."]), is_prose(["送货很慢\uff0c包装也破了"])
+    (True, True)
+    >>> is_prose(["Senior Police Officer II"]), is_prose(["0f8f-ad5b-d9cb-469f-a165-7086"])
+    (False, False)
+    """
+    # An ideograph takes three bytes, as does a letter of Thai, and two or three make a word.
+    spaced = sum(len(text.split()) for text in texts)
+    unspaced = sum(len(text.encode(errors="replace")) - len(text) for text in texts) // 4
+    return max(spaced, unspaced + len(texts)) >= PROSE_WORDS * len(texts) > 0
+
+
+def distinct(texts: Sequence[str]) -> tuple[list[str], Ints]:
+    """Each text once, and every text's place among those."""
+    seen: dict[str, int] = {}
+    places = np.array([seen.setdefault(text, len(seen)) for text in texts], np.intp)
+    return list(seen), places
+
+
+def blocks_of(cells: pl.Series) -> list[slice]:
+    """Cut a column of text into runs of rows that can be worked on at once."""
+    sizes = cells.str.len_bytes().fill_null(0).clip(0, MAX_TEXT_CHARACTERS).to_numpy() + 10
+    ends = sizes.cumsum(dtype=np.int64) // _CHARACTERS_AT_ONCE
+    cuts = [0, *(np.flatnonzero(np.diff(ends)) + 1).tolist(), len(cells)]
+    return [slice(start, stop) for start, stop in pairwise(cuts) if stop > start]

@@ -1,0 +1,198 @@
+"""Trying each candidate as text, and making the table of each one that helps."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from neurotab.analysis.checks.findings import Finding
+from neurotab.analysis.checks.leaks import find_leaks
+from neurotab.analysis.explain.words import list_words, usual_spelling
+from neurotab.base.arrays import Floats, Ints
+from neurotab.base.sampling import random_rows
+from neurotab.features.rows import Rows
+from neurotab.table import Schema, Scratch, Table, Target, Typed, UnusedColumn
+from neurotab.table.kinds.text import TextColumn
+from neurotab.training.text.candidates import Candidate
+from neurotab.training.text.giveaways import find_giveaway_words, giveaway_finding
+from neurotab.training.text.matrix import EveryRow, Lexicon, find_topics, fit_lexicon
+from neurotab.training.text.linear import Sparse
+from neurotab.training.text.scores import (
+    FEW_CLASSES,
+    FittedText,
+    Texts,
+    linear_design,
+    outcomes_to_fit,
+)
+from neurotab.training.text.trial import Baseline, best_penalty
+
+# What is fitted, in all the texts together. A larger table gives a sample of its rows.
+_MOST_ENTRIES, _MOST_ROWS = 20_000_000, 200_000
+_MOST_WORK = 100_000_000  # entries times classes
+_TOPICS = 16
+_TERMS_LISTED_FROM = 500_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextRows:
+    """The training rows. Every array is (row,)."""
+
+    table: Table
+    truth: Floats
+    weights: Floats
+    subjects: Ints  # and copies, which `folds` keep apart
+    folds: Ints
+    # Where subjects are worth knowing and may recur: just the copies, and folds by those.
+    loose_groups: Ints
+    loose_folds: Ints
+    judged_by_rows: Collection[str]  # the columns for which those subjects are no subjects
+
+
+@dataclass(frozen=True)
+class Learned:
+    """The table with its texts. Their scores are 0 until `texts.cross_fit` gives them."""
+
+    typed: Typed
+    texts: Texts | None
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """A candidate's terms in the rows that are fitted."""
+
+    candidate: Candidate
+    cells: pl.Series
+    lexicon: Lexicon
+    described: Floats  # (row, 3)
+    matrix: Sparse  # (row, 1 + term)
+
+    def column(self, scores: Floats, topics: Floats, classes: tuple[int, ...] = ()) -> TextColumn:
+        """`scores` and `topics` are (1 + term, each), for the matrix."""
+        outputs = np.c_[scores, topics] * self.lexicon.weights[:, None]
+        return TextColumn(
+            name=self.candidate.name,
+            reason="as you asked" if self.candidate.is_asked_for else None,
+            missing=self.candidate.missing,
+            has_gaps=bool(np.isnan(self.described[:, 0]).any()),
+            vocabulary=self.lexicon.vocabulary,
+            table=np.c_[self.lexicon.squares, outputs].astype(np.float16),
+            scores=scores.shape[1],
+            classes=classes,
+            is_listed=self.lexicon.is_listed,
+        )
+
+
+def learn_texts(
+    typed: Typed,
+    candidates: Sequence[Candidate],
+    training: TextRows,
+    target: Target,
+    scratch: Scratch,
+    *,
+    checks: bool,
+) -> Learned:
+    """Replace each candidate that helps by a column of text. With `checks`, look for leaks too."""
+    entries = min(_MOST_ENTRIES, _MOST_WORK / min(len(target.classes) or 1, 20))
+    most = min(_MOST_ROWS, int(entries / (1 + sum(each.size for each in candidates))))
+    rows = np.sort(random_rows(len(training.truth), most))
+    truth, subjects = training.truth[rows], training.subjects[rows]
+    classes, outcomes = outcomes_to_fit(truth, target)
+    fitted = Rows(typed.values[rows], outcomes, training.weights[rows], training.folds[rows])
+    baseline = Baseline(linear_design(typed.schema, fitted.values), fitted, subjects)
+    inputs, used, findings = Typed(typed.schema, fitted.values, ()), [], []
+    for done, candidate in enumerate(candidates):
+        scratch.progress("Reading text", done / len(candidates))
+        name, cells = candidate.name, candidate.cells(training.table).gather(rows)
+        holders = training.loose_groups[rows] if name in training.judged_by_rows else subjects
+        lexicon = fit_lexicon(cells, holders, by_letters=candidate.by_letters)
+        terms = _Terms(candidate, cells, lexicon, *lexicon.matrix(cells, candidate.missing))
+        if not (candidate.is_asked_for or baseline.gains_by(terms.matrix)):
+            reason = "free text whose words predict nothing on held-out rows"
+            typed = _set_aside(typed, name, reason) if candidate.is_prose else typed
+            continue
+        reason, finding = _leak(terms, inputs, truth, subjects, target) if checks else ("", None)
+        findings += [finding] if finding else []
+        if reason:
+            typed = _set_aside(typed.without({name: reason}), name, reason)
+        else:
+            used.append(terms)
+    if not used:
+        return Learned(typed, None, tuple(findings))
+
+    others = inputs.without({terms.candidate.name: "" for terms in used})
+    has_company = len(used) + len(others.schema.used) > 1 and len(classes) <= FEW_CLASSES
+    loose = replace(fitted, folds=training.loose_folds[rows])
+    texts = Texts(
+        texts=[_fitted(terms, loose, training.table, scratch) for terms in used],
+        others=linear_design(others.schema, others.values[np.arange(len(rows))]) if has_company else None,
+        rows=rows,
+        outcomes=outcomes,
+        are_classes=bool(classes),
+        weights=fitted.weights,
+    )
+    scores = texts.fit(np.ones((len(rows), 1), bool))
+    for terms, text, own in zip(used, texts.texts, scores, strict=True):
+        topics = find_topics(terms.matrix, terms.described[:, 2], _TOPICS)
+        column = terms.column(own[:, 0], topics, classes)
+        listed = random_rows(len(rows), int(_TERMS_LISTED_FROM / (1 + terms.candidate.size)))
+        column = replace(
+            column,
+            has_gaps=bool(np.isnan(text.every_row.described[:, 0]).any()),
+            words=list_words(column, terms.cells.gather(listed).to_list(), target),
+        )
+        values = np.zeros((column.scores + topics.shape[1], len(training.truth)), np.float32)
+        for block, product in text.every_row.times(topics):
+            values[column.scores :, block] = product.T
+        typed = typed.with_column(column, [*text.every_row.described.T, *values], scratch)
+    return Learned(typed, texts, tuple(findings))
+
+
+def _fitted(terms: _Terms, rows: Rows, table: Table, scratch: Scratch) -> FittedText:
+    candidate = terms.candidate
+    every_row = EveryRow(terms.described, [terms.matrix])
+    if len(rows) < len(table):
+        cells = candidate.cells(table)
+        every_row = EveryRow.spilled(terms.lexicon, cells, candidate.missing, scratch)
+    penalty = best_penalty(terms.matrix, rows)
+    return FittedText(name=candidate.name, matrix=terms.matrix, every_row=every_row, penalty=penalty)
+
+
+def _set_aside(typed: Typed, name: str, reason: str) -> Typed:
+    """Give a column that is no input a new reason."""
+    aside = UnusedColumn(name=name, reason=reason, kind_if_kept="text")
+    columns = (aside if c.name == name and c.kind == "unused" else c for c in typed.schema.columns)
+    return replace(typed, schema=Schema(tuple(columns)))
+
+
+def _leak(
+    terms: _Terms, others: Typed, truth: Floats, subjects: Ints, target: Target
+) -> tuple[str, Finding | None]:
+    """Why the column must be set aside, if it must, and any finding.
+
+    Words alone never prove a leak, since plain praise would pass for one.
+    """
+    candidate, listed = terms.candidate, np.flatnonzero(terms.lexicon.is_listed)
+    name, blank = candidate.name, np.zeros((len(terms.lexicon.squares), 1))
+    column = terms.column(blank, blank[:, :0])
+
+    def spell(rows: Ints, term: int) -> str:
+        """A pair that only ever has a comma in it has no spelling."""
+        found = column.mentions(terms.cells.gather(rows).to_list())
+        return usual_spelling(found, listed[term]) if listed[term] in found.terms else ""
+
+    mentions = (terms.matrix[:, listed] > 0).astype(np.float32)
+    words = find_giveaway_words(
+        name, mentions, truth, subjects, target, spell, is_prose=candidate.is_prose
+    )
+    if column.has_gaps and target.classes:
+        gaps = [terms.described[:, 0] * 0] * len(column.variables)
+        both = others.with_column(column, gaps, Scratch())
+        keep = [name] * candidate.is_asked_for
+        values = both.values[np.arange(len(truth))]
+        reasons, findings = find_leaks(both.schema, values, truth, subjects, target, keep)
+        for finding in (each for each in findings if each.columns == (name,)):
+            return reasons.get(name, ""), replace(finding, message=f"{finding.message} {words}".strip())
+    return "", giveaway_finding(name, words, target) if words else None
