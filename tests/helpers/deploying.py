@@ -76,7 +76,7 @@ def run_onnx(path, frame):
     for wanted in about["inputs"]:
         name = wanted["name"]
         cells = frame[name if name in frame.columns else name.removesuffix("_input")]
-        if wanted["kind"] == "category":
+        if wanted["kind"] in ("category", "text"):
             feed[name] = cells.cast(pl.String).fill_null("").to_numpy()
         elif wanted["kind"] == "date":
             feed[name] = (cells.cast(pl.Datetime).dt.epoch("s") / 86_400).to_numpy()

@@ -46,7 +46,9 @@ def find_trained_rows(
             return none, ~none
     # Keeping only the rows whose outcome differs from their twin's would punish a good model.
     for label in range(classes * is_narrow):
-        matched |= np.isin(labelled_hashes(values, np.full(len(truth), label), sketch.skipped), sketch.hashes)
+        matched |= np.isin(
+            labelled_hashes(values, np.full(len(truth), label), sketch.skipped), sketch.hashes
+        )
     return matched, ~(checked | matched)
 
 

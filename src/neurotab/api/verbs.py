@@ -75,7 +75,7 @@ def train(data: Tables, options: Options) -> Model:
         target: The column to predict.
         ignore: Columns to leave out.
         kind: What some columns hold, such as `{"Postcode": "category"}`. The kinds are `number`,
-            `category`, `date` and `unused`. Others are recognised from their cells.
+            `category`, `date`, `text` and `unused`. Others are recognised from their cells.
         missing: Values that stand for "not measured", such as `{"Glucose": 0}`.
         task: `binary`, `multiclass` or `regression`. By default it follows from the target.
         positive: Which of two classes is being looked for. By default it is 1, true or yes, or

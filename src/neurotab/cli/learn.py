@@ -61,7 +61,9 @@ class Train:
     ignore: Annotated[list[str] | None, _column("Leave a column out. Repeatable.")] = None
     kind: Annotated[
         list[str] | None,
-        Option(metavar="COL=KIND", help="Read a column as number, category or date. Repeatable."),
+        Option(
+            metavar="COL=KIND", help="Read a column as number, category, date or text. Repeatable."
+        ),
     ] = None
     missing: Annotated[
         list[str] | None,

@@ -358,6 +358,8 @@ def _plan_constrained(plan: _Plan, position: int, cells: Floats) -> None:
     plan.constrained.append(position)
     if share := float(np.isnan(cells).mean()):
         plan.flags.append(_Flag(position, GAP, share, z_scored=False))
+
+
 def _plan_derived(
     plan: _Plan, position: int, variable: Variable, cells: Floats, steps: ScalarSteps
 ) -> None:

@@ -5,7 +5,7 @@ Neither hash takes in a clock or a file's name, so the same data and seed give t
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 
 import numpy as np
@@ -17,10 +17,16 @@ from neurotab.table import Target, Typed
 _DIGITS, _CUTOFF_DIGITS = 12, 4
 
 
-def table_fingerprint(typed: Typed, target: Target, truth: Floats, weights: Floats) -> str:
-    """Hash the rows as values, so that neither the format nor the order of columns counts."""
+def table_fingerprint(
+    typed: Typed, target: Target, truth: Floats, weights: Floats, texts: Mapping[str, Floats]
+) -> str:
+    """Hash the rows as values, so that neither the format nor the order of columns counts.
+
+    `texts` has the hashes of the cells of each column of text.
+    """
     pairs = zip(typed.schema.variables, typed.values.T, strict=True)
     columns = sorted((v.column.name, v.label, v.levels, _checksum(cells)) for v, cells in pairs)
+    columns += sorted((name, "", (), _checksum(cells)) for name, cells in texts.items())
     labels = (target.name, target.classes, len(truth), _checksum(truth), _checksum(weights))
     return _digest([repr((columns, labels)).encode()])
 

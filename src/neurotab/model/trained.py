@@ -13,8 +13,8 @@ from neurotab.analysis.cutoff import Aim, Tradeoff
 from neurotab.analysis.drift import Distribution
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Background, Contributions, explain_rows
-from neurotab.analysis.exposure import Roster
 from neurotab.analysis.explain.words import Texts
+from neurotab.analysis.exposure import Roster
 from neurotab.analysis.extrapolation import Extents
 from neurotab.analysis.periods import Period
 from neurotab.analysis.ranges import ErrorModel, PredictionIntervals
@@ -110,7 +110,11 @@ class TrainedModel:
         return {"id": self.id, "date": made.date, "fingerprint": made.fingerprint}
 
     def contributions(
-        self, values: Floats, progress: Progress = silent, pooled: tuple[int, ...] = (), texts: Texts | None = None
+        self,
+        values: Floats,
+        progress: Progress = silent,
+        pooled: tuple[int, ...] = (),
+        texts: Texts | None = None,
     ) -> Contributions:
         """Share each row's prediction out among its columns."""
         background = require_kept(self.background, "explaining rows")

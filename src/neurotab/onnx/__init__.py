@@ -76,9 +76,7 @@ def _takes_strings(column: Column) -> bool:
 def _build(trained: TrainedModel) -> bytes:
     import ndonnx as ndx
 
-    columns = dict(
-        zip(input_names(trained), (v.column for v in _fed(trained)), strict=True)
-    )
+    columns = dict(zip(input_names(trained), (v.column for v in _fed(trained)), strict=True))
     # A column may have the name of a value inside the graph, which the builder would refuse.
     prefix = "column_"
     while any(name.startswith(prefix) for name in columns):

@@ -13,7 +13,7 @@ import ndonnx as ndx
 import numpy as np
 import spox
 from onnx import TensorProto, helper
-from spox.opset.ai.onnx import v21 as operators
+from spox.opset.ai.onnx import v17 as operators
 from spox.opset.ai.onnx.ml import v4 as ml
 
 from neurotab.base.arrays import Array, Tensor
@@ -77,7 +77,7 @@ def _split(texts: spox.Var) -> spox.Var:
         [helper.make_tensor_value_info("texts", TensorProto.STRING, [None])],
         [helper.make_tensor_value_info("characters", TensorProto.STRING, [None, None])],
     )
-    versions = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    versions = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     return spox.inline(helper.make_model(graph, opset_imports=versions))(texts)["characters"]
 
 
@@ -107,7 +107,9 @@ def _count_up_to(places: Array, size: Array) -> Array:
     """(size,): for each position, how many of `places` are at it or before it."""
     zeros = operators.expand(operators.const(np.int64(0)), size[None].unwrap_spox())
     at, ones = places.unwrap_spox(), (places * 0 + 1).unwrap_spox()
-    return _cumulative_sum(ndx.asarray(operators.scatter_elements(zeros, at, ones, reduction="add")))
+    return _cumulative_sum(
+        ndx.asarray(operators.scatter_elements(zeros, at, ones, reduction="add"))
+    )
 
 
 def _cumulative_sum(items: Array, include_initial: bool = False) -> Array:

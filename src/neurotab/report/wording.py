@@ -14,8 +14,8 @@ from neurotab.base.words import abridged, as_options, count, short
 from neurotab.metrics import Confusion, Evaluation, Score
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
-from neurotab.table.kinds.text import Pushes
 from neurotab.table import Column, Schema, Target
+from neurotab.table.kinds.text import Pushes
 
 # Under this share of the rows, accuracy says little: guessing "no" every time already scores well.
 RARE_SHARE = 0.1
@@ -290,7 +290,9 @@ def drivers_sentence(drivers: Drivers) -> str:
 
 def word_lists(pushes: Pushes, target: Target) -> list[tuple[str, tuple[str, ...]]]:
     """A title for each way in which a text's words push, with the words."""
-    what = short(target.name) if pushes.of_class is None else f"the chance of {label(pushes.of_class)}"
+    what = (
+        short(target.name) if pushes.of_class is None else f"the chance of {label(pushes.of_class)}"
+    )
     lists = ((f"Raise {what}", pushes.up), (f"Lower {what}", pushes.down))
     return [(title, words) for title, words in lists if words]
 

@@ -43,22 +43,24 @@ class Typed:
             values = values.T[left].T  # which keeps each variable contiguous
         return Typed(schema, values, self.notes)
 
-    def with_column(self, column: Column, own: Sequence[Floats], scratch: Scratch) -> "Typed":
+    def with_column(
+        self, column: Column, own: Sequence[Floats], scratch: Scratch | None = None
+    ) -> "Typed":
         """Put `column` in the place of its namesake. `own` has each of its variables, (row,).
 
-        The values go to disk if that makes them too many for memory.
+        With `scratch`, the values go to disk if that makes them too many for memory.
         """
         rest = self.without({column.name: ""})
         schema = Schema(tuple(column if c.name == column.name else c for c in self.schema.columns))
         at, values = schema.slices[schema.names.index(column.name)].start, rest.values
         if not isinstance(values, StoredValues):
-            if len(values) * len(schema.variables) <= MOST_CELLS_IN_MEMORY:
+            if scratch is None or len(values) * len(schema.variables) <= MOST_CELLS_IN_MEMORY:
                 joined = np.vstack([*values.T[:at], *own, *values.T[at:]], dtype=np.float64)
                 return Typed(schema, joined.T, self.notes)
             file = scratch.file()
             stored = tuple(StoredColumn.put(file, each) for each in values.T)
             values = StoredValues(scratch, len(values), stored)
-        file = scratch.file()
+        file = values.scratch.file()
         added = (StoredColumn.put(file, each) for each in own)
         columns = (*values.columns[:at], *added, *values.columns[at:])
         return Typed(schema, replace(values, columns=columns), self.notes)

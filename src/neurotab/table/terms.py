@@ -30,7 +30,7 @@ _ACCENTS = (
 )
 _IDEOGRAPHS = ((0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3FFFF))
 _APOSTROPHES = "'\u2019\u02bc"
-_TELLING_SIGNS = "!?%+#"
+TELLING_SIGNS = "!?%+#"
 _EDGE_WORDS = 10  # that open or close a text, where writers give their verdict
 _PLACES = 64  # after which the factors of letters and words repeat
 
@@ -74,7 +74,7 @@ def _code(character: str) -> int:
     if category[0] in "LMN":
         return point
     # Python may be older than an emoji.
-    is_sign = category in ("So", "Sc") or character in _TELLING_SIGNS or point >> 12 == 0x1F
+    is_sign = category in ("So", "Sc") or character in TELLING_SIGNS or point >> 12 == 0x1F
     return point + _ALONE if is_sign else SPACE
 
 
@@ -170,6 +170,7 @@ class Terms:
     hashes: Array
     words: Array  # the word in which each begins
     weight: float  # less for a sort of which a text has many, or which repeats another
+    letters: Array = None  # of a group: the place of its second among the codes
 
 
 def find_terms(xp: Namespace, words: Words, *, by_letters: bool) -> list[Terms]:
@@ -204,12 +205,15 @@ def find_terms(xp: Namespace, words: Words, *, by_letters: bool) -> list[Terms]:
     threes = before * _IN_GROUP[0] + own * _IN_GROUP[1] + after * _IN_GROUP[2]
     longer = _places(xp, after > SPACE)
     fours = xp.take(threes, longer) + xp.take(after, longer + 1) * _IN_GROUP[3]
-    return [*found, Terms(threes, owners, 0.5), Terms(fours, xp.take(owners, longer), 0.5)]
+    return [
+        *found,
+        Terms(threes, owners, 0.5),
+        Terms(fours, xp.take(owners, longer), 0.5, xp.take(middles, longer)),
+    ]
 
 
-def spans(packed: Ints, words: Words) -> tuple[Ints, Ints]:
-    """Where each word starts and stops among the `characters` that it was found in."""
+def spans(packed: Ints, starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Turn stretches of the words' codes into those of the `characters` that they came from."""
     origins = np.nonzero(_unpack(np, packed))[0]
-    last = origins[words.stops - 1] + 1
-    # An accent that follows the last letter belongs to the word.
-    return origins[words.starts], np.maximum(origins[words.stops], last)
+    # An accent that follows the last letter belongs to it.
+    return origins[starts], np.maximum(origins[stops], origins[stops - 1] + 1)

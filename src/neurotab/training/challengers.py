@@ -185,14 +185,17 @@ def _tasks(dataset: Dataset, scored: HeldOut, *, is_later: bool, seed: int) -> I
     sample, folds = dataset.sample, scored.rows.folds
     task = partial(_task, dataset, scored, seed=seed)
     if is_later and (timeline := dataset.timeline):
-        whole = task(sample.take(timeline.earlier), np.ones(len(folds), bool))
+        whole = task(
+            timeline.as_known_earlier(sample).take(timeline.earlier), np.ones(len(folds), bool)
+        )
         times = timeline.times[timeline.earlier]
         yield replace(whole, latest=times >= np.quantile(times, 1 - 1 / _PARTS_IF_SMALL))
     elif dataset.test:
         yield task(sample, np.ones(len(folds), bool))
     else:
         for fold in np.unique(folds).tolist():
-            yield task(sample.take(sample.rows.folds != fold), folds == fold)
+            blind = replace(sample, rows=replace(sample.rows, values=sample.rows.blind_to(fold)))
+            yield task(blind.take(sample.rows.folds != fold), folds == fold)
 
 
 def _task(dataset: Dataset, scored: HeldOut, learned: Sample, places: Bools, seed: int) -> _Task:

@@ -184,7 +184,7 @@ def build_dataset(
 ) -> Dataset:
     """Decide what each column means, split the rows, and check the training side.
 
-    Only a large table with text needs `scratch`.
+    With `scratch`, rows that text makes too wide for memory go to disk.
     """
     target, truth = find_target(table, options)
     check_constraints(table, target, options)
@@ -222,8 +222,8 @@ def build_dataset(
     # What gives the target away by itself is not tried again as text.
     leaks = {name for finding in findings if finding.undo for name in finding.columns}
     if candidates := [each for each in candidates if each.name not in leaks]:
-        tables = labelled.table.take(side.places) if test else labelled.table, scratch or Scratch()
-        side, found = _with_texts(side, candidates, structure, target, options, *tables)
+        cells = labelled.table.take(side.places) if test else labelled.table
+        side, found = _with_texts(side, candidates, structure, target, options, cells, scratch)
         named = {each.columns for each in found}
         findings = (*(f for f in findings if f.kind != "leak" or f.columns not in named), *found)
     check_columns(table, side.typed.schema)
@@ -265,8 +265,11 @@ def build_dataset(
             notes=dataset.notes,
             findings=findings,
         )
+    hashes = {t.name: t.every_row.described[:, 2] for t in side.texts.texts} if side.texts else {}
     about: dict[str, Any] = {
-        "fingerprint": table_fingerprint(structure.typed, target, labelled.truth, labelled.weights),
+        "fingerprint": table_fingerprint(
+            structure.typed, target, labelled.truth, labelled.weights, hashes
+        ),
         "unlabelled_rows": int(np.isnan(truth).sum()),
     }
     strangers = dataset.of_strangers and replace(dataset.of_strangers, **about)
@@ -454,7 +457,7 @@ def _with_texts(
     target: Target,
     options: Options,
     table: Table,
-    scratch: Scratch,
+    scratch: Scratch | None,
 ) -> tuple[_TrainingSide, tuple[Finding, ...]]:
     """Read as text the candidates whose words help. `table` has just the side's rows."""
     # SciPy takes a while to import, and most tables do without it.

@@ -65,7 +65,7 @@ def retrain_model(
             table, reasons = rows.table, dict[str, str]()
         else:
             table = _open(old, data, options, scratch)
-            dataset, options, reasons = _as_before(old, table, options, notes)
+            dataset, options, reasons = _as_before(old, table, options, scratch, notes)
         shared_target({OLD: old, NEW: replace(old, target=dataset.target)})  # before the wait
         new, trial = learn(without_lone_values(dataset), options, workers, started, choices.tuned)
         choices = replace(choices, had_test_table=options.test is not None)
@@ -107,7 +107,7 @@ def _open(old: TrainedModel, data: Tables, options: Options, scratch: Scratch) -
 
 
 def _as_before(
-    old: TrainedModel, table: Table, options: Options, notes: list[str]
+    old: TrainedModel, table: Table, options: Options, scratch: Scratch, notes: list[str]
 ) -> tuple[Dataset, Options, dict[str, str]]:
     """Read the same columns as the old model did, each as the same kind.
 
@@ -127,7 +127,7 @@ def _as_before(
         kind={name: kind for name, kind in (options.kind or {}).items() if table.has(name)},
         missing={name: cells for name, cells in options.markers.items() if table.has(name)},
     )
-    dataset = build_dataset(table, options)
+    dataset = build_dataset(table, options, scratch)
     turned = {
         c.name: kinds[c.name] for c in dataset.cautious.schema.used if c.kind != kinds[c.name]
     }
@@ -138,10 +138,17 @@ def _as_before(
         for c in dataset.schema.used
         if c.name in turned
     ]
+    leaks = {name for finding in dataset.findings if finding.undo for name in finding.columns}
+    # Whether words help is a close call at times, which must not change the columns either.
+    turned |= {
+        c.name: "text"
+        for c in dataset.schema.unused
+        if kinds.get(c.name) == "text" and c.name not in leaks
+    }
     if turned:
         del dataset
         options = replace(options, kind={**(options.kind or {}), **turned})
-        dataset = build_dataset(table, options)
+        dataset = build_dataset(table, options, scratch)
     reasons = dict.fromkeys(added, UNUSED_BEFORE)
     reasons |= {n: UNUSED_BEFORE if kind == "unused" else _AS_BEFORE for n, kind in turned.items()}
     return dataset, options, reasons

@@ -36,7 +36,9 @@ def test_identifiers_are_set_aside_and_measurements_kept(name, cells, kind):
     column = dataset_of(frame).schema.columns[-1]
     assert column.kind == kind
     assert column.reason or kind == "number"
-    assert dataset_of(frame, as_estimator=True).schema.columns[-1].kind != "unused"
+    # An estimator keeps every column, but for prose that does not help.
+    kept = dataset_of(frame, as_estimator=True).schema.columns[-1]
+    assert (kept.kind == "unused") == (name == "remark")
 
 
 def test_an_identifier_that_repeats_groups_the_rows_and_other_codes_are_kept():

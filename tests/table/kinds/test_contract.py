@@ -68,13 +68,17 @@ def read(column, cell):
     return reading.values.ravel(), bool(reading.bad_rows.size)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+# Text is fitted by training, and no value gives it back. `tests/test_text.py` has its promises.
+WITHOUT_A_TARGET = [kind for kind in KINDS if kind != "text"]
+
+
+@pytest.mark.parametrize("kind", WITHOUT_A_TARGET)
 def test_each_kind_has_examples_that_it_learns_from(kind):
     assert kind in EXAMPLES, f"Add {kind!r} to EXAMPLES, so that its promises are tested."
     assert {type(column) for column in columns_of(kind)} == {KINDS[kind]}
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", WITHOUT_A_TARGET)
 @settings(max_examples=80)
 @given(data=st.data())
 def test_one_cell_reads_as_its_column_does(kind, data):
@@ -87,7 +91,7 @@ def test_one_cell_reads_as_its_column_does(kind, data):
             np.testing.assert_array_equal(values, np.nan if is_bad else quick, str(column))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", WITHOUT_A_TARGET)
 @settings(max_examples=80)
 @given(data=st.data())
 def test_the_cell_of_a_training_value_reads_back_as_the_value(kind, data):

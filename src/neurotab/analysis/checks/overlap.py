@@ -52,7 +52,9 @@ class Overlap:
         return asdict(self)
 
 
-def make_sketch(blocks: Iterable[Rows], *, has_copies: bool, skipped: tuple[int, ...] = ()) -> Sketch:
+def make_sketch(
+    blocks: Iterable[Rows], *, has_copies: bool, skipped: tuple[int, ...] = ()
+) -> Sketch:
     """Sketch the training rows. Without `has_copies`, rows that agree do so by coincidence."""
     smallest = np.zeros(0, np.uint32)  # with repeats
     limit = int(np.iinfo(np.uint32).max)
@@ -65,7 +67,9 @@ def make_sketch(blocks: Iterable[Rows], *, has_copies: bool, skipped: tuple[int,
     distinct, counts = np.unique(smallest, return_counts=True)
     # A fresh row meets a twin as often as a training row does (Good, 1953).
     twins = 0 if has_copies else int(counts[counts > 1].sum())
-    return Sketch(hashes=distinct, limit=limit, chance=(twins + 1) / (len(smallest) + 1), skipped=skipped)
+    return Sketch(
+        hashes=distinct, limit=limit, chance=(twins + 1) / (len(smallest) + 1), skipped=skipped
+    )
 
 
 class OverlapCounter:

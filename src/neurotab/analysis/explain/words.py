@@ -1,6 +1,6 @@
 """The words behind a text's effect: in one row, and over all of them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -58,10 +58,12 @@ def _unlike(phrases: Iterable[str], count: int) -> tuple[str, ...]:
 
 
 def _overlap(first: str, second: str) -> bool:
-    """Say whether two phrases share a word. Where there are no spaces, one holds the other."""
+    """Say whether two phrases share a word. Where there are no spaces, most of one is enough."""
     own, others = first.casefold().split(), second.casefold().split()
     if len(own) == len(others) == 1:
-        return own[0] in others[0] or others[0] in own[0]
+        shorter, longer = sorted([*own, *others], key=len)
+        ends = () if shorter.isascii() or len(shorter) < 3 else (shorter[1:], shorter[:-1])
+        return any(part in longer for part in (shorter, *ends))
     return not set(own).isdisjoint(others)
 
 

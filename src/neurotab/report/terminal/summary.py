@@ -24,8 +24,8 @@ from neurotab.report.wording import (
     stamp_sentence,
     task_sentence,
 )
-from neurotab.table.kinds.text import TextColumn
 from neurotab.table import Column, Schema, UnusedColumn
+from neurotab.table.kinds.text import TextColumn
 
 _LEAD = 14
 _REASONS_SHOWN = 4

@@ -53,7 +53,7 @@ function numberControl(column) {
 }
 
 function textControl() {
-  return { input: element("input", { type: "text" }), read: (input) => input.value || null };
+  return { input: element("textarea", { rows: 3, dir: "auto" }), read: (input) => input.value || null };
 }
 
 const CONTROLS = { category: categoryControl, date: dateControl, number: numberControl };

@@ -82,7 +82,7 @@ class Pushes:
 
 @dataclass(frozen=True)
 class Mentions:
-    """The words and pairs of some texts that may be named. Arrays are (mention, ...)."""
+    """The terms of some texts that may be named. Arrays are (mention, ...)."""
 
     terms: Ints  # as `Vocabulary.find` numbers them
     pushes: Floats  # (mention, class), or one for a number: the gain in the text's scores
@@ -112,7 +112,7 @@ class TextColumn(Column):
     table: Tensor
     scores: int  # which predict the target: one for each of `classes` or for a number, or two
     classes: tuple[int, ...] = ()
-    is_listed: Tensor  # (1 + term,) common enough for a report or the service to name
+    is_listed: Tensor  # (1 + term,) readable, and common enough for a report or the service
     words: tuple[Pushes, ...] = ()
 
     @classmethod
@@ -213,20 +213,28 @@ class TextColumn(Column):
         width = len(self.classes) or 1
         scores = (self.table[own, 1 : 1 + self.scores].astype(np.float64) for own in found)
         pushes = [own.reshape(-1, self.scores // width, width).sum(axis=1) for own in scores]
-        for group, own in zip(terms[3:], pushes[3:], strict=True):
-            np.add.at(pushes[0], group.words, own)
-        (starts, stops), paired = spans(packed, words), terms[1].words
-        # Words with a comma or a full stop between them are no phrase.
-        are_close = np.r_[np.ones(len(starts), bool), starts[paired + 1] - stops[paired] < 2]
-        named = np.concatenate(found[:2])
-        kept = np.flatnonzero(self.is_listed[named] & are_close)
+        paired, groups = terms[1].words, terms[-1]
+        # (terms, pushes, starts, stops) for each sort.
+        sorts = [(found[0], pushes[0], words.starts, words.stops)]
+        # Words with a comma and a space between them are no phrase.
+        is_phrase = words.starts[paired + 1] - words.stops[paired] < 2
+        sorts.append(
+            (found[1] * is_phrase, pushes[1], words.starts[paired], words.stops[paired + 1])
+        )
+        if groups.letters is not None:
+            starts = np.maximum(groups.letters - 1, words.starts[groups.words])
+            stops = np.minimum(groups.letters + 3, words.stops[groups.words])
+            sorts.append((found[-1], pushes[-1], starts, stops))
+        for each, own in zip(terms[3:], pushes[3:], strict=True):
+            np.add.at(pushes[0], each.words, own)
+        named, all_pushes, starts, stops = map(np.concatenate, zip(*sorts, strict=True))
+        kept = np.flatnonzero(self.is_listed[named])
         return Mentions(
-            terms=named[kept],
-            pushes=np.concatenate(pushes[:2])[kept],
-            rarities=np.sqrt(self.table[named[kept], 0], dtype=np.float64),
-            joined=" ".join(["", *(text[:MAX_TEXT_CHARACTERS] for text in texts)]),
-            starts=np.r_[starts, starts[paired]][kept],
-            stops=np.r_[stops, stops[paired + 1]][kept],
+            named[kept],
+            all_pushes[kept],
+            np.sqrt(self.table[named[kept], 0], dtype=np.float64),
+            " ".join(["", *(text[:MAX_TEXT_CHARACTERS] for text in texts)]),
+            *spans(packed, starts[kept], stops[kept]),
         )
 
 

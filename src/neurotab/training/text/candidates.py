@@ -1,6 +1,5 @@
 """Which columns are worth trying as text, and which rows have the same text pasted into them."""
 
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -37,6 +36,7 @@ class Candidate:
     is_asked_for: bool
     is_prose: bool
     by_letters: bool
+    is_unspaced: bool  # its words are whole phrases
     missing: tuple[str, ...]
     size: float  # terms in an average cell, roughly
 
@@ -61,7 +61,8 @@ def find_candidates(table: Table, schema: Schema, options: Options) -> list[Cand
         texts = list(dict.fromkeys(sample))
         words = find_words(np, characters(texts))
         count, letters = len(words.hashes), int((words.stops - words.starts).sum())
-        is_unspaced = letters > _LONG_WORD * count or _share_of_late_scripts(texts) > 0.5
+        is_late = _share_of_late_scripts(texts) > 0.5
+        is_unspaced = is_late or letters > _LONG_WORD * count
         are_phrases = is_unspaced and letters > _PHRASE * len(texts) and not _have_digits(texts)
         has_parts = count >= _LEAST_WORDS * len(texts) > 0 and (is_used or _share_words(words))
         if is_asked_for or are_phrases or has_parts:
@@ -71,6 +72,7 @@ def find_candidates(table: Table, schema: Schema, options: Options) -> list[Cand
                 is_asked_for=is_asked_for,
                 is_prose=is_prose(texts) and 2 * len(texts) > len(sample),
                 by_letters=by_letters,
+                is_unspaced=is_late and letters > _LONG_WORD / 2 * count,
                 missing=markers.get(name, ()),
                 size=(2 * (count + letters) if by_letters else 2.5 * count) / max(len(texts), 1),
             )
@@ -98,7 +100,7 @@ def _share_words(words: Words) -> bool:
     """Say whether several words recur. The digits of a serial number only tell a row's place."""
     digits = np.cumsum((words.codes >= ord("0")) & (words.codes <= ord("9")))
     counts = np.unique_counts(words.hashes[digits[words.stops] == digits[words.starts - 1]]).counts
-    return np.count_nonzero((counts > 1) & (counts != len(words.wholes))) >= _FEWEST_SHARED_WORDS
+    return len(counts[(counts > 1) & (counts != len(words.wholes))]) >= _FEWEST_SHARED_WORDS
 
 
 def with_pasted_texts(

@@ -70,9 +70,11 @@ def giveaway_finding(name: str, words: str, target: Target) -> Finding:
 
 def _of_classes(mentions: Sparse, labels: Ints, size: int) -> dict[int, tuple[list[int], float]]:
     """By class, the rarest first: the few terms that mark it, and the share of it that they do."""
-    flags = sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)), (len(labels), size))
+    flags = sparse.csr_array(
+        (np.ones(len(labels)), (np.arange(len(labels)), labels)), (len(labels), size)
+    )
     counts, sizes = (mentions.T @ flags).tocsc(), np.bincount(labels, minlength=size)
-    totals, needed = np.diff(mentions.indptr), _LEAST_EVIDENCE + math.log(mentions.shape[1])
+    totals, needed = np.diff(mentions.indptr), _LEAST_EVIDENCE + math.log1p(mentions.shape[1])
     found = {}
     for label in np.argsort(sizes, kind="stable").tolist():
         if not 0 < (share := sizes[label] / len(labels)) < 1:
@@ -105,7 +107,7 @@ def _of_numbers(mentions: Sparse, truth: Floats, most: float) -> list[int]:
 
 def _cover(mentions: Sparse, terms: Ints, wanted: Bools) -> tuple[list[int], float]:
     """Choose the few of `terms` that stand in most of the `wanted` rows, and give their share."""
-    own, left, chosen = mentions[:, terms], wanted.astype(float), []
+    own, left, chosen = mentions[:, terms], wanted.astype(float), list[int]()
     while terms.size and len(chosen) < _NAMED:
         gains = own.T @ left
         if gains[best := int(gains.argmax())] <= 0.02 * wanted.sum() * bool(chosen):

@@ -1,6 +1,5 @@
 """Trying each candidate as text, and making the table of each one that helps."""
 
-import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,10 +14,11 @@ from neurotab.base.sampling import random_rows
 from neurotab.features.rows import Rows
 from neurotab.table import Schema, Scratch, Table, Target, Typed, UnusedColumn
 from neurotab.table.kinds.text import TextColumn
+from neurotab.table.terms import TELLING_SIGNS, characters, find_words
 from neurotab.training.text.candidates import Candidate
 from neurotab.training.text.giveaways import find_giveaway_words, giveaway_finding
-from neurotab.training.text.matrix import EveryRow, Lexicon, find_topics, fit_lexicon
 from neurotab.training.text.linear import Sparse
+from neurotab.training.text.matrix import EveryRow, Lexicon, find_topics, fit_lexicon
 from neurotab.training.text.scores import (
     FEW_CLASSES,
     FittedText,
@@ -90,7 +90,7 @@ def learn_texts(
     candidates: Sequence[Candidate],
     training: TextRows,
     target: Target,
-    scratch: Scratch,
+    scratch: Scratch | None,
     *,
     checks: bool,
 ) -> Learned:
@@ -103,11 +103,14 @@ def learn_texts(
     fitted = Rows(typed.values[rows], outcomes, training.weights[rows], training.folds[rows])
     baseline = Baseline(linear_design(typed.schema, fitted.values), fitted, subjects)
     inputs, used, findings = Typed(typed.schema, fitted.values, ()), [], []
+    files = scratch or Scratch()  # Nameless files need no tidying up.
     for done, candidate in enumerate(candidates):
-        scratch.progress("Reading text", done / len(candidates))
+        files.progress("Reading text", done / len(candidates))
         name, cells = candidate.name, candidate.cells(training.table).gather(rows)
         holders = training.loose_groups[rows] if name in training.judged_by_rows else subjects
-        lexicon = fit_lexicon(cells, holders, by_letters=candidate.by_letters)
+        lexicon = fit_lexicon(
+            cells, holders, by_letters=candidate.by_letters, is_unspaced=candidate.is_unspaced
+        )
         terms = _Terms(candidate, cells, lexicon, *lexicon.matrix(cells, candidate.missing))
         if not (candidate.is_asked_for or baseline.gains_by(terms.matrix)):
             reason = "free text whose words predict nothing on held-out rows"
@@ -126,8 +129,10 @@ def learn_texts(
     has_company = len(used) + len(others.schema.used) > 1 and len(classes) <= FEW_CLASSES
     loose = replace(fitted, folds=training.loose_folds[rows])
     texts = Texts(
-        texts=[_fitted(terms, loose, training.table, scratch) for terms in used],
-        others=linear_design(others.schema, others.values[np.arange(len(rows))]) if has_company else None,
+        texts=[_fitted(terms, loose, training.table, files) for terms in used],
+        others=linear_design(others.schema, others.values[np.arange(len(rows))])
+        if has_company
+        else None,
         rows=rows,
         outcomes=outcomes,
         are_classes=bool(classes),
@@ -157,7 +162,9 @@ def _fitted(terms: _Terms, rows: Rows, table: Table, scratch: Scratch) -> Fitted
         cells = candidate.cells(table)
         every_row = EveryRow.spilled(terms.lexicon, cells, candidate.missing, scratch)
     penalty = best_penalty(terms.matrix, rows)
-    return FittedText(name=candidate.name, matrix=terms.matrix, every_row=every_row, penalty=penalty)
+    return FittedText(
+        name=candidate.name, matrix=terms.matrix, every_row=every_row, penalty=penalty
+    )
 
 
 def _set_aside(typed: Typed, name: str, reason: str) -> Typed:
@@ -175,6 +182,9 @@ def _leak(
     Words alone never prove a leak, since plain praise would pass for one.
     """
     candidate, listed = terms.candidate, np.flatnonzero(terms.lexicon.is_listed)
+    # Of terms that tell as much, a word is named rather than a pair, and either before a sign.
+    signs = terms.lexicon.vocabulary.find(np, find_words(np, characters([TELLING_SIGNS])).hashes)
+    listed = listed[np.lexsort((terms.lexicon.sorts[listed], np.isin(listed, signs)))]
     name, blank = candidate.name, np.zeros((len(terms.lexicon.squares), 1))
     column = terms.column(blank, blank[:, :0])
 
@@ -189,10 +199,12 @@ def _leak(
     )
     if column.has_gaps and target.classes:
         gaps = [terms.described[:, 0] * 0] * len(column.variables)
-        both = others.with_column(column, gaps, Scratch())
+        both = others.with_column(column, gaps)
         keep = [name] * candidate.is_asked_for
         values = both.values[np.arange(len(truth))]
         reasons, findings = find_leaks(both.schema, values, truth, subjects, target, keep)
         for finding in (each for each in findings if each.columns == (name,)):
-            return reasons.get(name, ""), replace(finding, message=f"{finding.message} {words}".strip())
+            return reasons.get(name, ""), replace(
+                finding, message=f"{finding.message} {words}".strip()
+            )
     return "", giveaway_finding(name, words, target) if words else None

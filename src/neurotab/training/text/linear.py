@@ -44,8 +44,8 @@ def fit_mixed_ridges(matrix: Sparse, outcomes: Floats, weights: Floats) -> Float
     return _in_parts(fit, outcomes, weights)
 
 
-def fit_logistics(matrix: Sparse, flags: Floats, weights: Floats, penalty: float) -> Floats:
-    """Minimise the log-loss, by Newton's method. `penalty` is the one that would suit a ridge."""
+def fit_logistics(matrix: Sparse, outcomes: Floats, weights: Floats, penalty: float) -> Floats:
+    """Minimise the log-loss of outcomes above 0, by Newton's method. `penalty` suits a ridge."""
 
     def fit(flags: Floats, weights: Floats) -> Floats:
         shares = np.clip(weighted_means(flags, weights), 1e-4, 1 - 1e-4)
@@ -69,7 +69,7 @@ def fit_logistics(matrix: Sparse, flags: Floats, weights: Floats, penalty: float
             logits += sizes * moves
         return solution
 
-    return _in_parts(fit, flags, weights)
+    return _in_parts(fit, np.sign(outcomes), weights)
 
 
 def weighted_means(outcomes: Floats, weights: Floats) -> Floats:
@@ -104,7 +104,12 @@ def _softplus(logits: Floats) -> Floats:
 
 
 def _solve(
-    matrix: Sparse, weights: Floats, penalty: float | Floats, residual: Floats, tolerance: float, easing: float | Floats = 1.0
+    matrix: Sparse,
+    weights: Floats,
+    penalty: float | Floats,
+    residual: Floats,
+    tolerance: float,
+    easing: float | Floats = 1.0,
 ) -> Floats:
     """Solve (matrixᵀ weights matrix + penalty) x = `residual`, which is used up.
 

@@ -1,7 +1,6 @@
 """A column's vocabulary, its matrix of TF-IDF weights, and its topics. No target is seen."""
 
 import io
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -21,7 +20,6 @@ from neurotab.table.kinds.text import SPARE_BITS, Vocabulary, blocks_of, describ
 from neurotab.table.terms import characters, find_terms, find_words
 from neurotab.training.text.linear import Sparse
 
-_SORTS_LISTED = 2  # words and pairs
 _WEIGHT_OF_ANY_TEXT = 0.5  # keeps a text of one known term from counting as much as a whole one
 _ROWS_AT_ONCE = 50_000
 _SPARE_TOPICS, _PASSES = 8, 3
@@ -34,6 +32,7 @@ class Lexicon:
     vocabulary: Vocabulary
     squares: Floats  # float16, of each term's weight
     is_listed: Bools
+    sorts: Ints  # each one's place among those of `find_terms`
 
     @property
     def weights(self) -> Floats:
@@ -62,7 +61,7 @@ class Lexicon:
         return np.concatenate(described), sparse.vstack(matrices, format="csr")
 
 
-def fit_lexicon(cells: pl.Series, holders: Ints, *, by_letters: bool) -> Lexicon:
+def fit_lexicon(cells: pl.Series, holders: Ints, *, by_letters: bool, is_unspaced: bool) -> Lexicon:
     """Keep the terms that enough `holders` have. The rarer weigh more (Spärck Jones, 1972)."""
     holders = dense(holders)
 
@@ -81,12 +80,15 @@ def fit_lexicon(cells: pl.Series, holders: Ints, *, by_letters: bool) -> Lexicon
     commonest = np.argsort(-counts, kind="stable")[:MAX_TERMS]
     kept = commonest[np.unique(terms[commonest], return_index=True)[1]]
     of_nothing = find_terms(np, find_words(np, characters([])), by_letters=by_letters)
+    # Words and pairs can be read. Without spaces, groups of four letters must stand in for them.
+    is_readable = (sort[kept] < 2) | (is_unspaced & (sort[kept] == len(found) - 1))
     rarity = 1 - np.log(counts[kept] + 1) / (1 + np.log(holders.max() + 2))
     weights = np.take([each.weight for each in of_nothing], sort[kept]) * rarity
     return Lexicon(
         vocabulary=Vocabulary(hashes=terms[kept], by_letters=by_letters),
         squares=np.square(np.r_[_WEIGHT_OF_ANY_TEXT, weights]).astype(np.float16),
-        is_listed=np.r_[False, (counts[kept] >= LISTED_ROWS) & (sort[kept] < _SORTS_LISTED)],
+        is_listed=np.r_[False, (counts[kept] >= LISTED_ROWS) & is_readable],
+        sorts=np.r_[0, sort[kept]],
     )
 
 
@@ -143,6 +145,7 @@ class EveryRow:
         """The product with (1 + term, output), for one run of rows after another."""
         start = 0
         for part in self._parts:
-            is_stored = isinstance(part, tuple)
-            matrix = sparse.load_npz(io.BytesIO(part[0].get(part[1]))) if is_stored else part
+            matrix: Sparse = part
+            if isinstance(part, tuple):
+                matrix = sparse.load_npz(io.BytesIO(part[0].get(part[1])))
             yield slice(start, start := start + matrix.shape[0]), matrix @ coefficients

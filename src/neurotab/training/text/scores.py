@@ -5,7 +5,6 @@ to them. The networks that are tested on a fold get scores to which no target of
 contributed, nor any of a row's own fold.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -17,8 +16,8 @@ from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.features.rows import CrossFit
 from neurotab.features.scaling import skewness
 from neurotab.table import Schema, Target
-from neurotab.training.text.matrix import EveryRow
 from neurotab.training.text.linear import Sparse, fit_logistics, fit_mixed_ridges, fit_ridges
+from neurotab.training.text.matrix import EveryRow
 
 # Past a few classes, each has just one score, and is blind to a row's own fold alone.
 FEW_CLASSES = 6
@@ -66,11 +65,9 @@ class Texts:
         weights *= _FITTED_SHARE * self.weights.sum() / np.maximum(weights.sum(axis=0), 1e-30)
         weights = np.repeat(weights.astype(np.float32), count, axis=1)
 
-        fit, labels = fit_ridges, outcomes
-        if self.are_classes and count <= FEW_CLASSES:
-            fit, labels = fit_logistics, np.sign(outcomes)
+        fit = fit_logistics if self.are_classes and count <= FEW_CLASSES else fit_ridges
         alone = [
-            fit(text.matrix, labels, weights, text.penalty).reshape(-1, fits, count)
+            fit(text.matrix, outcomes, weights, text.penalty).reshape(-1, fits, count)
             for text in self.texts
         ]
         if self.others is None:

@@ -74,7 +74,12 @@ def _chief(rows: Rows) -> Rows:
     return replace(rows, truth=centred[:, chief])
 
 
-def _out_of_fold(fit: Callable[[Sparse, Floats, Floats], Floats], matrix: Sparse, rows: Rows, folds: Ints | None = None) -> Floats:
+def _out_of_fold(
+    fit: Callable[[Sparse, Floats, Floats], Floats],
+    matrix: Sparse,
+    rows: Rows,
+    folds: Ints | None = None,
+) -> Floats:
     """Predict (row, outcome) from the other folds. With `folds`, the rest of the rows get 0."""
     held = rows.folds[:, None] == (np.unique(rows.folds) if folds is None else folds)
     count = rows.truth.shape[1]
