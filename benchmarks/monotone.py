@@ -4,6 +4,7 @@ Every fit runs alone in a new process, with an empty compile cache. Imports are 
 """
 
 import argparse
+import os
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -106,7 +107,14 @@ def main() -> None:
     options = parser.parse_args()
     tables = [find_table(name, options.data) for name in options.tables]
 
-    heads = ["Table", "Constraints", *(entrant[0] for entrant in _ENTRANTS), "Loss", "Time"]
+    os.environ["PYTHONWARNINGS"] = "ignore"  # The workers' findings would bury the table.
+    heads = [
+        "Table",
+        "Constraints",
+        *(entrant[0] for entrant in _ENTRANTS),
+        "Against free",
+        "Time ratio",
+    ]
     print(f"| {' | '.join(heads)} |\n|---|{'--:|' * (len(heads) - 1)}")
     with ExitStack() as stack:
         workers = {tool: stack.enter_context(new_worker()) for tool in {e[1] for e in _ENTRANTS}}

@@ -1,6 +1,7 @@
 """`increasing` and `decreasing` hold exactly, for any row and any value, or are refused."""
 
 import json
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -20,7 +21,9 @@ from neurotab.report.html import report_page
 from neurotab.serve.description import describe
 from neurotab.sklearn import NeurotabClassifier
 from neurotab.training.dataset import open_dataset
+from neurotab.training.events.rows import log_dataset
 from neurotab.training.options import Options
+from neurotab.training.workers import Workers
 from tests.helpers.training import answers, train
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
@@ -126,6 +129,24 @@ def test_no_row_and_no_value_breaks_a_constraint(scorers, row, moved, points):
         assert (np.diff(together) >= 0).all()
         # Nor may a row's company matter, or two calls could disagree where the score is level.
         assert [score(frame[at : at + 1])[0] for at in (0, 50)] == together[[0, 50]].tolist()
+
+
+@pytest.mark.parametrize("name", ["blend", "recipe"])
+@given(seed=st.integers(0, 2**32), place=st.integers(0, 3))
+def test_the_guarantee_does_not_rest_on_what_was_learned(models, name, seed, place):
+    rng, trained = np.random.default_rng(seed), models[name].trained
+
+    def scrambled(part):
+        weights = part.pack.weights
+        free = weights.map(lambda array: array + rng.normal(0, 0.1, array.shape))
+        return replace(
+            part, pack=replace(part.pack, weights=replace(free, monotone=weights.monotone))
+        )
+
+    predictor = replace(trained.predictor, parts=tuple(map(scrambled, trained.predictor.parts)))
+    values = np.tile(trained.background.values[seed % 16], (200, 1))
+    values[:, place] = SIGNS[trained.schema.names[place]] * np.sort(rng.standard_cauchy(200))
+    assert (np.diff(predictor.predict(values)[:, 0]) >= 0).all()
 
 
 def test_the_constrained_columns_still_have_their_effects(models):
@@ -235,6 +256,21 @@ def test_a_subject_is_not_known_by_a_constrained_column():
     assert keys
     for name in keys:
         assert name not in dataset_of(frame, increasing=name).known_by
+
+
+def test_a_sum_over_a_log_is_no_multiple_of_a_constrained_input():
+    rng, usual = np.random.default_rng(0), "usual amount per 90 days"
+    days = [date(2020, 1, 1) + timedelta(int(day)) for day in rng.integers(500, size=2000)]
+    log = pl.DataFrame(
+        {"id": rng.integers(100, size=2000), "day": days, "amount": rng.random(2000)}
+    )
+    options = Options(target="amount", per="id", time="day", horizon="90d")
+    free, constrained = (
+        log_dataset(log, own, Workers("cpu"))
+        for own in (options, replace(options, decreasing=usual))
+    )
+    assert free.schema.names[free.unit.variable] == usual
+    assert (constrained.unit, constrained.schema.constraints) == (None, {"decreasing": [usual]})
 
 
 @pytest.mark.quick

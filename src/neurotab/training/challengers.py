@@ -27,6 +27,7 @@ from neurotab.base.groups import dense
 from neurotab.base.process import core_count
 from neurotab.base.sampling import random_rows
 from neurotab.base.threads import map_on_cores
+from neurotab.features.monotone import output_sign
 from neurotab.metrics import Evaluation, row_losses
 from neurotab.model.trained import TrainedModel
 from neurotab.predictor.predictor import HeldOut
@@ -202,7 +203,7 @@ def _task(dataset: Dataset, scored: HeldOut, learned: Sample, places: Bools, see
     rows, target, variables = learned.rows, dataset.target, dataset.schema.variables
     both = np.concatenate([rows.values, scored.rows.values[places]])
     columns = [
-        (cells, levels, _sign(variables[place], target) * is_itself)
+        (cells, levels, output_sign(variables[place], target) * is_itself)
         for place in dataset.inputs
         for cells, levels, is_itself in _inputs(variables[place], both[:, place], len(rows))
         if len(np.unique(cells[: len(rows)])) > 1
@@ -222,12 +223,6 @@ def _task(dataset: Dataset, scored: HeldOut, learned: Sample, places: Bools, see
         places=places,
         seed=seed,
     )
-
-
-def _sign(variable: Variable, target: Target) -> int:
-    """A direction is the positive class's, and scikit-learn's is the second class's."""
-    sign = {"increasing": 1, "decreasing": -1, None: 0}[variable.column.direction]
-    return -sign if target.positive_index == 0 else sign
 
 
 def _inputs(variable: Variable, cells: Floats, learned: int) -> Iterator[tuple[Floats, int, bool]]:
