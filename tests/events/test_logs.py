@@ -51,6 +51,21 @@ def test_events_without_an_id_or_a_time_are_counted_and_left_out(shop):
     assert rows["customer_id"].str.contains(r"^\d{6}$").all()
 
 
+def test_markers_stand_for_nobody_and_for_no_label():
+    found = dataset(missing={"customer_id": 100_002, "channel": "WEB"})
+    rows = derived(found.derivation, ORDERS, as_of=day(729))[0]
+    assert 100_002 in ORDERS["customer_id"] and 100_002 not in found.table.cells["customer_id"]
+    assert set(rows["latest channel"]) == {"app", "store", None}
+
+
+def test_one_subject_can_be_scored_long_after_its_last_event(shop):
+    everyone = derived(shop, ORDERS)[0]
+    quietest = everyone.filter(pl.col("active days in all") > 30).top_k(
+        1, by="days since last event"
+    )
+    assert derived(shop, ORDERS.join(quietest, WHO, "semi"), as_of=END)[0].equals(quietest)
+
+
 def test_a_file_in_batches_or_on_disk_gives_the_same_rows(shop, write, little_memory):
     path = write(ORDERS)
     assert dataset(path).table.cells.drop(WHO).equals(dataset().table.cells.drop(WHO))
@@ -240,6 +255,9 @@ def test_a_label_takes_each_subjects_events_up_to_its_own_day():
         ({"as_of": "2020-01-01"}, "before the first event"),
         ({"group": "channel"}, "not both"),
         ({"positive": "active"}, "do not apply"),
+        ({"kind": {"channel": "categry"}}, "Did you mean 'category'"),
+        ({"log": ORDERS.with_columns(left=WHO % 2), "target": "left"}, "is a label"),
+        ({"target": "amount", "join": PEOPLE.with_columns(amount=1), "as_of": END}, "in both"),
         ({"ignore": "chanel"}, "no column 'chanel'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -247,3 +265,17 @@ def test_a_label_takes_each_subjects_events_up_to_its_own_day():
 def test_a_mistake_is_refused_with_its_fix(options, words):
     with pytest.raises(NeurotabError, match=words):
         dataset(**options)
+
+
+@pytest.mark.parametrize("months", [3, 12])
+def test_a_plan_that_settles_who_pays_next_is_not_taken_for_todays_value(months):
+    random, payments = np.random.default_rng(0), []
+    for who in range(1500):
+        start, step = random.integers(0, 600), 30 * (months if who % 3 == 0 else 1)
+        stop = min(start + random.exponential(900), 730)
+        payments += [
+            (who, day(int(when)), f"every {step}") for when in range(start, int(stop), step)
+        ]
+    log = pl.DataFrame(payments, ["customer_id", "date", "plan"], orient="row")
+    found = dataset(log, horizon="30d")
+    assert "latest plan" in found.schema.names and "today" not in " ".join(messages(found, "leak"))

@@ -210,3 +210,14 @@ def test_tuning_leads_with_the_same_back_test(churn):
     tuned = neurotab.tune(PAST, target="inactive", trials=1, effort="fast", **ROLES)
     assert tuned.evaluation.source == churn.evaluation.source
     assert len(tuned.predict(ORDERS)) == len(churn.predict(ORDERS))
+
+
+def test_a_joined_text_is_learned_from_and_named_if_it_tells_too_much():
+    random, quiet = np.random.default_rng(0), quiet_after(LAST, PEOPLE["customer_id"])
+    words = [f"{first}{second}" for first in "bcdfghklm" for second in ("ar", "en", "is", "on")]
+    notes = [" ".join([*random.choice(words, 8), "closed" if gone else "fine"]) for gone in quiet]
+    people = PEOPLE.with_columns(note=pl.Series(notes))
+    with pytest.warns(DataWarning, match="'note'"):
+        model = train(ORDERS, join=people)
+    assert [f.kind for f in model.findings if "note" in f.columns] == ["leak"]
+    assert model.predict(ORDERS, join=people)["note"].is_in(notes).all()

@@ -11,6 +11,8 @@ from neurotab.base.words import count
 from neurotab.events.days import show_day
 from neurotab.events.log import Log
 
+FEW_SUBJECTS = 30  # do not show where their log starts and ends
+
 _WEEKS = 5  # that say what is usual
 _FORTNIGHT = 14
 _CANDIDATES = 2000
@@ -44,6 +46,8 @@ def settle_end(log: Log, horizon: int, asked: int | None) -> tuple[int, list[str
             f"--as-of {show_day(end)} is before the first event of {log.name}, which is on "
             f"{show_day(days[0])}."
         )
+    if len(log.ids) < FEW_SUBJECTS:
+        return end, []
     days, counts = days[days <= end], counts[days <= end]
     whole = end
     while (fall := _find_fall(days, counts, whole, horizon)) and fall.is_clear:

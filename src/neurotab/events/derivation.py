@@ -199,6 +199,17 @@ class Derivation:
         unevenness = pl.when(_GAP.count() > 1).then(_rounded(spread))
         yield Input("unevenness of gaps", unevenness, grows=True)
         yield Input(f"{RECENCY}, in average gaps", _rounded(silence / gap))
+        weights = _faded(2 * horizon) * _GAP.is_not_null()
+        recent_gap = (_GAP * weights).sum() / weights.sum().replace(0, None)
+        yield Input("recent gap in days", _rounded(recent_gap), grows=True)
+        yield Input(f"{RECENCY}, in recent gaps", _rounded(silence / recent_gap))
+        yield Input(f"{RECENCY}, in last gaps", _rounded(silence / _GAP.last(ignore_nulls=True)))
+        # Of the days since the first event, those that a horizon without any followed. The third
+        # of a horizon stands in for the history that a newcomer lacks.
+        quiet = (_GAP - horizon).clip(0).sum() + (silence - horizon).clip(0) + horizon / 3
+        yield Input(
+            f"share of past {horizon}-day spells with no event", _rounded(quiet / (age + horizon))
+        )
 
     def _of_lines(self) -> Iterator[Input]:
         recent = _WINDOW * self.horizon

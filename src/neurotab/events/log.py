@@ -1,7 +1,7 @@
 """A log's events as numbers, in order of subject and time, so that any stretch is one slice."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +33,7 @@ class Layout:
     counts_seconds: bool = False  # the time is a number of seconds since 1970
     numbers: tuple[NumberColumn, ...] = ()
     labels: tuple[str, ...] = ()
+    missing: dict[str, tuple[str, ...]] = field(default_factory=dict)  # among ids and labels
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -139,11 +140,12 @@ def read_log(
             values = column.read(batch, batch.find(column.name), bad_cells).values
             parts[column.name].append(pl.Series(values, nan_to_null=True))
         for name in layout.labels:
-            parts[name].append(label_codes(batch.column(batch.find(name))))
+            parts[name].append(_known(label_codes, batch.column(batch.find(name)), layout, name))
         notes += batch.notes
         progress("Reading", batch.progress)
 
-    ids, subjects = _number_subjects(spellings.to_series(), pl.concat(whose).to_physical())
+    text = _known(id_text, spellings.to_series().cast(pl.String), layout, layout.per)
+    ids, subjects = _number_subjects(text, pl.concat(whose).to_physical())
     ids = ids.cast(id_type, strict=False) if id_type.is_numeric() else ids
     moments = np.concatenate(times) * _SECONDS_A_DAY
     del whose, times
@@ -174,9 +176,18 @@ def read_log(
     )
 
 
-def _number_subjects(spellings: pl.Series, places: pl.Series) -> tuple[pl.Series, Ints]:
+def _known(
+    read: Callable[[pl.Series], pl.Series], cells: pl.Series, layout: Layout, name: str
+) -> pl.Series:
+    """Read cells, and take the user's markers, such as the id `guest`, for blanks."""
+    values = read(cells)
+    if markers := layout.missing.get(name):
+        return values.set(values.is_in(read(pl.Series(markers)).implode()).fill_null(False), None)
+    return values
+
+
+def _number_subjects(text: pl.Series, places: pl.Series) -> tuple[pl.Series, Ints]:
     """The ids in order, and each event's place among them, or -1."""
-    text = id_text(spellings.cast(pl.String))
     as_number = pl.col("id").cast(pl.Int64, strict=False)
     ids = text.drop_nulls().unique().to_frame("id").sort(as_number, "id", nulls_last=True)["id"]
     numbers = text.cast(pl.Enum(ids)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()

@@ -12,7 +12,7 @@ from neurotab.base.errors import OptionError, TableError
 from neurotab.base.privacy import without_folders
 from neurotab.base.threads import Progress, silent
 from neurotab.base.words import count, listed
-from neurotab.events.coverage import first_day, holes, settle_end
+from neurotab.events.coverage import FEW_SUBJECTS, first_day, holes, settle_end
 from neurotab.events.days import AsOf, parse_day, show_day
 from neurotab.events.derivation import AS_OF, Derivation
 from neurotab.events.joined import Joined, column_of_days, join_to
@@ -25,8 +25,6 @@ from neurotab.table.notation import Notation
 from neurotab.table.table import unique_names
 
 _ROWS_AT_ONCE = 100_000
-# Fewer subjects do not show where their log starts and ends.
-_FEW_SUBJECTS = 30
 # Shares of the history that training had, under which a log is refused or remarked on.
 _TOO_SHORT, _SHORT = 0.9, 0.75
 
@@ -236,7 +234,7 @@ def _who_and_when(
             )
         end, notes = settle_end(log, horizon, None if asked is None else asked + ahead)
         day = end - ahead
-        if as_of is None and len(log.ids) < _FEW_SUBJECTS:
+        if as_of is None and len(log.ids) < FEW_SUBJECTS:
             notes.append(
                 f"With so few subjects, the last event of {without_folders(log.name)}, on "
                 f"{show_day(end)}, may not be where the log ends. Give the day with --as-of."
@@ -267,7 +265,7 @@ def _check_history(derivation: Derivation, log: Log, day: int, any_history: bool
         f"has only {count(history, 'day')} of history up to {show_day(day)}, and the model "
         f"learned from {trained:,}"
     )
-    if history < _TOO_SHORT * needed and len(log.ids) >= _FEW_SUBJECTS and not any_history:
+    if history < _TOO_SHORT * needed and len(log.ids) >= FEW_SUBJECTS and not any_history:
         raise TableError(
             f"{log.name} {short}. Regulars would look like newcomers. Give it events from "
             f"{show_day(day - trained + 1)}, or at least from {show_day(day - needed + 1)}."

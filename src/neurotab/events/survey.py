@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from neurotab.base.arrays import Floats
+from neurotab.base.errors import OptionError, suggest
 from neurotab.base.privacy import LISTED_ROWS
 from neurotab.base.sampling import random_rows
 from neurotab.events.derivation import YEAR, Amount, Category, Derivation
@@ -20,6 +21,7 @@ from neurotab.table.kinds.number import NumberColumn, read_numbers
 from neurotab.table.names import named_as_code
 from neurotab.table.table import as_text, is_nested
 
+_KINDS = ("number", "category", "date", "unused")
 _TYPED_ROWS, _SURVEYED_EVENTS = 100_000, 300_000
 _SECONDS_SINCE_1970 = (3e8, 4e9)  # from 1979, and clear of dates such as 20180903
 _NEARLY_ALL = 0.95
@@ -55,6 +57,10 @@ def survey_columns(
         if name in (per, time):
             continue
         cells, kind = Cells(sample, name, markers.get(name, ())), kinds.get(name)
+        if kind not in (None, *_KINDS):
+            raise OptionError(
+                f"--kind {name}={kind}: a log has no such kind. {suggest(str(kind), _KINDS)}"
+            )
         if name in ignored or kind == "unused":
             unused[name] = "you asked to ignore it"
         elif name in table.unreadable or is_nested(cells.series):
@@ -70,7 +76,8 @@ def survey_columns(
             unused[name] = "a second date, which may have been filled in after the event"
         else:
             labels.append(name)
-    layout = replace(layout, numbers=tuple(numbers), labels=tuple(labels))
+    missing = {name: tuple(own) for name, own in markers.items()}
+    layout = replace(layout, numbers=tuple(numbers), labels=tuple(labels), missing=missing)
     return Survey(layout=layout, sample=sample, unused=unused, notes=notes)
 
 
@@ -103,6 +110,11 @@ def choose_inputs(
         is_chosen = name in chosen or name == outcome.column
         may_be_label = name not in numbers or not (is_chosen or (own["cell"] % 1 != 0).any())
         distinct = own["cell"].n_unique()
+        if name == outcome.column and set(own["cell"].unique()) == {0, 1} and _is_attribute(own):
+            raise OptionError(
+                f"{name!r} never changes within a subject, so it is a label and no amount to add "
+                "up. Give it in a --join table, with --as-of: the day when it was still to come."
+            )
         if not is_chosen and (distinct == 0 or (distinct == 1 and len(own) == len(events))):
             unused[name] = "the same value in every event" if distinct else "it is empty"
         elif may_be_label and not is_chosen and _names_subject(own):

@@ -316,7 +316,7 @@ def _steps_by_name(preparation: Preparation, schema: Schema) -> dict[str, Column
                 f"The recipe encodes {name!r} as a category, but it was read as a {column.kind}. "
                 f"Add --kind {name}=category."
             )
-        if steps.transform in ("log", "sqrt") and not all(v.is_amount for v in own):
+        if steps.transform in ("log", "signed_log", "sqrt") and not all(v.is_amount for v in own):
             raise RecipeError(
                 f"The recipe takes the {steps.transform} of {name!r}, but it was read as a "
                 f"{column.kind}. Remove the transform, or add --kind {name}=number."

@@ -8,7 +8,7 @@ from pydantic import model_validator
 from neurotab.base.spec import Spec
 
 Scaling = Literal["z_score", "robust", "none"]
-Transform = Literal["none", "log", "sqrt", "auto"]
+Transform = Literal["none", "log", "signed_log", "sqrt", "auto"]
 Gaps = Literal["flag", "median", "mice"]
 Encoding = Literal["one_hot", "label", "target", "auto"]
 

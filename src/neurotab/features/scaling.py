@@ -172,7 +172,7 @@ def skewness(values: Floats) -> float:
 def _choose_transform(known: Floats, step: ScalarSteps, two_valued: bool) -> tuple[float, bool]:
     if step.transform == "none" or (step.transform == "auto" and (known[0] < 0 or two_valued)):
         return 0.0, False
-    if known[0] < 0:
+    if known[0] < 0 and step.transform != "signed_log":
         raise RecipeError(
             f"Column {step.name!r} has negative values, such as {known[0]:g}, so it has no "
             f'{step.transform}. Give it transform = "none" or "auto".'
@@ -181,6 +181,8 @@ def _choose_transform(known: Floats, step: ScalarSteps, two_valued: bool) -> tup
     positive = known[known > 0]
     unit = min(1.0, float(positive[len(positive) // 100])) if positive.size else 1.0
     choices = {"none": (0.0, False), "sqrt": (0.0, True), "log": (unit, False)}
+    if step.transform == "signed_log":
+        return choices["log"]
     if step.transform != "auto":
         return choices[step.transform]
     return min(choices.values(), key=lambda c: abs(skewness(_straighten_one(known, *c))))

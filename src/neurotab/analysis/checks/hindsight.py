@@ -3,7 +3,9 @@
 The log itself is the evidence: it says what each subject had done by then, and what it did next.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,7 +20,8 @@ _LATE_SHARE = 0.02
 _CLOSE = 0.8  # a rank correlation
 _BANDS = 10
 _FEW_VALUES = 50
-_STRAYS = 0.05  # of the rows that recency alone would expect to go the other way
+# Of the rows that recency alone would expect to go the other way.
+_STRAYS, _TRAIT_STRAYS = 0.05, 0.2
 _EVIDENCE = 20.0  # minus the log of the chance of a coincidence
 
 
@@ -54,23 +57,50 @@ def later_totals(
     return found
 
 
+@dataclass(frozen=True)
+class Seen:
+    """Some rows, and whether something then happened to each."""
+
+    values: Floats  # (row, variable)
+    recency: Floats
+    happened: Bools
+
+    def strays(self, has_it: Bools) -> tuple[int, float]:
+        """Of these rows, to how many it did not happen, and how many recency would expect."""
+        return int((has_it & ~self.happened).sum()), float((1 - self._usual[has_it]).sum())
+
+    @cached_property
+    def _usual(self) -> Floats:
+        bands = (ranks(self.recency) * _BANDS).astype(np.intp)
+        shares: Floats = (np.bincount(bands, self.happened) + 0.5) / (np.bincount(bands) + 1)
+        return shares[bands]
+
+
 def final_states(
-    schema: Schema, values: Floats, outcomes: Mapping[str, Bools], recency: Floats
+    schema: Schema, what: str, seen: Seen, before: Seen | None = None
 ) -> dict[str, str]:
-    """The columns with a value, such as `closed`, that settles one of these outcomes."""
+    """The columns with a value, such as `closed`, that settles `what` happened.
+
+    A lasting trait, such as a yearly plan, settled it as well in the periods `before`.
+    """
     found = {}
-    bands = (ranks(recency) * _BANDS).astype(np.intp)
-    for what, happened in outcomes.items():
-        usual = ((np.bincount(bands, happened) + 0.5) / (np.bincount(bands) + 1))[bands]
-        for variable, cells in zip(schema.variables, values.T, strict=True):
-            is_blank = np.isnan(cells)
-            states = {"is blank": is_blank, "is filled": ~is_blank}
-            if len(distinct := np.unique(cells[~is_blank])) <= _FEW_VALUES and not variable.label:
-                states |= {f"is {variable.show(value)!r}": cells == value for value in distinct}
-            for state, has_it in states.items():
-                strays, expected = np.count_nonzero(has_it & ~happened), (1 - usual[has_it]).sum()
-                if expected > _EVIDENCE and strays <= _STRAYS * expected:
-                    found[variable.column.name] = f"{state} almost only for subjects {what}"
+    for place, variable in enumerate(schema.variables):
+        cells = seen.values[:, place]
+        states: dict[str, Callable[[Floats], Bools]] = {"blank": np.isnan, "filled": np.isfinite}
+        if (
+            len(distinct := np.unique(cells[np.isfinite(cells)])) <= _FEW_VALUES
+            and not variable.label
+        ):
+            states |= {repr(variable.show(value)): partial(np.equal, value) for value in distinct}
+        for state, has_it in states.items():
+            strays, expected = seen.strays(has_it(cells))
+            if expected < _EVIDENCE or strays > _STRAYS * expected:
+                continue
+            if before is not None:
+                strays, expected = before.strays(has_it(before.values[:, place]))
+                if strays < _TRAIT_STRAYS * expected:
+                    continue
+            found[variable.column.name] = f"is {state} almost only for subjects {what}"
     return found
 
 

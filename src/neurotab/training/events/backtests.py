@@ -49,7 +49,7 @@ def back_test_log(dataset: LogDataset, fit: Fit, options: Options) -> LogTrial:
     """Fit the model to save, the one behind the headline, and a quick one for each other test."""
     timeline, horizon = dataset.timeline, dataset.derivation.horizon
     assert timeline is not None
-    days, known = timeline.times, dataset.sample
+    days, known = timeline.times, timeline.as_known_earlier(dataset.sample)
     last, who = int(days.max()), repr(dataset.derivation.layout.per)
 
     def quickly(past: Dataset) -> tuple[Predictor, HeldOut | None]:

@@ -8,10 +8,10 @@ import polars as pl
 from neurotab.base.errors import OptionError, TableError, suggest
 from neurotab.base.privacy import without_folders
 from neurotab.base.threads import Progress
-from neurotab.base.words import count, listed
+from neurotab.base.words import as_options, count, listed
 from neurotab.events.coverage import first_day, holes, settle_end
 from neurotab.events.days import parse_day, parse_length
-from neurotab.events.derivation import Derivation
+from neurotab.events.derivation import AS_OF, Derivation
 from neurotab.events.joined import Joined, column_of_days, join_to
 from neurotab.events.log import Log, label_codes, read_log
 from neurotab.events.outcome import INACTIVE, Outcome
@@ -73,6 +73,8 @@ def read_study(
         per, time = table.find(per), table.find(time)
         if per == time:
             raise OptionError(f"{per!r} cannot be both --per and --time.")
+        if per == AS_OF:
+            raise OptionError(f"--per cannot be {per!r}, which names each row's day. Rename it.")
         if not len(table):
             raise TableError(f"{table.name} has no data rows, so there is nothing to learn from.")
         outcome = _outcome(table, join, options, roles=(per, time))
@@ -118,12 +120,16 @@ def _outcome(table: Table, join: Table | None, options: Options, roles: tuple[st
         return Outcome(kind="inactive")
     if table.has(target) and table.find(target) in roles:
         raise OptionError(f"{table.find(target)!r} cannot be --target as well as --per or --time.")
-    if table.has(target) and not (is_joined and options.as_of is not None):
+    if table.has(target) and not (is_joined and options.ignores(target)):
         name = table.find(target)
         some = table.take(np.arange(0, len(table), len(table) // 100_000 + 1))
-        if options.kind and options.kind.get(target) == "number":
-            return Outcome(kind="sum", column=name)
-        if guess_kind(Cells(some, name, options.markers.get(target, ()))).kind is NumberColumn:
+        guess = guess_kind(Cells(some, name, options.markers.get(target, ())))
+        if guess.kind is NumberColumn or (options.kind or {}).get(target) == "number":
+            if is_joined and options.as_of is not None:
+                raise OptionError(
+                    f"{name!r} is in both the log and the joined table. To predict the label, add "
+                    f"{as_options('ignore', [name])}. To predict the log's sum, rename the other."
+                )
             return Outcome(kind="sum", column=name)
         if not is_joined:
             raise OptionError(

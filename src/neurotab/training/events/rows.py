@@ -8,15 +8,7 @@ import numpy as np
 import polars as pl
 
 from neurotab.analysis.checks.findings import Finding
-from neurotab.analysis.checks.hindsight import (
-    final_states,
-    hindsight_findings,
-    late_dates,
-    later_totals,
-)
 from neurotab.analysis.checks.identifiers import review_numbers, useless_names
-from neurotab.analysis.checks.leaks import find_leaks
-from neurotab.analysis.checks.screening import screen
 from neurotab.analysis.checks.subjects import Subjects
 from neurotab.analysis.checks.timeline import Clock
 from neurotab.base.arrays import Floats, Ints
@@ -27,7 +19,6 @@ from neurotab.base.sampling import random_rows
 from neurotab.base.words import count, listed
 from neurotab.events.days import show_day
 from neurotab.events.derivation import AS_OF, RECENCY, Derivation
-from neurotab.events.outcome import Outcome
 from neurotab.events.subjects import days_since, joined_names, subject_table
 from neurotab.features.rows import Rows
 from neurotab.model.trained import TrainedModel
@@ -47,8 +38,8 @@ from neurotab.table.kinds.date import DateColumn
 from neurotab.table.notation import Notation
 from neurotab.table.spelling import name_key
 from neurotab.training.dataset import FOLDS, Dataset, build_dataset
+from neurotab.training.events.checks import CHECKED_ROWS, check_rows, undated_columns
 from neurotab.training.events.reading import UNUSED_BEFORE, Study, read_study
-from neurotab.training.events.schedule import Schedule
 from neurotab.training.events.trial import idle_inputs
 from neurotab.training.grouping import Structure
 from neurotab.training.labelling import Labelled, type_columns
@@ -58,7 +49,6 @@ from neurotab.training.workers import Workers
 _WEIGHT = "weight of the row"
 _IDLE = "no sign of adding to the timing of events; --kind brings one back"
 _FEWEST_SUBJECTS = 20
-_CHECKED_ROWS = 20_000
 _CUSHION = 0.1  # of the mean, so that the unit of a subject who has spent nothing is not zero
 
 
@@ -125,9 +115,9 @@ def log_dataset(
         rows = replace(rows, truth=amounts, weights=weights / weights.mean())
     derivation = _needing(derivation, study, schema)
     active = study.log.active(derivation.last_day, derivation.active)
-    active = np.sort(active[random_rows(len(active), _CHECKED_ROWS)])
+    active = np.sort(active[random_rows(len(active), CHECKED_ROWS)])
     today = rows_as_of(active, np.full(len(active), derivation.last_day), with_outcomes=False)
-    undated = tuple(name for name in _undated(study) if name in schema.names)
+    undated = tuple(name for name in undated_columns(study) if name in schema.names)
     target = plain.target
     if not is_label:
         target = replace(target, reason=outcome.meaning(derivation.horizon))
@@ -165,7 +155,7 @@ def _with_joined_dates(study: Study, options: Options) -> Study:
     table, derivation = joined.table, study.derivation
     roles = (derivation.outcome.column, derivation.as_of_column)
     typed = infer_columns(
-        table.take(random_rows(len(table), _CHECKED_ROWS)),
+        table.take(random_rows(len(table), CHECKED_ROWS)),
         exclude=[derivation.layout.per, *(name for name in joined.names if name in roles)],
         ignore=[name for name in options.ignored if table.has(name)],
         kinds={name: kind for name, kind in (options.kind or {}).items() if table.has(name)},
@@ -261,15 +251,6 @@ def _cushion(derivation: Derivation, cells: pl.DataFrame, options: Options) -> f
     return float(round_to_spread(size := _CUSHION * usual.mean(), size, 2))
 
 
-def _undated(study: Study) -> list[str]:
-    """The columns that come with no day: the joined ones, and those that a log only repeats."""
-    derivation = study.derivation
-    names = [each.name for each in derivation.inputs if each.is_attribute]
-    names += [days_since(column.name) for column in derivation.joined_dates]
-    joined = joined_names(derivation, derivation.joined).values()
-    return [*names, *(name for name in joined if name != derivation.outcome.name)]
-
-
 def _settle(
     study: Study,
     options: Options,
@@ -302,7 +283,8 @@ def _settle(
         if table.column(name).n_unique() == 1 and not study.used_before
     }
     if study.used_before:
-        idle = set(typed.schema.names) - {*study.used_before, *reasons}
+        idle = {*typed.schema.names, *(c.name for c in typed.schema.unused if c.kind_if_kept)}
+        idle -= {*study.used_before, *reasons}
         reasons |= dict.fromkeys(idle, UNUSED_BEFORE)
     unused = [UnusedColumn(name=name, reason=reason) for name, reason in reasons.items()]
     unused += [c for c in typed.schema.unused if c.name not in reasons]
@@ -319,11 +301,8 @@ def _settle(
     codes = dict.fromkeys(numbering.codes, "codes, by its name and as their order says nothing")
     typed = type_columns(table, target, options, unused, codes)
 
-    checked = np.flatnonzero((days == days.max()) | is_label)
-    checked = np.sort(checked[random_rows(len(checked), _CHECKED_ROWS)])
-    some = Schedule(subjects=subjects[checked], days=days[checked], weights=truth[checked])
     keep |= {days_since(c.name) for c in derivation.joined_dates if renamed[c.name] in keep}
-    leaks, findings = _check(study, some, table.take(checked), typed, checked, truth, target, keep)
+    leaks, findings = check_rows(study, labelled, typed, target, keep)
     clock = None
     if not is_label:
         periods = days <= days.max() - derivation.horizon, days == days.max()
@@ -336,8 +315,6 @@ def _settle(
             )
             leaks |= dict.fromkeys(found, _IDLE)
         clock = Clock(AS_OF, days.astype(np.float64), periods=periods)
-    elif np.ptp(days):
-        findings += _check_days(study, days, truth, target)
     structure = Structure(
         typed=typed.without(leaks),
         codes=codes,
@@ -357,73 +334,6 @@ def tried_inputs(derivation: Derivation, options: Options) -> set[str]:
         if not (each.is_basic or each.is_attribute or name_key(each.name) in named)
         and not options.constrains(each.name)
     }
-
-
-def _check(
-    study: Study,
-    some: Schedule,
-    table: Table,
-    typed: Typed,
-    rows: Ints,
-    truth: Floats,
-    target: Target,
-    keep: set[str],
-) -> tuple[dict[str, str], tuple[Finding, ...]]:
-    """Look for hindsight in the undated columns, on the latest rows, where it shows most."""
-    derivation, log, truth = study.derivation, study.log, truth[rows]
-    others = dict.fromkeys(set(typed.schema.names) - set(_undated(study)), "")
-    (schema, left), every = typed.schema.without(others), typed.values[rows]
-    values, how = every[:, left], dict[str, str]()
-    if schema.used:
-        recency = _numbers(table.cells, [RECENCY])[RECENCY]
-        outcomes = {}
-        if (some.days + derivation.horizon <= study.end).all():
-            idle = Outcome(kind="inactive").happened(
-                log, some.subjects, some.days, derivation.horizon
-            )
-            is_idle = (idle == "inactive").to_numpy()
-            outcomes = {"with a later event": ~is_idle, "with no later event": is_idle}
-        if target.positive_index is not None and derivation.outcome.kind != "inactive":
-            outcomes[f"whose {target.name!r} is {target.positive!r}"] = (
-                truth == target.positive_index
-            )
-        names = [e.name for e in derivation.inputs if not (e.is_label or e.is_attribute)]
-        now = derivation.derive(log, some.subjects, np.full(len(rows), study.end))
-        dates = [days_since(column.name) for column in derivation.joined_dates]
-        how = final_states(schema, values, outcomes, recency)
-        how |= later_totals(schema, values, _numbers(table.cells, names), _numbers(now, names))
-        how |= late_dates(_numbers(table.cells, [name for name in dates if name in schema.names]))
-    leaks, findings = hindsight_findings(schema, how, keep)
-    if derivation.outcome.kind != "label":
-        schema, left = schema.without(how)
-        values = values[:, left]
-    else:  # Events up to a day that is too late give a label away as well.
-        schema, left = typed.schema.without(how)
-        values, keep = every[:, left], {*keep, *others}
-    if not schema.used:
-        return leaks, findings
-    sample = Rows(values, truth, np.ones(len(rows)), np.zeros(len(rows), np.intp))
-    more, found = screen(schema, sample, np.arange(len(rows)), target, keep)
-    # Counts of events are often 0, and that is no placeholder.
-    found = tuple(f for f in found if f.is_grave or others.keys().isdisjoint(f.columns))
-    return leaks | more, findings + found
-
-
-def _numbers(cells: pl.DataFrame, names: Sequence[str]) -> dict[str, Floats]:
-    return {name: cells[name].cast(pl.Float64).to_numpy() for name in names}
-
-
-def _check_days(study: Study, days: Ints, truth: Floats, target: Target) -> tuple[Finding, ...]:
-    """Where the day of leaving is the as-of day of those who left, it gives them away."""
-    name = str(study.derivation.as_of_column)
-    schema = Schema((DateColumn(name=name),))
-    if not find_leaks(schema, days[:, None] * 1.0, truth, np.arange(len(days)), target)[1]:
-        return ()
-    message = (
-        f"The as-of day in {name!r} nearly decides {target.name!r}, and the inputs are measured "
-        "from it, so the scores are too good. Give a day that was fixed before the outcome."
-    )
-    return (Finding(kind="leak", message=message),)
 
 
 def _tidied(schema: Schema, study: Study, options: Options) -> Schema:

@@ -14,7 +14,7 @@ from neurotab.events.log import Log
 
 PERIODS = 3  # that are back-tested, the headline's among them
 
-_DAYS, _DAYS_IN_A_HALF_LIFE = 18, 6
+_DAYS, _ENOUGH_ROWS = 24, 20_000
 # A subject's rows repeat much of each other, so past a few for each, more only cost time.
 _ROWS_FOR_EACH, _FEWEST_ROWS, _MOST_ROWS = 4, 50_000, 300_000
 _MOST_TESTED = (100_000, 20_000)  # subjects: in the last period, and in each before it
@@ -56,9 +56,12 @@ def make_schedule(
     log: Log, first: int, last: int, horizon: int, active: int, seed: int
 ) -> Schedule:
     """Pool as-of days up to `last`. Older ones count for less, and are the first to be thinned."""
-    half_life = max(2 * horizon, (last - first) / 6)
+    half_life = max(4 * horizon, (last - first) / 3)
     tested = [last - period * horizon for period in range(PERIODS + 1)]
-    pooled = (last - round(step * half_life / _DAYS_IN_A_HALF_LIFE) for step in range(_DAYS))
+    # A short horizon leaves room for more days, which a log of few subjects needs.
+    wanted_days = _ENOUGH_ROWS / max(len(log.active(last, active)), 1)
+    step = max(2 * half_life / max(wanted_days, _DAYS), horizon / 3, 1)
+    pooled = (last - round(back) for back in np.arange(0, 2 * half_life - 1e-6, step))
     earliest = first + _least_history(horizon) - 1
     days = sorted(day for day in {*tested, *pooled} if day >= earliest)
     subjects = [log.active(day, active) for day in days]
