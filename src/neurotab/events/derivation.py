@@ -54,7 +54,7 @@ class Input(NamedTuple):
 
     name: str
     expression: pl.Expr  # over one subject's events
-    grows: bool = False  # with the length of the log, so that later rows leave training's range
+    grows: bool = False  # or shrinks, with the length of the log, and so leaves training's range
     is_label: bool = False
     is_basic: bool = False  # any model of the outcome gets it. The others must show their worth.
     is_attribute: bool = False  # the log may repeat today's value on every event
@@ -208,7 +208,9 @@ class Derivation:
         # of a horizon stands in for the history that a newcomer lacks.
         quiet = (_GAP - horizon).clip(0).sum() + (silence - horizon).clip(0) + horizon / 3
         yield Input(
-            f"share of past {horizon}-day spells with no event", _rounded(quiet / (age + horizon))
+            f"share of past {horizon}-day spells with no event",
+            _rounded(quiet / (age + horizon)),
+            grows=True,
         )
 
     def _of_lines(self) -> Iterator[Input]:

@@ -205,7 +205,9 @@ def with_log(model: TrainedModel, trial: Trial) -> TrainedModel:
     dataset, schema = trial.dataset, model.schema
     assert isinstance(dataset, LogDataset)
     derivation = dataset.derivation
-    growing = {each.name for each in derivation.inputs if each.grows}
+    # In a log that is shorter than its windows, every count and sum is still growing.
+    is_young = derivation.last_day - derivation.first_day < derivation.look_back
+    growing = {e.name for e in derivation.inputs if e.grows or (is_young and not e.is_label)}
     growing |= {days_since(column.name) for column in derivation.joined_dates}
     grows = [variable.column.name in growing for variable in schema.variables]
 
