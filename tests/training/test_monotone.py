@@ -194,6 +194,14 @@ def test_the_command_line_constrains_every_column_of_a_table(cli, tmp_path):
     assert (np.diff(answers(neurotab.load(tmp_path / "model.ntab"), sweep)) >= 0).all()
 
 
+def test_a_table_past_memory_is_constrained_too(little_memory, tmp_path):
+    loans(4000).write_csv(tmp_path / "loans.csv")
+    model = train(tmp_path / "loans.csv", recipe=SMALL, **CONSTRAINTS)
+    sweep = pl.concat([loans(1)] * 60).with_columns(waves=np.linspace(-2, 2, 60))
+    assert (np.diff(answers(model, sweep)) >= 0).all()
+    assert [f.columns for f in model.findings if f.kind == "direction"] == [("waves",)]
+
+
 def test_an_estimator_constrains_the_probability_of_its_last_class():
     frame = with_classes(loans(400)).drop_nulls()
     X, y = frame.select("income", "age").to_numpy(), frame["y"].to_numpy()
@@ -299,6 +307,7 @@ def test_yes_is_more_than_no(cells):
         ({"increasing": "debt", "decreasing": "DEBT"}, "cannot be both"),
         ({"decreasing": "region"}, "read as category, which has no order"),
         ({"increasing": "late", "kind": {"late": "category"}}, "has no order"),
+        ({"increasing": "region", "kind": {"region": "text"}}, "read as text, which has no order"),
         ({"increasing": "debt", "ignore": "debt"}, "would not use .you asked to ignore it"),
         ({"increasing": "debt", "weight": "debt"}, "would not use .it weights the rows"),
         ({"increasing": "debt", "group": "debt"}, "would not use .it groups the rows"),

@@ -56,21 +56,24 @@ def constrain(schema: Schema, table: Table, options: Options) -> Schema:
 
 def _constrained(column: Column | UnusedColumn, direction: Direction) -> Column:
     option = as_options(direction, [column.name])
-    if isinstance(column, UnusedColumn):
+    if isinstance(column, Column):
+        first, *others = column.variables
+        if not (first.is_code or others):
+            return replace(column, direction=direction)
+        kind = column.kind + f" ({column.reason})" * bool(column.reason)
+    elif column.kind_if_kept in ("category", "text"):  # Bringing it back would not help.
+        kind = column.kind_if_kept
+    else:
         raise OptionError(
             f"{option} names a column that the model would not use ({column.explanation}). "
             "Leave the constraint out, or make the column an input."
         )
-    first, *others = column.variables
-    if first.is_code or others:
-        why = f" ({column.reason})" if column.reason else ""
-        as_number = as_options("kind", [f"{column.name}=number"])
-        raise OptionError(
-            f"{option} needs numbers, dates or yes and no, but {column.name!r} was read as "
-            f"{column.kind}{why}, which has no order. Write its values as numbers, from lowest to "
-            f"highest. If they are numbers already, add {as_number}."
-        )
-    return replace(column, direction=direction)
+    as_number = as_options("kind", [f"{column.name}=number"])
+    raise OptionError(
+        f"{option} needs numbers, dates or yes and no, but {column.name!r} was read as {kind}, "
+        "which has no order. Write its values as numbers, from lowest to highest. If they are "
+        f"numbers already, add {as_number}."
+    )
 
 
 def _directions(table: Table, options: Options) -> dict[str, Direction]:
