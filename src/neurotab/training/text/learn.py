@@ -31,7 +31,7 @@ from neurotab.training.text.trial import Baseline, best_penalty
 # What is fitted, in all the texts together. A larger table gives a sample of its rows.
 _MOST_ENTRIES, _MOST_ROWS = 20_000_000, 200_000
 _MOST_WORK = 100_000_000  # entries times classes
-_TOPICS = 16
+_MOST_TOPICS_IN_PROSE, _MOST_TOPICS_IN_NAMES = 48, 32
 _TERMS_LISTED_FROM = 500_000
 
 
@@ -140,7 +140,8 @@ def learn_texts(
     )
     scores = texts.fit(np.ones((len(rows), 1), bool))
     for terms, text, own in zip(used, texts.texts, scores, strict=True):
-        topics = find_topics(terms.matrix, terms.described[:, 2], _TOPICS)
+        most = _MOST_TOPICS_IN_NAMES if terms.candidate.by_letters else _MOST_TOPICS_IN_PROSE
+        topics = find_topics(terms.matrix, terms.described[:, 2], most)
         column = terms.column(own[:, 0], topics, classes)
         listed = random_rows(len(rows), int(_TERMS_LISTED_FROM / (1 + terms.candidate.size)))
         column = replace(

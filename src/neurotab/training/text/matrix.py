@@ -22,7 +22,7 @@ from neurotab.training.text.linear import Sparse
 
 _WEIGHT_OF_ANY_TEXT = 0.5  # keeps a text of one known term from counting as much as a whole one
 _ROWS_AT_ONCE = 50_000
-_SPARE_TOPICS, _PASSES = 8, 3
+_TEXTS_TO_A_TOPIC, _FEWEST_TOPICS, _SPARE_TOPICS, _PASSES = 300, 16, 8, 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,12 +102,13 @@ def _common_terms(blocks: Sequence[Ints]) -> tuple[Ints, Ints]:
     return terms[starts[counts >= STORED_TERM_ROWS]], counts[counts >= STORED_TERM_ROWS]
 
 
-def find_topics(matrix: Sparse, hashes: Floats, count: int) -> Floats:
+def find_topics(matrix: Sparse, hashes: Floats, most: int) -> Floats:
     """(1 + term, topic): the leading singular vectors (Halko, Martinsson and Tropp, 2011).
 
     `hashes` shows which rows have one text. It counts once, or it would get a topic to itself.
     """
     matrix = matrix[np.sort(np.unique(hashes, return_index=True)[1])[:_ROWS_AT_ONCE]]
+    count = min(max(matrix.shape[0] // _TEXTS_TO_A_TOPIC, _FEWEST_TOPICS), most)
     size = min(count + _SPARE_TOPICS, *matrix.shape)
     basis = own_random().standard_normal((matrix.shape[0], size), np.float32)
     for _ in range(_PASSES):
