@@ -1,6 +1,8 @@
 """Testing a model of a log on its last periods, each by networks that knew nothing of it."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from neurotab.analysis.drift import fit_distributions
 from neurotab.analysis.extrapolation import fit_extents
 from neurotab.analysis.periods import Period
 from neurotab.analysis.score_drift import ScoreCounts
-from neurotab.base.arrays import Bools, Floats
+from neurotab.base.arrays import Bools
 from neurotab.base.sampling import random_rows
 from neurotab.base.words import as_options, listed
 from neurotab.events.days import show_day
@@ -25,12 +27,13 @@ from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.training.backtest import Fit, Tested, score
 from neurotab.training.dataset import Dataset
 from neurotab.training.effort import plan
-from neurotab.training.events.rows import LogDataset, tried_inputs
+from neurotab.training.events.rows import LogDataset
 from neurotab.training.events.trial import idle_inputs
 from neurotab.training.fit import fit_ensemble
 from neurotab.training.headline import Trial
 from neurotab.training.options import Options
 from neurotab.training.splits import Sample
+from neurotab.training.workers import Workers, working_until
 
 _QUICK_ROWS = 20_000
 _FEWEST_SUBJECTS = 20
@@ -47,19 +50,60 @@ class LogTrial(Trial):
 
 def back_test_log(dataset: LogDataset, fit: Fit, options: Options) -> LogTrial:
     """Fit the model to save, the one behind the headline, and a quick one for each other test."""
-    timeline, horizon = dataset.timeline, dataset.derivation.horizon
-    assert timeline is not None
-    days, known = timeline.times, timeline.as_known_earlier(dataset.sample)
-    last, who = int(days.max()), repr(dataset.derivation.layout.per)
+    tests, horizon = _Tests(dataset, options), dataset.derivation.horizon
+    last, hidden = int(tests.days.max()), dataset.suspects or dataset.undated
+    # The quick ones use the cores that would be idle while the others compile.
+    with working_until(math.inf, dataset.workers, lambda: None) as aside:
+        days = sorted(dataset.late_choices, reverse=True)
+        earlier = [aside.start(partial(tests.earlier_period, day)) for day in days]
+        blinding = aside.start(partial(tests.quickly, last, hidden)) if hidden else None
+        predictor, shuffled = fit(dataset)
+        later = tests.predict(last, fit)
+        periods = [tests.period(last, later), *(each.result() for each in earlier)]
+        blind = blinding.result() if blinding else None
 
-    def quickly(past: Dataset) -> tuple[Predictor, HeldOut | None]:
-        return fit_ensemble(past, plan("fast", past), options.seed, dataset.workers)
+    predictor, whole = replace(predictor, unit=dataset.unit), _true(dataset, dataset.sample)
+    shuffled = shuffled and _in_amounts(dataset, shuffled)
+    others, findings = [tests.rule(last, later)], dataset.findings
+    if blind:
+        which = listed(hidden) if dataset.suspects else "the columns that may be as of today"
+        blind = replace(blind, source=f"the same subjects, but without {which}")
+        findings += () if dataset.suspects else _check_gain(dataset, later, blind)
+        if not replace(dataset, findings=findings).suspects:
+            others.append(blind)
+    who = repr(dataset.derivation.layout.per)
+    when = f"in the {in_days(horizon)} from {show_day(last + 1)} to {show_day(last + horizon)}"
+    return LogTrial(
+        dataset=replace(dataset, source=whole.rows, sample=whole, findings=findings),
+        predictor=predictor,
+        scored=later,
+        question=f"These scores say how well it foresaw what each {who} did {when}.",
+        others=tuple(others),
+        cautious=Tested(
+            predictor=predictor, scored=later, held_out=later, shuffled=shuffled, later=later
+        ),
+        familiar=None,
+        blind=blind,
+        periods=tuple(filter(None, periods)),
+    )
 
-    def tested(day: int, fit: Fit, hidden: tuple[str, ...] = ()) -> HeldOut:
-        rows = np.flatnonzero(days <= day - horizon)
-        if fit is quickly:
-            rows = np.sort(rows[random_rows(len(rows), _QUICK_ROWS)])
-        sample = known.take(rows)
+
+class _Tests:
+    """Predicts the subjects of one as-of day from the rows whose horizons had ended by then."""
+
+    def __init__(self, dataset: LogDataset, options: Options) -> None:
+        assert dataset.timeline is not None
+        self._dataset, self._options, self.days = dataset, options, dataset.timeline.times
+        self._known = dataset.timeline.as_known_earlier(dataset.sample)
+
+    def _before(self, day: int) -> Bools:
+        return self.days <= day - self._dataset.derivation.horizon
+
+    def predict(
+        self, day: int, fit: Fit, hidden: tuple[str, ...] = (), most_rows: int | None = None
+    ) -> HeldOut:
+        dataset, rows = self._dataset, np.flatnonzero(self._before(day))
+        sample = self._known.take(np.sort(rows[random_rows(len(rows), most_rows or len(rows))]))
         weights = sample.rows.weights / sample.rows.weights.mean()
         sample = replace(sample, rows=replace(sample.rows, weights=weights))
         past = replace(dataset, source=sample.rows, sample=sample, timeline=None, hidden=hidden)
@@ -69,63 +113,60 @@ def back_test_log(dataset: LogDataset, fit: Fit, options: Options) -> LogTrial:
             "after that day"
         )
         predictor = replace(fit(past)[0], unit=dataset.unit)
-        return score(predictor, _true(dataset, known).take(days == day), source)
+        return score(predictor, _true(dataset, self._known).take(self.days == day), source)
 
-    def idle(rows: Bools) -> list[str]:
-        past, inputs = known.take(rows), dataset.derivation.inputs
-        basic, tried = (
-            {e.name for e in inputs if e.is_basic},
-            tried_inputs(dataset.derivation, options),
-        )
-        return idle_inputs(
-            dataset.schema,
-            past.rows.values,
-            past.rows.truth,
-            past.groups,
-            dataset.target,
-            basic,
-            tried,
-        )
+    def quickly(self, day: int, hidden: tuple[str, ...], workers: Workers) -> HeldOut:
+        def fit(past: Dataset) -> tuple[Predictor, HeldOut | None]:
+            return fit_ensemble(past, plan("fast", past), self._options.seed, workers)
 
-    predictor, shuffled = fit(dataset)
-    predictor, whole = replace(predictor, unit=dataset.unit), _true(dataset, dataset.sample)
-    shuffled = shuffled and _in_amounts(dataset, shuffled)
-    later = tested(last, fit)
-    rule = _rule(dataset, later, days == last, days <= last - horizon)
-    periods = [_period(dataset, last, later, rule, days, options)]
-    texts = [v.column.name for v in dataset.schema.variables if v.column.kind == "text"]
-    for day, late in sorted(dataset.late_choices.items(), reverse=True):
-        before = days <= day - horizon
-        sizes = (len(np.unique(known.groups[rows])) for rows in (before, days == day))
-        if min(sizes) >= _FEWEST_SUBJECTS and np.ptp(known.rows.truth[before]):
-            # The scores of a text have seen this period's outcomes.
-            own = tested(day, quickly, (*late, *texts, *idle(before)))
-            by_rule = _rule(dataset, own, days == day, before)
-            periods.append(_period(dataset, day, own, by_rule, days, options))
+        return self.predict(day, fit, hidden, _QUICK_ROWS)
 
-    blind, others, findings = None, [rule], dataset.findings
-    if hidden := dataset.suspects or dataset.undated:
-        without = "the same subjects, but without " + (
-            listed(hidden) if dataset.suspects else "the columns that may be as of today"
-        )
-        blind = replace(tested(last, quickly, hidden), source=without)
-        findings += () if dataset.suspects else _check_gain(dataset, later, blind)
-        if not replace(dataset, findings=findings).suspects:
-            others.append(blind)
-    outcome = f"in the {in_days(horizon)} from {show_day(last + 1)} to {show_day(last + horizon)}"
-    return LogTrial(
-        dataset=replace(dataset, source=whole.rows, sample=whole, findings=findings),
-        predictor=predictor,
-        scored=later,
-        question=f"These scores say how well it foresaw what each {who} did {outcome}.",
-        others=tuple(others),
-        cautious=Tested(
-            predictor=predictor, scored=later, held_out=later, shuffled=shuffled, later=later
-        ),
-        familiar=None,
-        blind=blind,
-        periods=tuple(periods),
-    )
+    def earlier_period(self, day: int, workers: Workers) -> Period | None:
+        """Without the inputs that were chosen, or fitted as a text's are, with later outcomes."""
+        dataset, past = self._dataset, self._known.take(self._before(day))
+        if not len(past.rows) or not np.ptp(past.rows.truth):
+            return None
+        if min(past.groups.max() + 1, np.count_nonzero(self.days == day)) < _FEWEST_SUBJECTS:
+            return None
+        texts = [column.name for column in dataset.schema.used if column.kind == "text"]
+        idle = idle_inputs(dataset.derivation, dataset.schema, past, dataset.target, self._options)
+        hidden = (*dataset.late_choices[day], *texts, *idle)
+        if set(hidden).issuperset(dataset.schema.names):
+            return None
+        return self.period(day, self.quickly(day, hidden, workers))
+
+    def rule(self, day: int, tested: HeldOut) -> HeldOut:
+        """What one could say of the same subjects with no network."""
+        dataset, before, rows = self._dataset, self._before(day), self.days == day
+        if not dataset.target.classes:
+            period = in_days(dataset.derivation.horizon)
+            source = f"the same subjects, by repeating their last {period}"
+            return replace(tested, predicted=dataset.last_period[rows, None], source=source)
+        past, silence = dataset.true_rows.take(before), np.log1p(dataset.recency)
+        slope = 1 if correlation(silence[before], past.truth) >= 0 else -1
+        # Around the usual odds, from where the fit has only a short way to go.
+        odds = np.log((past.truth.sum() + 1) / ((1 - past.truth).sum() + 1))
+        logits = (odds + slope * (silence - silence[before].mean()) / 2)[None, :, None]
+        blend = fit_blend(logits[:, before], past, dataset.plain_calibration)
+        source = f"the same subjects, ranked by {RECENCY} alone"
+        return replace(tested, predicted=blend.apply(logits[:, rows]), source=source)
+
+    def period(self, day: int, tested: HeldOut) -> Period:
+        target, past = self._dataset.target, self._dataset.true_rows.take(self._before(day))
+        mean = float(np.average(past.truth, weights=past.weights))
+
+        def measure(held_out: HeldOut) -> Evaluation:
+            return evaluate(
+                target,
+                held_out.rows.truth,
+                held_out.predicted,
+                weights=held_out.rows.weights if self._options.weight else None,
+                prior=[1 - mean, mean] if target.classes else [mean],
+                source=held_out.source,
+            )
+
+        rule = self.rule(day, tested)
+        return Period(as_of=show_day(day), model=measure(tested), rule=measure(rule))
 
 
 def _true(dataset: LogDataset, sample: Sample) -> Sample:
@@ -146,41 +187,6 @@ def _in_amounts(dataset: LogDataset, held_out: HeldOut) -> HeldOut:
         predicted=held_out.predicted * sizes,
         predictors={fold: replace(own, unit=unit) for fold, own in held_out.predictors.items()},
     )
-
-
-def _rule(dataset: LogDataset, tested: HeldOut, rows: Bools, before: Bools) -> HeldOut:
-    """What one could say of these rows with no network. It learns only from those `before`."""
-    if not dataset.target.classes:
-        period = in_days(dataset.derivation.horizon)
-        source = f"the same subjects, by repeating their last {period}"
-        return replace(tested, predicted=dataset.last_period[rows, None], source=source)
-    past, silence = dataset.true_rows.take(before), np.log1p(dataset.recency)
-    slope = 1 if correlation(silence[before], past.truth) >= 0 else -1
-    # Around the usual odds, from where the fit has only a short way to go.
-    odds = np.log((past.truth.sum() + 1) / ((1 - past.truth).sum() + 1))
-    logits = (odds + slope * (silence - silence[before].mean()) / 2)[None, :, None]
-    predicted = fit_blend(logits[:, before], past, dataset.plain_calibration).apply(logits[:, rows])
-    source = f"the same subjects, ranked by {RECENCY} alone"
-    return replace(tested, predicted=predicted, source=source)
-
-
-def _period(
-    dataset: LogDataset, day: int, model: HeldOut, rule: HeldOut, days: Floats, options: Options
-) -> Period:
-    past = dataset.true_rows.take(days <= day - dataset.derivation.horizon)
-    mean = float(np.average(past.truth, weights=past.weights))
-
-    def measure(held_out: HeldOut) -> Evaluation:
-        return evaluate(
-            dataset.target,
-            held_out.rows.truth,
-            held_out.predicted,
-            weights=held_out.rows.weights if options.weight else None,
-            prior=[1 - mean, mean] if dataset.target.classes else [mean],
-            source=held_out.source,
-        )
-
-    return Period(as_of=show_day(day), model=measure(model), rule=measure(rule))
 
 
 def _check_gain(dataset: LogDataset, seeing: HeldOut, blind: HeldOut) -> tuple[Finding, ...]:

@@ -44,6 +44,7 @@ from neurotab.training.events.trial import idle_inputs
 from neurotab.training.grouping import Structure
 from neurotab.training.labelling import Labelled, type_columns
 from neurotab.training.options import Options
+from neurotab.training.splits import Sample
 from neurotab.training.workers import Workers
 
 _WEIGHT = "weight of the row"
@@ -308,11 +309,11 @@ def _settle(
         periods = days <= days.max() - derivation.horizon, days == days.max()
         if not study.used_before:
             past = np.flatnonzero(periods[0])
-            tried = tried_inputs(derivation, given)
-            basic = {each.name for each in derivation.inputs if each.is_basic}
-            found = idle_inputs(
-                typed.schema, typed.values[past], truth[past], groups[past], target, basic, tried
+            ones = np.ones(len(past))
+            sample = Sample(
+                rows=Rows(typed.values[past], truth[past], ones, past * 0), groups=groups[past]
             )
+            found = idle_inputs(derivation, typed.schema, sample, target, given)
             leaks |= dict.fromkeys(found, _IDLE)
         clock = Clock(AS_OF, days.astype(np.float64), periods=periods)
     structure = Structure(
@@ -323,17 +324,6 @@ def _settle(
         groups=groups,
     )
     return structure, findings
-
-
-def tried_inputs(derivation: Derivation, options: Options) -> set[str]:
-    """The inputs that must show their worth: neither the basic ones nor any that the user named."""
-    named = set(map(name_key, options.kind or ()))
-    return {
-        each.name
-        for each in derivation.inputs
-        if not (each.is_basic or each.is_attribute or name_key(each.name) in named)
-        and not options.constrains(each.name)
-    }
 
 
 def _tidied(schema: Schema, study: Study, options: Options) -> Schema:

@@ -5,15 +5,16 @@ inputs cost accuracy as well as time. Each gets a score test (Rao, 1948) against
 basic inputs, in which a subject's rows count together.
 """
 
-from collections.abc import Collection
-
 import numpy as np
 
 from neurotab.analysis.checks.evidence import outcomes_of, ranks
-from neurotab.base.arrays import Floats, Ints
-from neurotab.base.groups import dense
+from neurotab.base.arrays import Floats
 from neurotab.base.sampling import random_rows
+from neurotab.events.derivation import Derivation
 from neurotab.table import Schema, Target, Variable
+from neurotab.table.spelling import name_key
+from neurotab.training.options import Options
+from neurotab.training.splits import Sample
 
 _MOST_ROWS = 60_000
 _NEEDED = 3.0  # standard errors
@@ -22,17 +23,19 @@ _RIDGE = 1e-5
 
 
 def idle_inputs(
-    schema: Schema,
-    values: Floats,
-    truth: Floats,
-    subjects: Ints,
-    target: Target,
-    basic: Collection[str],
-    tried: Collection[str],
+    derivation: Derivation, schema: Schema, sample: Sample, target: Target, options: Options
 ) -> list[str]:
-    """Name those of the `tried` columns that show no sign of adding to the `basic` ones."""
-    rows = random_rows(len(truth), _MOST_ROWS)
-    values, truth, subjects = values[rows], truth[rows], dense(subjects[rows])
+    """Name the inputs that show no sign of adding to the basic ones, bar any that options name."""
+    named = set(map(name_key, options.kind or ()))
+    basic = {each.name for each in derivation.inputs if each.is_basic}
+    tried = {
+        each.name
+        for each in derivation.inputs
+        if not (each.is_basic or each.is_attribute or name_key(each.name) in named)
+        and not options.constrains(each.name)
+    }
+    some = sample.take(random_rows(len(sample.rows), _MOST_ROWS))
+    values, truth, subjects = some.rows.values, some.rows.truth, some.groups
     pairs = list(zip(schema.variables, values.T, strict=True))
     if not any(variable.column.name in tried for variable, _ in pairs):
         return []
