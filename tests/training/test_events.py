@@ -151,6 +151,8 @@ def test_the_service_takes_a_log_as_a_file_and_onnx_the_derived_columns(spend, t
     rows = spend.predict(PAST, join=PEOPLE)
     client = TestClient(create_app(spend.trained), base_url="http://localhost")
     assert "derived columns" in client.get("/model").json()["log"]["note"]
+    event = client.post("/predict", json={"customer_id": 1, "date": "2025-01-01", "amount": 5})
+    assert event.status_code == 422 and "derived columns" in event.text
     log = ORDERS.join(PEOPLE, WHO).write_csv()
     answer = client.post("/predict/file", params={"as_of": str(LAST)}, content=log)
     np.testing.assert_allclose(

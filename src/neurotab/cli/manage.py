@@ -148,7 +148,5 @@ def export(
     with showing_progress("Exporting"):
         (loaded := neurotab.load(model)).export(output)
     if derivation := loaded.trained.derivation:
-        from neurotab.report.events import records_sentence
-
-        tell([records_sentence(derivation)])
+        tell([derivation.records_note])
     tell([f"Wrote {output}."])

@@ -123,6 +123,14 @@ class Derivation:
             and any(name_key(each.name) in keys for each in self.inputs)
         )
 
+    @property
+    def records_note(self) -> str:
+        """What a caller must know who sends one row at a time."""
+        return (
+            f"This model learned from a log. A record takes the derived columns, such as "
+            f"{RECENCY!r}, for one {self.layout.per!r}. `neurotab predict` writes them from a log."
+        )
+
     def usual(self, amount: str) -> str:
         """The name of the input that gives a subject's usual sum over one horizon."""
         return f"usual {amount} per {in_days(self.horizon)}"

@@ -23,6 +23,7 @@ from neurotab.metrics import decide
 from neurotab.model.trained import TrainedModel, require_kept
 from neurotab.table import (
     BadCells,
+    CellError,
     Counts,
     Record,
     Records,
@@ -136,7 +137,13 @@ class Scorer:
     def read(self, rows: Table | Records, bad_cells: BadCells, surprises: Surprises) -> Floats:
         """Read rows as the model's inputs, and note what was odd about them."""
         schema = self.trained.schema
-        parsed = schema.read(rows, bad_cells)
+        try:
+            parsed = schema.read(rows, bad_cells)
+        except CellError as error:
+            log = self.trained.derivation
+            if log and isinstance(rows, Records) and not log.are_derived(map(str, rows.rows[0])):
+                error.args = (f"{error} {log.records_note}",)
+            raise
         values, counts = parsed.values, parsed.counts
         surprises.skipped += rows.notes
         is_far = is_outside = (values < self._low) | (values > self._high)

@@ -23,14 +23,6 @@ def log_sentence(derivation: Derivation) -> str:
     )
 
 
-def records_sentence(derivation: Derivation) -> str:
-    """What a caller must know who sends one row at a time."""
-    return (
-        f"This model learned from a log. It takes the derived columns, such as {RECENCY!r}, for "
-        f"one {derivation.layout.per!r} at a time. `neurotab predict` writes them from a log."
-    )
-
-
 def periods_sentence(model: TrainedModel) -> str:
     """How to read `period_rows`."""
     rule = (
@@ -81,5 +73,5 @@ def log_facts(derivation: Derivation) -> dict[str, Any]:
         "log_columns": list(derivation.layout.names),
         "joined_columns": list(derivation.joined),
         "derived_columns": [each.name for each in derivation.inputs],
-        "note": records_sentence(derivation),
+        "note": derivation.records_note,
     }
