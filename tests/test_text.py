@@ -134,6 +134,12 @@ def test_a_text_reads_the_same_alone_and_in_a_table(texts):
     np.testing.assert_array_equal(alone, schema.read(read_table(pl.DataFrame(rows))).values)
 
 
+def test_a_large_table_reads_as_its_rows_do():
+    schema, many = review_model().trained.schema, reviews(8000, seed=3)
+    alone = [schema.read(Records([row])).values[0] for row in many[::80].to_dicts()]
+    np.testing.assert_array_equal(alone, schema.read(read_table(many)).values[::80])
+
+
 @pytest.mark.parametrize("is_number", [pytest.param(False, marks=pytest.mark.quick), True])
 def test_every_way_out_gives_the_same_scores(is_number, cli, tmp_path):
     frame = jobs() if is_number else TRAINED

@@ -37,7 +37,9 @@ _ROWS_TO_JUDGE = 10
 _CHARACTERS_AT_ONCE = 100_000  # whose arrays stay in the processor's cache
 _TERM_BITS = 20  # hold a term's row in the table
 SPARE_BITS = (1 << 20) - 1  # the lowest of a term's hash, which are mixed least, and left out
-_HASH_BITS = 30
+_HASH_BITS, _BUCKET_BITS = 30, 18
+_MANY_TERMS = 2000
+_BLOCKS_WORTH_SCIPY = 10  # which sums five times as fast, but takes a while to import
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +54,27 @@ class Vocabulary:
         hashes = hashes & ~SPARE_BITS
         if xp is not np:
             return xp.look_up(hashes, self.hashes)
-        if not len(self.hashes):
-            return np.zeros_like(hashes)
-        places = self.hashes.searchsorted(hashes)
-        return np.where(self.hashes.take(places, mode="clip") == hashes, places + 1, 0)
+        known = self._ended
+        if len(hashes) < _MANY_TERMS:
+            places = known.searchsorted(hashes)
+        else:
+            # Hashes are spread evenly, so their first bits lead to within a step or two.
+            places = self._buckets.take(_bucket(hashes))
+            short = np.flatnonzero(known.take(places) < hashes)
+            while short.size:
+                places[short] += 1
+                short = short[known.take(places[short]) < hashes[short]]
+        return (places + 1) * (known.take(places) == hashes)
+
+    @cached_property
+    def _ended(self) -> Ints:
+        return np.append(self.hashes, np.iinfo(np.int64).max)
+
+    @cached_property
+    def _buckets(self) -> Ints:
+        """For each value of the first bits, the place of the first hash that has no less."""
+        sizes = np.bincount(_bucket(self.hashes), minlength=1 << _BUCKET_BITS)
+        return (sizes.cumsum() - sizes).astype(np.int32)
 
     def terms_of(self, xp: Namespace, words: Words) -> tuple[Array, Array, Array]:
         """Each text's terms once each, led by a 0; where each text's begin; and its new words."""
@@ -68,6 +87,10 @@ class Vocabulary:
         is_new = xp.astype(found[0] == 0, xp.int64)
         new = xp.take(xp.cumulative_sum(is_new, include_initial=True), words.firsts)
         return own, xp.nonzero(own == 0)[0], new[1:] - new[:-1]
+
+
+def _bucket(hashes: Ints) -> Ints:
+    return (hashes >> (64 - _BUCKET_BITS)) + (1 << (_BUCKET_BITS - 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,31 +180,37 @@ class TextColumn(Column):
             and self.is_listed.shape == (len(table),)
         )
 
-    def trace(self, xp: Namespace, packed: Array) -> Array:
+    def trace(self, xp: Namespace, packed: Array, *, by_scipy: bool = False) -> Array:
         """`characters` -> float64 (text, variable)."""
         words = find_words(xp, packed)
         terms, starts, new = self.vocabulary.terms_of(xp, words)
-        if xp is np:
-            sums = np.add.reduceat(self._rows.take(terms, axis=0), starts, axis=0)
-        else:
+        if xp is not np:
             sums = xp.sum_rows(self.table, terms, starts)
+        elif by_scipy:
+            from scipy.sparse import csr_array
+
+            parts = np.ones(len(terms)), terms, np.append(starts, len(terms))
+            sums = csr_array(parts, (len(starts), len(self.table))) @ self._wide_table
+        else:
+            sums = np.add.reduceat(self.table.take(terms, axis=0).astype(np.float64), starts)
         described, is_blank = describe(xp, words, new, self.missing)
         summed = xp.where(is_blank[:, None], 0.0, sums[:, 1:] / xp.sqrt(sums[:, :1]))
         return xp.concat([described, summed], axis=1)
 
     @cached_property
-    def _rows(self) -> Floats:
+    def _wide_table(self) -> Floats:
         return self.table.astype(np.float64)
 
     def read(self, table: Table, name: str, bad_cells: BadCells) -> Reading:
         cells = as_text(table.column(name)).fill_null("")
-        values = np.empty((len(cells), len(self.variables)))
+        values, blocks = np.empty((len(cells), len(self.variables))), blocks_of(cells)
+        by_scipy = len(blocks) >= _BLOCKS_WORTH_SCIPY
 
         def read_block(rows: slice) -> None:
             texts, places = distinct(cells[rows].to_list())
-            values[rows] = self.trace(np, characters(texts))[places]
+            values[rows] = self.trace(np, characters(texts), by_scipy=by_scipy)[places]
 
-        map_on_cores(read_block, blocks_of(cells))
+        map_on_cores(read_block, blocks)
         odd = {
             "long text": int((cells.str.len_chars() > MAX_TEXT_CHARACTERS).sum()),
             "unknown text": int(np.count_nonzero(values[:, 1] == 1)),
