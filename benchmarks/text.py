@@ -148,7 +148,10 @@ def write_reviews(folder: str, path: str, rows: str) -> None:
     import polars as pl
 
     real = pl.read_csv(Path(folder) / "clothing_reviews.csv").drop("", "Rating", "Clothing ID")
-    real, rng = real.drop_nulls(["Review Text", "Class Name"]).sort("Recommended IND"), np.random.default_rng(0)
+    real, rng = (
+        real.drop_nulls(["Review Text", "Class Name"]).sort("Recommended IND"),
+        np.random.default_rng(0),
+    )
     outcome, words = real["Recommended IND"].to_numpy(), pl.col("Review Text").str.split(" ")
     parts = real.select(
         words.list.slice(words.list.len() * n // 3, words.list.len() // 3)

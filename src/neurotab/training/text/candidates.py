@@ -18,7 +18,9 @@ from neurotab.training.grouping import Structure
 from neurotab.training.options import Options
 
 _JUDGED_ROWS = 1000
-_FEWEST_LEVELS = 25  # under which every level is learned well enough by itself
+_FEWEST_LEVELS = 25
+RARE_ROWS = 20  # from which a category is learned well enough by itself
+_RARE_SHARE = 0.1  # of the rows, under which rare categories are not worth a trial
 _LEAST_WORDS = 1.5  # in an average name
 _FEWEST_SHARED_WORDS = 3
 _SHORT_WORDS = 15  # in an average text, up to which groups of letters are worth their time
@@ -57,6 +59,8 @@ def find_candidates(table: Table, schema: Schema, options: Options) -> list[Cand
         if not is_asked_for and (name in asked or table.cells.schema[name].is_numeric()):
             continue
         filled = as_text(table.column(name)).drop_nulls()
+        if is_used and not is_asked_for and not _has_rare_values(filled):
+            continue
         sample = filled.gather(random_rows(len(filled), _JUDGED_ROWS)).to_list()
         texts = list(dict.fromkeys(sample))
         words = find_words(np, characters(texts))
@@ -84,6 +88,11 @@ def _may_be_text(column: Column | UnusedColumn) -> bool:
     if isinstance(column, Column):
         return len(column.categories or ()) >= _FEWEST_LEVELS
     return column.kind_if_kept in ("category", "text")
+
+
+def _has_rare_values(cells: pl.Series) -> bool:
+    counts = cells.unique_counts()
+    return counts.filter(counts < RARE_ROWS).sum() >= _RARE_SHARE * len(cells)
 
 
 def _share_of_late_scripts(texts: Collection[str]) -> float:

@@ -112,7 +112,8 @@ def learn_texts(
             cells, holders, by_letters=candidate.by_letters, is_unspaced=candidate.is_unspaced
         )
         terms = _Terms(candidate, cells, lexicon, *lexicon.matrix(cells, candidate.missing))
-        if not (candidate.is_asked_for or baseline.gains_by(terms.matrix)):
+        hashes = terms.described[:, 2] if name in inputs.schema.names else None
+        if not (candidate.is_asked_for or baseline.gains_by(terms.matrix, hashes)):
             reason = "free text whose words predict nothing on held-out rows"
             typed = _set_aside(typed, name, reason) if candidate.is_prose else typed
             continue

@@ -12,12 +12,13 @@ from neurotab.analysis.checks.evidence import correlation
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.groups import dense
 from neurotab.features.rows import Rows
+from neurotab.training.text.candidates import RARE_ROWS
 from neurotab.training.text.linear import Sparse, fit_mixed_ridges, fit_ridges, weighted_means
 from neurotab.training.text.scores import FEW_CLASSES
 
 _PENALTIES, _USUAL_PENALTY = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0), 1.0
 _ROWS_TO_CHOOSE = 4000  # held out, to choose a penalty by
-_CLEAR = 3.3  # standard errors
+_LIKELY, _CLEAR, _BEYOND_DOUBT = 2.3, 3.3, 6.0  # standard errors
 _LEAST_GAIN = 0.002  # of the variance that is left
 
 
@@ -32,20 +33,31 @@ class Baseline:
     def _predicted(self) -> Floats:
         return _out_of_fold(fit_mixed_ridges, self._design, self._rows)
 
-    def gains_by(self, matrix: Sparse) -> bool:
-        """Say whether a text's terms move the predictions the right way, by more than chance."""
+    def gains_by(self, matrix: Sparse, hashes: Floats | None) -> bool:
+        """Say whether a text's terms move the predictions the right way, by more than chance.
+
+        For a column that is a category already, `hashes` tells its values apart. Then only the rare
+        ones count, since for the others, terms would just repeat the category.
+        """
         rows, subjects = self._rows, self._subjects
         if not matrix.count_nonzero():
             return False
         both = sparse.hstack([self._design, matrix], "csr")
         moves = _out_of_fold(fit_mixed_ridges, both, rows) - self._predicted
         errors = rows.truth - self._predicted
+        if hashes is not None:
+            values = np.unique(hashes, return_inverse=True)[1]
+            in_fold = values * (rows.folds.max() + 1) + rows.folds
+            moves[np.bincount(values)[values] - np.bincount(in_fold)[in_fold] >= RARE_ROWS] = 0.0
         # Each subject counts once, or a few large ones would drown the evidence of the others.
         weights = rows.weights / np.bincount(subjects)[subjects]
         products = np.bincount(subjects, (moves * errors).sum(axis=1) * weights)
         total, error = products.sum(), np.linalg.norm(products - products.mean())
         sizes = [np.square(each).sum(axis=1) @ weights for each in (moves, errors)]
-        return bool(total > _CLEAR * error and total**2 > _LEAST_GAIN * math.prod(sizes))
+        gain = total**2 / (math.prod(sizes) or 1.0)
+        # Where a few vast errors are mended, the robust test stays unsure however large the gain.
+        needed = _LIKELY if gain * len(products) > _BEYOND_DOUBT**2 else _CLEAR
+        return bool(total > needed * error and gain > _LEAST_GAIN)
 
 
 def best_penalty(matrix: Sparse, rows: Rows) -> float:
