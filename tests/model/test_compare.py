@@ -90,6 +90,13 @@ def test_held_out_predictions_let_a_model_take_part_on_its_own_rows(old, new):
     found = compared(old, new, SECOND, held_out={"new": predicted})
 
     assert (found.fair_rows, found.verdict) == (500, "better")
+    assert "Left out 100 rows that the test of new did not keep back." in found.notes
+
+
+def test_only_the_subjects_of_fair_rows_are_counted(old, new):
+    table = pl.concat([FIRST, THIRD]).with_columns(who=pl.int_range(pl.len()) // 4)
+
+    assert "(150 groups)" in " ".join(compared(old, new, table, group="who").notes)
 
 
 def test_a_partial_record_clears_a_new_table_and_only_part_of_a_mixed_one(old, monkeypatch):

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -10,13 +11,16 @@ import pytest
 
 import neurotab
 from benchmarks.comparing import falls
+from neurotab.analysis.checks import overlap
 from neurotab.analysis.score_drift import ScoreCounts
 from neurotab.api.model import Model
 from neurotab.model.monitor import drift_batches
 from neurotab.model.score import Surprises
+from neurotab.sklearn import NeurotabClassifier
 from neurotab.table import read_table
 from tests.helpers.deploying import customers
 from tests.helpers.formulas import model_of, two_classes
+from tests.helpers.users import TINY
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 
@@ -234,3 +238,34 @@ def test_format_1_files_have_their_scores_compared(task, tmp_path):
 
     assert drift.scores.rows == len(recorded["rows"])
     assert "s scores" in (tmp_path / "drift.html").read_text()
+
+
+def test_old_rows_cast_no_doubt_on_later_ones(monkeypatch):
+    monkeypatch.setattr(overlap, "_MOST_HASHES", 100)
+    first, later = rows(2000, 0), rows(500, 1).with_columns(pl.col("idle") + 20)
+    trained = model_of(first, SUM)
+    trend = SimpleNamespace(variable=2, last=first["idle"].max())
+    model = Model(replace(trained, predictor=replace(trained.predictor, trend=trend)))
+
+    assert model.evaluate(pl.concat([first, later]), hold=True).rows == 500
+
+
+def test_a_score_from_the_training_rows_is_nothing_to_hold_a_model_to():
+    table = rows(200, 0)
+    estimator = NeurotabClassifier(recipe=TINY).fit(table.drop("y"), table["y"])
+    later = rows(200, 1).rename({"y": estimator.model_.trained.target.name})
+
+    with pytest.raises(neurotab.OptionError, match="only on the rows that it trained on"):
+        estimator.model_.evaluate(later, hold=True)
+    assert estimator.model_.evaluate(later).rows == 200
+
+
+def test_a_weighted_score_is_not_held_against_an_unweighted_one():
+    def weighted(seed):
+        return rows(2000, seed).with_columns(w=1 + 5 * pl.col("y"))
+
+    model = Model(model_of(weighted(0), SUM, weight="w"))
+
+    assert model.evaluate(weighted(1), hold=True).hold.verdict == "holds"
+    with pytest.raises(neurotab.TableError, match="weighted by 'w'"):
+        model.evaluate(rows(2000, 1, strength=0.5), hold=True)

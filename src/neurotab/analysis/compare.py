@@ -45,6 +45,11 @@ def loss_name(target: Target) -> str:
     return "log_loss" if target.classes else "rmse"
 
 
+def loss_words(target: Target) -> str:
+    """The loss's name, as it stands in a sentence."""
+    return "log loss" if target.classes else "RMSE"
+
+
 def paired_difference(
     target: Target,
     truth: Floats,

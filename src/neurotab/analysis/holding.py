@@ -12,6 +12,9 @@ from neurotab.base.arrays import Floats, Ints
 from neurotab.metrics import Evaluation, Score
 from neurotab.metrics.confidence import Sample, fraction_score, student_quantile
 
+# The `source` of a model's scores if it kept no rows back, as an estimator with a recipe does.
+TRAINING_ROWS = "the training rows themselves"
+
 # Each is judged on its own: a loss misses a worse ranking when the outcome also gets rarer, and
 # a few large errors can leave the RMSE too uncertain to show anything.
 _HELD = ("log_loss", "auc", "rmse", "mae")

@@ -6,7 +6,7 @@ old model knew. Each sign must be large as well as clear, since drift is the rea
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -14,13 +14,15 @@ import numpy as np
 
 from neurotab.analysis.checks.evidence import correlation, ranks
 from neurotab.analysis.checks.findings import Finding
+from neurotab.analysis.checks.leaks import find_leaks
 from neurotab.analysis.drift import Distribution
 from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.sampling import own_random
 from neurotab.base.words import count, quote
 from neurotab.metrics import Evaluation, row_losses
 from neurotab.metrics.confidence import Sample
 from neurotab.metrics.losses import surprise
-from neurotab.table import Target, Variable
+from neurotab.table import Schema, Target, Variable
 
 FEWEST_ROWS = 30
 _CLEAR, _CLEAR_OF_MANY = 2.5, 3.5  # standard errors
@@ -32,6 +34,11 @@ _RESCALED, _MOST_ODDS = 5.0, 4.0
 _MORE_BLANK = 0.5
 _VARIED_MARKS = 5
 _MOST_CLASSES, _FEWEST_OF_CLASS = 30, 10
+_LONG_RUN = 0.1  # of the rows
+_EASY = 0.5  # a skill from which one honest column may nearly decide the target
+# A column's share of the predictions' variance, and the part of its effect that must be left.
+_LEADING, _EFFECT_LEFT = 0.15, 0.6
+_SHUFFLES = 4
 _LEARNED = 0.1  # of the old model's skill
 # How far the old model's predictions of some rows may be from those of all, in deviations.
 _MOST_SHIFT, _LEAST_SPREAD = 0.5, 0.7
@@ -57,6 +64,10 @@ class NewRows:
         """The chosen rows."""
         arrays = ("truth", "weights", "groups", "values", "old", "new")
         return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+
+    def thinned(self, most: int) -> "NewRows":
+        """At most this many rows, evenly spaced."""
+        return self.take(slice(None, None, len(self) // most + 1))
 
     def losses(self, predicted: Floats) -> Floats:
         """Each row's log-loss, or its absolute error, so that a few large errors do not decide."""
@@ -108,9 +119,12 @@ def check_blank_labels(
 
 
 def check_inputs(
-    rows: NewRows, where: str, inputs: Mapping[int, tuple[Variable, Distribution]]
+    rows: NewRows, where: str, inputs: Mapping[int, tuple[Variable, Distribution]], earlier: Floats
 ) -> Iterator[Finding]:
-    """Look for a column that went blank, or changed its unit. `inputs` are by their places."""
+    """Look for a column that went blank, changed its unit, or is stuck at one value.
+
+    `inputs` are by their places. `earlier` has the values of any rows that the old model knew.
+    """
     for place, (variable, before) in inputs.items():
         cells, name = rows.values[:, place], variable.column.name
         known = cells[~np.isnan(cells)]
@@ -124,6 +138,18 @@ def check_inputs(
         elif variable.is_amount and not variable.label and (change := _rescaling(known, before)):
             message = f"In {where}, {name!r} is {change}. Check its unit, and how it was exported."
             yield Finding(kind="changed_unit", columns=(name,), message=message)
+        elif variable.is_amount and not variable.label and _is_stuck(known, earlier[:, place]):
+            message = f"In {where}, {name!r} is always the same. Check how it was exported."
+            yield Finding(kind="stuck_column", columns=(name,), message=message)
+
+
+def _is_stuck(known: Floats, earlier: Floats) -> bool:
+    """A rate may stand still for a quarter, but then its earlier values came in long runs too."""
+    earlier = earlier[~np.isnan(earlier)]
+    if min(len(known), len(earlier)) < FEWEST_ROWS or known.min() < known.max():
+        return False
+    commonest = np.unique(earlier, return_counts=True)[1].max()
+    return bool(commonest < _LONG_RUN * min(len(known), len(earlier)))
 
 
 def _rescaling(known: Floats, before: Distribution) -> str | None:
@@ -151,6 +177,25 @@ def _times(ratio: float) -> str:
     return f"about {factor:,.0f} times {'larger' if ratio > 1 else 'smaller'}"
 
 
+def check_leaks(
+    rows: NewRows, where: str, schema: Schema, recorded: Evaluation, known: Collection[str]
+) -> Iterator[Finding]:
+    """Look for a column that has begun to give the outcome away, which flatters the new model."""
+    if recorded_skill(recorded)[0] > _EASY:
+        return
+    restating, findings = find_leaks(schema, rows.values, rows.truth, rows.groups, rows.target)
+    gaps = np.flatnonzero(np.isnan(rows.values).any(axis=0))
+    # A few telling gaps are reported too, and are no reason to refuse.
+    with_gaps = {schema.variables[at].column.name for at in gaps}
+    for name in (name for finding in findings for name in finding.columns):
+        if name not in known and (name in restating or name not in with_gaps):
+            message = (
+                f"In {where}, {name!r} gives {rows.target.name!r} away, which it did not before. "
+                "Check that it was recorded before the outcome was known."
+            )
+            yield Finding(kind="new_leak", columns=(name,), message=message)
+
+
 def check_outcomes(rows: NewRows, where: str, recorded: Evaluation) -> Iterator[Finding]:
     """Look for outcomes that are swapped, in another unit, or far too rare or common."""
     target, name = rows.target, rows.target.name
@@ -167,7 +212,8 @@ def check_outcomes(rows: NewRows, where: str, recorded: Evaluation) -> Iterator[
         if abs(gap) > _CLEAR_OF_MANY * error and max(odds) > _MOST_ODDS * min(odds):
             message = (
                 f"{name!r} is {quote(target.positive)} in {found:.1%} of {where}, where the old "
-                f"model expects {expected:.1%}. Check that every outcome was recorded."
+                f"model expects {expected:.1%}. Check that every outcome was recorded, and that "
+                "no column has changed its meaning."
             )
             yield Finding(kind="changed_rate", columns=(name,), message=message)
     elif not target.classes:
@@ -235,6 +281,46 @@ def check_signal(rows: NewRows, where: str, recorded: Evaluation) -> Iterator[Fi
         "that each outcome is in its own row, and was not shuffled by a sort or a join."
     )
     yield Finding(kind="lost_signal", columns=(name,), message=message)
+
+
+def check_effects(
+    rows: NewRows,
+    where: str,
+    recorded: Evaluation,
+    columns: Mapping[str, Sequence[int]],
+    predict: Callable[[Floats], Floats],
+) -> Iterator[Finding]:
+    """Look for a leading column whose cells are no longer in their own rows, as after a bad join.
+
+    Shuffling a column adds to the squared error as much as it moves the predictions, if they are
+    right, and nothing if it was shuffled already. `columns` has each one's places in the values.
+    """
+    skill, rng = recorded_skill(recorded)[0], own_random()
+    is_tested = ~np.isnan(rows.new[:, rows.guess.argmax()])
+    if skill < _LEAST_SKILL or is_tested.sum() < FEWEST_ROWS:
+        return
+    truth = rows.truth[:, None]
+    truth = truth == np.arange(rows.old.shape[1]) if rows.target.classes else truth
+    errors = np.square(truth - rows.old).sum(axis=1)
+    for name, places in columns.items():
+        shuffled = np.empty((_SHUFFLES, *rows.old.shape))
+        for each in shuffled:
+            values = rows.values.copy()
+            values[:, places] = rng.permutation(values[:, places])
+            each[:] = predict(values)
+        moved = rows.mean(np.square(shuffled - rows.old).sum(axis=2).mean(axis=0))[0]
+        rise, error = rows.mean(np.square(truth - shuffled).sum(axis=2).mean(axis=0) - errors)
+        is_leading = moved > 2 * _LEADING * rows.old.var(axis=0).sum()
+        if not (is_leading and abs(rise) + _CLEAR * error < _EFFECT_LEFT * moved):
+            continue
+        without = replace(rows, old=shuffled.mean(axis=0)).take(is_tested)
+        if without.skill(without.new) < skill and not _has_new_rule(without, skill):
+            message = (
+                f"The old model leans on {name!r}, but in {where} it says little or nothing about "
+                f"{rows.target.name!r}. Check that each of its cells is in its own row, and was "
+                "not shuffled by a sort or a join."
+            )
+            yield Finding(kind="lost_effect", columns=(name,), message=message)
 
 
 def _has_new_rule(rows: NewRows, skill: float) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from neurotab.analysis.compare import Comparison, loss_name
+from neurotab.analysis.compare import Comparison, loss_name, loss_words
 from neurotab.base.words import count, listed, quote, show_number
 from neurotab.model.replacement import Change
 from neurotab.model.trained import TrainedModel
@@ -63,7 +63,7 @@ def _score(old: TrainedModel, new: TrainedModel) -> Iterator[str]:
     name = loss_name(new.target)
     was, now = (show_number(float(f"{m.evaluation.metrics[name].value:.4g}")) for m in (old, new))
     if was != now:
-        words = "log loss" if new.target.classes else "RMSE"
+        words = loss_words(new.target)
         yield f"Its own test's {words} is {now}. The old model's was {was}, on its own rows."
 
 

@@ -20,7 +20,7 @@ from neurotab.analysis.compare import (
     count_changes,
     paired_difference,
 )
-from neurotab.analysis.exposure import find_trained_rows, has_one_outcome
+from neurotab.analysis.exposure import has_one_outcome
 from neurotab.analysis.segmentation import By, segment, segment_columns
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError, TableError
@@ -33,6 +33,7 @@ from neurotab.metrics import decide, evaluate, row_losses
 from neurotab.metrics.losses import SMALLEST_PROBABILITY
 from neurotab.model.evaluate import MOST_ROWS, require_target
 from neurotab.model.score import Scorer, Surprises
+from neurotab.model.seen import later_rows, trained_rows
 from neurotab.model.trained import TrainedModel
 from neurotab.table import (
     BadCells,
@@ -159,12 +160,16 @@ def compare_models(
         known = known_shares(trained.derivation, table)
         entrants.append(_Entrant(name, trained, places[name], values, given, known))
     field = _Field.of(entrants, target, truth, weights, notes)
-    subjects, groups = _find_groups(field, table, group, notes)
-    fair = field.fair & _unseen_rows(field, table, subjects, new_rows, notes)
+    subjects, groups, column = _find_groups(field, table, group)
+    left_out: list[str] = []
+    fair = field.fair & _unseen_rows(field, table, subjects, new_rows, left_out)
+    if subjects is not None and (distinct := len(np.unique(subjects[fair]))) < fair.sum():
+        who = f"with the same {column!r}" if column else "that seem to be about the same subject"
+        notes.append(f"Rows {who} count together in the intervals ({count(distinct, 'group')}).")
+    notes += left_out
     field = replace(field, groups=groups, fair=fair)
     for name, trained in models.items():
-        leaks = {column for f in trained.findings if f.kind == "leak" for column in f.columns}
-        if used := [column for column in trained.schema.names if column in leaks]:
+        if used := [column for column in trained.schema.names if column in trained.leaks]:
             notes.append(
                 f"{name} uses {listed(used)}, which may give the outcome away. If so, it will "
                 "not do as well on rows whose outcome is still to come."
@@ -276,13 +281,7 @@ class _Entrant:
 
     @property
     def is_later(self) -> Bools:
-        """Which rows come after the last time in its training."""
-        if self.known is not None:
-            return np.equal(self.known, 0)
-        trend = self.trained.predictor.trend
-        if trend is None:
-            return np.zeros(len(self.values), bool)
-        return self.values[:, trend.variable] > trend.last
+        return later_rows(self.trained, self.values, self.known)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -341,6 +340,11 @@ class _Field:
             if each.held_out is not None:
                 is_given = ~np.isnan(each.held_out[:, 0])
                 own, fair = np.where(is_given[:, None], each.held_out, own), fair & is_given
+                if untested := int((~is_given).sum()):
+                    notes.append(
+                        f"Left out {count(untested, 'row')} that the test of {name} did not keep "
+                        "back."
+                    )
             if target.classes:
                 own = own[:, [each.places.tolist().index(place) for place in shared]]
             if len(shared) < len(each.places):
@@ -402,25 +406,20 @@ class _Field:
 
 
 def _find_groups(
-    field: _Field, table: Table, chosen: str | None, notes: list[str]
-) -> tuple[Ints | None, Ints | None]:
-    """Return each row's subject, and which rows are not independent: those, and copies."""
+    field: _Field, table: Table, chosen: str | None
+) -> tuple[Ints | None, Ints | None, str | None]:
+    """Return each row's subject, the groups of subjects and copies, and the subjects' column."""
     widest = max(field.entrants, key=lambda each: each.values.shape[1])
     named = [chosen, *(each.trained.provenance.group for each in field.entrants)]
     column = table.find(chosen) if chosen else next((n for n in named if n and table.has(n)), None)
     subjects = parse_groups(table, column) if column else None
     if subjects is None:
         subjects, column = _search_subjects(field, table, widest)
-    if subjects is not None and subjects.max() + 1 < len(table):
-        who = f"with the same {column!r}" if column else "that seem to be about the same subject"
-        notes.append(
-            f"Rows {who} count together in the intervals ({count(subjects.max() + 1, 'group')})."
-        )
     groups = subjects
     if (copies := find_copies(widest.values)) is not None:
         merged = copies if groups is None else merge_groups(groups, copies)
         groups = merged if np.bincount(merged).max() <= LARGEST_SHARE * len(merged) else groups
-    return subjects, groups
+    return subjects, groups, column
 
 
 def _search_subjects(
@@ -472,15 +471,7 @@ def _unseen_rows(
             own = np.full(len(field.every_class.classes), -1.0)
             own[each.places] = np.arange(len(each.places))
             truth = own[truth.astype(np.intp)]
-        seen, unsure = np.zeros((2, len(table)), bool)
-        # Later rows are judged apart, so that training rows before them cast no doubt on them.
-        for rows in filter(np.any, (each.is_later, ~each.is_later)):
-            seen[rows], unsure[rows] = find_trained_rows(
-                sketch, each.values[rows], truth[rows], len(each.places), are_new=are_new
-            )
-        if each.known is not None:
-            seen = ~each.is_later
-            unsure = np.zeros_like(seen)
+        seen, unsure = trained_rows(each.trained, each.values, truth, each.known, are_new=are_new)
         unseen, trained_on[each.name] = unseen & ~(seen | unsure), seen
         if seen.any():
             notes.append(f"Left out {count(int(seen.sum()), 'row')} that {each.name} trained on.")

@@ -22,7 +22,7 @@ from neurotab.base.words import count, listed
 from neurotab.events.subjects import known_shares
 from neurotab.metrics import Curves, Evaluation, evaluate
 from neurotab.metrics.curves import make_curves
-from neurotab.model.monitor import without_trained_rows
+from neurotab.model.monitor import rows_to_hold
 from neurotab.model.score import Request, Scorer, Surprises
 from neurotab.model.trained import TrainedModel
 from neurotab.table import (
@@ -231,7 +231,7 @@ def evaluate_batches(
     The baselines guess these rows' own class shares or mean, which is the harder bar.
     """
     Scorer(trained).check(Request(interval=interval))
-    batches = without_trained_rows(trained, batches, surprises) if hold else batches
+    batches = rows_to_hold(trained, batches, surprises) if hold else batches
 
     def outputs_of(values: Floats) -> Floats:
         predicted = trained.predictor.predict(values)

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from neurotab.analysis.drift import Drift, DriftCounter, ScoreDrift
-from neurotab.analysis.exposure import find_trained_rows
+from neurotab.analysis.holding import TRAINING_ROWS
 from neurotab.analysis.score_drift import ScoreCounts, judge_scores
 from neurotab.base.arrays import Floats
-from neurotab.base.errors import TableError
+from neurotab.base.errors import OptionError, TableError
 from neurotab.base.sampling import own_random
 from neurotab.base.words import count
 from neurotab.events.subjects import known_shares
 from neurotab.model.score import Scorer, Surprises
+from neurotab.model.seen import trained_rows
 from neurotab.model.trained import TrainedModel, require_kept
 from neurotab.table import BadCells, Table, parse_numbers, parse_target
 
@@ -80,20 +81,32 @@ def _score_drift(
     return scores
 
 
-def without_trained_rows(
+def rows_to_hold(
     trained: TrainedModel, batches: Iterable[Table], surprises: Surprises
 ) -> Iterator[Table]:
-    """Leave out the rows that the model trained on, whose good scores could hide a fall."""
+    """Refuse scores that cannot be compared, and leave out the rows that the model trained on.
+
+    Their good scores could hide a fall.
+    """
+    if trained.evaluation.source == TRAINING_ROWS:
+        raise OptionError(
+            "This model was scored only on the rows that it trained on, so on new rows it would "
+            "always seem to have fallen. Leave out --hold, or train it with neurotab.train, which "
+            "keeps rows back for a test."
+        )
     left_out = kept = 0
+    weight = trained.provenance.weight if trained.evaluation.is_weighted else None
     for batch in batches:
+        if weight and not batch.has(weight):
+            raise TableError(
+                f"Training's scores are weighted by {weight!r}, which {batch.name} lacks, so the "
+                "two cannot be compared. Add that column, or leave out --hold."
+            )
         if len(batch) and batch.has(trained.target.name):
             truth = parse_target(batch, trained.target)
-            values, classes = trained.schema.read(batch, "missing").values, trained.target.classes
-            seen, unsure = find_trained_rows(
-                trained.sketch, values, truth, len(classes), are_new=True
-            )
-            if (shares := known_shares(trained.derivation, batch)) is not None:
-                seen = unsure = shares > 0
+            values = trained.schema.read(batch, "missing").values
+            known = known_shares(trained.derivation, batch)
+            seen, unsure = trained_rows(trained, values, truth, known, are_new=True)
             if (doubtful := (seen | unsure) & ~np.isnan(truth)).any():
                 batch, left_out = batch.take(~doubtful), left_out + int(doubtful.sum())
             kept += int(np.count_nonzero(~(doubtful | np.isnan(truth))))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -14,13 +14,13 @@ from neurotab.analysis import spoilage
 from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.compare import Comparison, Verdict, loss_name
 from neurotab.analysis.drift import Distribution
-from neurotab.analysis.exposure import find_trained_rows
 from neurotab.analysis.spoilage import FEWEST_ROWS, NewRows, recorded_skill
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.privacy import without_folders
 from neurotab.events.subjects import known_shares
 from neurotab.metrics import row_losses
 from neurotab.model.compare import compare_models, shared_target
+from neurotab.model.seen import trained_rows
 from neurotab.model.trained import TrainedModel
 from neurotab.predictor.predictor import Predictor
 from neurotab.table import Table, Variable, parse_target
@@ -29,9 +29,9 @@ OLD, NEW = "the old model", "the new model"
 
 # Of a loss. Another seed or another sample moves it this far, which no paired interval shows.
 _LUCK = 0.02
-_MATTERS = 0.02  # of the importance of all columns
+_MATTERS, _LEADS = 0.02, 0.15  # of the importance of all columns
 _NEARLY_ALL = 0.95
-_ROWS_FOR_ALLOWANCE, _ENOUGH_ROWS = 5000, 200
+_ROWS_TO_RESCORE, _ENOUGH_ROWS = 5000, 200
 # A model's own test and another's are of different rows, so a fall must be large as well as clear.
 _CLEAR, _LARGE_FALL = 3.0, 0.2
 
@@ -133,9 +133,9 @@ def judge(
     in_file = {
         name: (at.start <= examined.places) & (examined.places < at.stop) for name, at in files
     }
-    fresh, unsure = _new_rows(old, values, truth, [*in_file.values()])
-    if (shares := known_shares(old.derivation, own)) is not None:
-        fresh, unsure = shares == 0, np.zeros_like(unsure)
+    known = known_shares(old.derivation, own)
+    seen, unsure = trained_rows(old, values, truth, known, files=[*in_file.values()])
+    fresh = ~(seen | unsure)
     held_out, by_folds = _held_out(old, examined, values, fresh)
 
     def widened(predicted: Floats, name: str) -> Floats:
@@ -161,14 +161,25 @@ def judge(
     )
     problems = [
         *_blank_labels(old, new, table, {n: (fresh | unsure)[own] for n, own in in_file.items()}),
-        *_spoilt(old, rows, {name: own[judged] for name, own in in_file.items()}),
+        *_spoilt(
+            old,
+            rows,
+            {name: own[judged] for name, own in in_file.items()},
+            earlier=values[seen],
+            predict=lambda cells: widened(_predict(old, cells), OLD),
+        ),
     ]
 
     comparison, allowance = None, 0.0
     if test is not None:
         comparison = _compare(models, test, None)
-    elif (fresh & ~np.isnan(held_out).any(axis=1)).any():
+    # A test table that is too small, or was trained on, must not let a worse model through.
+    is_settled = comparison and comparison.pairs[0].difference
+    if not is_settled and (fresh & ~np.isnan(held_out).any(axis=1)).any():
         comparison = _compare(models, own.take(fresh), held_out[fresh])
+        if test is not None:
+            note = "Too little of the test table is fair to both, so these are held-out rows."
+            comparison = replace(comparison, notes=(note, *comparison.notes))
         allowance = _gain_of_ensemble(old, rows) if by_folds else 0.0
     found = comparison and comparison.pairs[0].difference
     if comparison and found:
@@ -176,7 +187,9 @@ def judge(
         if found.low > allowance:
             message = (
                 f"It predicts the {comparison.fair_rows:,} rows that are fair to both clearly "
-                "worse than the old model does. Give it the old model's rows too, if it lacks them."
+                "worse than the old model does. Give it the old model's rows too, if it lacks "
+                "them. If it has them with cells that were rounded or revised since, they pass for "
+                "new and favour the old model: compare on other rows, with --test."
             )
             problems.append(Finding(kind="worse", message=message))
     elif not problems:
@@ -219,24 +232,6 @@ def _files(table: Table) -> list[tuple[str, range]]:
     return list(zip(short if len(set(short)) == len(short) else names, spans, strict=True))
 
 
-def _new_rows(
-    old: TrainedModel, values: Floats, truth: Floats, parts: Sequence[Bools]
-) -> tuple[Bools, Bools]:
-    """Which rows the old model did not train on, and of which that cannot be told.
-
-    Each file is judged apart, as are later rows, so that old rows cast no doubt on new ones.
-    """
-    seen, unsure = np.zeros((2, len(truth)), bool)
-    trend = old.predictor.trend
-    is_later = values[:, trend.variable] > trend.last if trend else seen.copy()
-    for part in parts:
-        for own in filter(np.any, (part & is_later, part & ~is_later)):
-            seen[own], unsure[own] = find_trained_rows(
-                old.sketch, values[own], truth[own], len(old.target.classes)
-            )
-    return ~(seen | unsure), unsure
-
-
 def _held_out(
     old: TrainedModel, examined: Examined, values: Floats, fresh: Bools
 ) -> tuple[Floats, bool]:
@@ -260,7 +255,7 @@ def _gain_of_ensemble(old: TrainedModel, rows: NewRows) -> float:
 
     A held-out prediction comes from one fold's, so it understates the new model by about as much.
     """
-    rows = rows.take(slice(None, None, len(rows) // _ROWS_FOR_ALLOWANCE + 1))
+    rows = rows.thinned(_ROWS_TO_RESCORE)
     if not len(rows):
         return 0.0
 
@@ -299,18 +294,35 @@ def _blank_labels(
         )
 
 
-def _spoilt(old: TrainedModel, rows: NewRows, files: dict[str, Bools]) -> list[Finding]:
+def _spoilt(
+    old: TrainedModel,
+    rows: NewRows,
+    files: dict[str, Bools],
+    *,
+    earlier: Floats,
+    predict: Callable[[Floats], Floats],
+) -> list[Finding]:
     """Check each file's new rows. One spoilt quarter must not hide among good ones."""
     found: list[Finding] = []
-    inputs, recorded = _inputs_that_matter(old), old.evaluation
+    inputs, recorded = _inputs_that_matter(old, _MATTERS), old.evaluation
+    leaders = {
+        leader.column.name: [
+            at for at, v in enumerate(old.schema.variables) if v.column.name == leader.column.name
+        ]
+        for leader, _ in _inputs_that_matter(old, _LEADS).values()
+        if not leader.is_day
+    }
     for name, own in files.items():
         if len(part := rows.take(own)) >= FEWEST_ROWS:
             where = f"the {len(part):,} new rows of {name}"
+            sample = part.thinned(_ROWS_TO_RESCORE)
             # A fault in one place shows in the checks after it too, so only the first is named.
             found += (
-                [*spoilage.check_inputs(part, where, inputs)]
+                [*spoilage.check_inputs(part, where, inputs, earlier)]
+                or [*spoilage.check_leaks(part, where, old.schema, recorded, old.leaks)]
                 or [*spoilage.check_outcomes(part, where, recorded)]
                 or [*spoilage.check_signal(part, where, recorded)] * part.is_typical_of(rows)
+                or [*spoilage.check_effects(sample, where, recorded, leaders, predict)]
             )
     # Files may each be too small to judge, and the latest rows may have been added to an old file.
     for part, which in ((rows, "the"), (rows.take(slice(len(rows) * 3 // 4, None)), "the last")):
@@ -319,9 +331,11 @@ def _spoilt(old: TrainedModel, rows: NewRows, files: dict[str, Bools]) -> list[F
     return found
 
 
-def _inputs_that_matter(old: TrainedModel) -> dict[int, tuple[Variable, Distribution]]:
+def _inputs_that_matter(
+    old: TrainedModel, share: float
+) -> dict[int, tuple[Variable, Distribution]]:
     importances = old.drivers.importances if old.drivers else ()
-    names = {each.column for each in importances if each.is_clear and each.share >= _MATTERS}
+    names = {each.column for each in importances if each.is_clear and each.share >= share}
     pairs = enumerate(zip(old.schema.variables, old.distributions or (), strict=False))
     # One variable speaks for a column of several.
     return {

@@ -99,6 +99,11 @@ class TrainedModel:
         return with_cutoff_suffix(self.provenance.id, self.cutoff)
 
     @property
+    def leaks(self) -> set[str]:
+        """The columns that training suspected of giving the target away."""
+        return {name for each in self.findings if each.kind == "leak" for name in each.columns}
+
+    @property
     def has_chosen_cutoff(self) -> bool:
         """Whether someone chose the cut-off, in place of the 0.5 that training gives."""
         return self.cutoff != 0.5 or self.aim is not None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from neurotab.analysis.compare import Breakdown, Comparison, Difference, Pair, loss_name
+from neurotab.analysis.compare import Breakdown, Comparison, Difference, Pair, loss_name, loss_words
 from neurotab.base.words import abridged, count, short
 from neurotab.metrics import Score
 from neurotab.model.trained import TrainedModel
@@ -16,7 +16,6 @@ from neurotab.report.wording import (
     percent,
     show_metric,
 )
-from neurotab.table import Target
 
 _NAME = 24  # letters, in a table
 _MODELS_ACROSS = 3
@@ -30,18 +29,19 @@ _OUTCOMES = {
 _CLOSE = 0.05  # of the network's loss
 
 
-def loss_words(target: Target) -> str:
-    """The loss's name, as it stands in a sentence."""
-    return "log loss" if target.classes else "RMSE"
-
-
 def difference_cells(found: Difference | None) -> list[str]:
     """A difference, its range and its verdict, with the decimals that the range needs."""
     if found is None:
         return ["-", "too few rows", "cannot tell"]
     widest = amount(max(found.high - found.low, abs(found.value) / 100), digits=2)
-    form = "+.2g" if "e" in widest else f"+z,.{min(len(widest.partition('.')[2]), 5)}f"
-    return [f"{found.value:{form}}", f"{found.low:{form}} to {found.high:{form}}", found.verdict]
+    form = "+.2g" if "e" in widest else f"+,.{min(len(widest.partition('.')[2]), 5)}f"
+
+    def show(figure: float) -> str:
+        # The verdict rests on which side of zero an end lies, so rounding must not hide that.
+        text = f"{figure:{form}}"
+        return text if text.strip("+-0.") else f"{figure:+.1g}"
+
+    return [show(found.value), f"{show(found.low)} to {show(found.high)}", found.verdict]
 
 
 def comparison_sections(found: Comparison) -> list[Section]:

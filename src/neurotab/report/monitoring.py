@@ -67,7 +67,10 @@ def _score_section(scores: ScoreDrift, rows: int, model: TrainedModel) -> Sectio
         lines = [[f"Predicted {label(b.label)}", percent(b.before), percent(b.now)] for b in most]
     remarks = []
     if scores.shift is not None and scores.severity != "none":
-        remarks.append(f"Their stability index is {scores.shift:.2f}; under 0.1 is steady.")
+        remarks.append(
+            f"Their stability index is {scores.shift:.2f}. That is one sign among several, and "
+            "counts from 0.1."
+        )
     if scores.rows < rows:
         remarks.append(f"A random {count(scores.rows, 'row')} were scored.")
     table = [["", "Training", "Now"], *lines]

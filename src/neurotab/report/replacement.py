@@ -1,8 +1,9 @@
 """A retrained model against the old one, in words, for the terminal and the HTML report."""
 
+from neurotab.analysis.compare import loss_words
 from neurotab.base.words import count
 from neurotab.model.replacement import Replacement
-from neurotab.report.comparison import difference_cells, loss_words
+from neurotab.report.comparison import difference_cells
 from neurotab.report.sections import Section
 from neurotab.report.wording import amount
 

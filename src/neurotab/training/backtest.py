@@ -8,6 +8,7 @@ import numpy as np
 
 from neurotab.analysis.checks.evidence import difference, outcomes_of, ranks
 from neurotab.analysis.checks.timeline import dates_in_step, find_jump, moving_with
+from neurotab.analysis.holding import TRAINING_ROWS
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.groups import dense
 from neurotab.base.privacy import Blur, round_to_spread
@@ -81,7 +82,7 @@ def fit_and_test(dataset: Dataset, fit: Fit, *, test_leads: bool = False) -> Tes
         tested = score(predictor, dataset.test, dataset.test_source)
     leading = later if is_harder else None
     scored = (tested if test_leads else leading or tested) or out_of_fold
-    scored = scored or score(predictor, dataset.sample, "the training rows themselves")
+    scored = scored or score(predictor, dataset.sample, TRAINING_ROWS)
     held_out = leading or out_of_fold or scored
     return Tested(
         predictor=predictor, scored=scored, held_out=held_out, shuffled=shuffled, later=later

@@ -1,7 +1,9 @@
 """Training a model again on other rows, with every choice that was made the first time."""
 
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.cutoff import choose_threshold
 from neurotab.base.arrays import Floats
-from neurotab.base.errors import OptionError
+from neurotab.base.errors import NeurotabError, OptionError
 from neurotab.base.sampling import random_rows
 from neurotab.base.threads import Progress
 from neurotab.engine.loop import find_device
@@ -19,9 +21,10 @@ from neurotab.model.compare import shared_target
 from neurotab.model.replacement import NEW, OLD, Examined, Replacement, judge
 from neurotab.model.trained import TrainedModel, require_kept
 from neurotab.predictor.predictor import HeldOut
-from neurotab.table import Schema, Scratch, Table, Tables, open_tables
+from neurotab.table import Schema, Scratch, Table, Tables, Target, open_tables
+from neurotab.table.kinds.category import Levels
 from neurotab.table.spelling import name_key
-from neurotab.training.choices import as_options, recall_choices
+from neurotab.training.choices import PER_RUN, as_options, recall_choices
 from neurotab.training.cluster import Cluster
 from neurotab.training.dataset import Dataset, build_dataset
 from neurotab.training.events.reading import UNUSED_BEFORE
@@ -33,6 +36,7 @@ from neurotab.training.rare import without_lone_values
 from neurotab.training.workers import Workers
 
 _MOST_EXAMINED_CELLS = 10_000_000
+_OWN_OPTIONS = {name.replace("_", "-") for name in PER_RUN}
 _AS_BEFORE = "as in the model that it replaces"
 
 
@@ -57,7 +61,7 @@ def retrain_model(
             "the new one in that way, give --test."
         )
     workers.progress("Reading", 0.0)
-    with Scratch(workers.progress) as scratch:
+    with _advising_train(), Scratch(workers.progress) as scratch:
         dataset: Dataset
         if old.derivation:
             options = replace(options, as_of=options.as_of or old.derivation.as_of_column)
@@ -87,6 +91,18 @@ def retrain_model(
         changes=list_changes(old, new, judged.comparison),
         notes=tuple(notes),
     )
+
+
+@contextmanager
+def _advising_train() -> Iterator[None]:
+    """Training's errors advise options that `retrain` does not take."""
+    try:
+        yield
+    except NeurotabError as error:
+        if set(re.findall(r"(?<!\S)--([a-z][a-z-]+)", str(error))) - _OWN_OPTIONS:
+            advice = "retrain repeats the old model's options, so to change one, use train."
+            error.args = (f"{error} But {advice}",)
+        raise
 
 
 def _open(old: TrainedModel, data: Tables, options: Options, scratch: Scratch) -> Table:
@@ -151,7 +167,28 @@ def _as_before(
         dataset = build_dataset(table, options, scratch)
     reasons = dict.fromkeys(added, UNUSED_BEFORE)
     reasons |= {n: UNUSED_BEFORE if kind == "unused" else _AS_BEFORE for n, kind in turned.items()}
-    return dataset, options, reasons
+    return _spelt_as(old.target, dataset), options, reasons
+
+
+def _spelt_as(before: Target, dataset: Dataset) -> Dataset:
+    """Outputs are named after the classes, so `yes` must not turn into `Yes` or `1`."""
+    target, known = dataset.target, Levels(before.classes)
+    codes = list(map(known.code, target.classes))
+    classes = tuple(
+        before.classes[int(code)] if code >= 0 else label
+        for label, code in zip(target.classes, codes, strict=True)
+    )
+    agrees = before.stored_as == target.stored_as or all(code >= 0 for code in codes)
+    spelt = replace(
+        target,
+        classes=classes,
+        positive=None if target.positive_index is None else classes[target.positive_index],
+        stored_as=before.stored_as if agrees else "text",
+    )
+    if spelt == target:
+        return dataset
+    strict = dataset.of_strangers and replace(dataset.of_strangers, target=spelt)
+    return replace(dataset, target=spelt, of_strangers=strict)
 
 
 def _with_reasons(schema: Schema, reasons: Mapping[str, str]) -> Schema:

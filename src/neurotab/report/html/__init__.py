@@ -57,11 +57,12 @@ def comparison_page(
 ) -> str:
     """The report of a comparison. `notes` are those on reading the table for these `models`."""
     found = replace(found, by=tuple(each.for_report() for each in found.by))
+    stamps = map(wording.stamp_sentence, models) if models else map("Model {}.".format, found.ids)
     context = {
         "body": "findings.html",
         "kicker": "Comparison of models",
         "target": found.target,
-        "about": ", ".join(map("{} (model {})".format, found.models, found.ids)) + ".",
+        "about": " ".join(map("{}: {}".format, found.models, stamps)),
         "sections": comparison_sections(found),
         "is_alarm": False,
         "notes": [Censor(models[0], found.rows)(note) for note in notes],

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from neurotab.analysis.compare import Comparison, Difference, Pair
+from neurotab.analysis.compare import Comparison, Difference, Pair, loss_words
 from neurotab.analysis.drift import Bin, Drift
-from neurotab.report.comparison import loss_words
 from neurotab.report.html.figures import Bars
 from neurotab.table import Target
 
