@@ -16,6 +16,7 @@ from neurotab.analysis.score_drift import ScoreCounts
 from neurotab.api.model import Model
 from neurotab.model.monitor import drift_batches
 from neurotab.model.score import Surprises
+from neurotab.report.monitoring import drift_sections
 from neurotab.sklearn import NeurotabClassifier
 from neurotab.table import read_table
 from tests.helpers.deploying import customers
@@ -269,3 +270,11 @@ def test_a_weighted_score_is_not_held_against_an_unweighted_one():
     assert model.evaluate(weighted(1), hold=True).hold.verdict == "holds"
     with pytest.raises(neurotab.TableError, match="weighted by 'w'"):
         model.evaluate(rows(2000, 1, strength=0.5), hold=True)
+
+
+def test_scores_that_have_moved_are_not_also_called_steady(model):
+    drift = model.drift(rows(4000, 1, together=-0.3))
+    scores = drift_sections(drift, model.trained)[-1]
+
+    assert drift.scores.shift < 0.1 and "have moved" in scores.title
+    assert "steady" not in " ".join(scores.remarks)
