@@ -100,6 +100,29 @@ def test_drift_notices_new_words_and_nothing_else():
     assert "Blank cells went from 0% to 100%" in blank.columns[0].message
 
 
+def test_an_unknown_text_counts_as_an_average_one():
+    scored = review_model().predict({"price": 50, "Review": "qqq"}, explain=2)
+    assert abs(scored["probability_yes"] - (TRAINED["sent back"] == "yes").mean()) < 0.15
+    assert "Review = no known word" in scored["reason_1"] + scored["reason_2"]
+
+
+def test_free_text_cannot_divide_the_rows():
+    with pytest.raises(neurotab.NeurotabError, match="'Review' is free text"):
+        review_model().evaluate(NEW, by="Review")
+
+
+def test_words_that_change_with_time_are_tested_on_later_rows():
+    words = np.reshape(nonsense(60, seed=4), (6, 2, 5))
+    months = [
+        reviews(200, n, good=list(good), bad=list(bad)) for n, (good, bad) in enumerate(words)
+    ]
+    days = np.datetime64("2024-01-01") + np.arange(1200) // 4
+    frame = pl.concat(months).drop("logit").with_columns(day=days)
+    scores = neurotab.train(frame, target="sent back", effort="fast").evaluation.to_dict()
+    assert "latest rows" in scores["source"]
+    assert scores["metrics"]["auc"]["value"] < 0.7 < scores["also"][0]["metrics"]["auc"]["value"]
+
+
 def test_trained_rows_are_recognised():
     with pytest.warns(DataWarning, match="trained on"):
         review_model().evaluate(TRAINED)

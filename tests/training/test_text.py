@@ -161,14 +161,56 @@ def test_the_vocabulary_has_a_limit(monkeypatch):
     assert all(knows(column, word) for word in BAD)
 
 
-@pytest.mark.parametrize("edit", [str, str.upper, "{} Thanks".format], ids=["same", "case", "word"])
-def test_a_pasted_review_stays_with_its_copy(edit):
-    frame = REVIEWS.with_columns(pl.col("y").shuffle(0))
-    again = frame.with_columns(pl.col("price") + 0.37, Review=pl.Series(map(edit, frame["Review"])))
-    dataset = dataset_of(pl.concat([frame, again]), kind={"Review": "text"})
+def edited(text, seed):
+    """With one word changed."""
+    words, rng = text.split(), np.random.default_rng(seed)
+    words[rng.integers(len(words))] = f"typo{rng.integers(999)}"
+    return " ".join(words)
+
+
+@pytest.mark.parametrize("length", [9, 40])
+@pytest.mark.parametrize(
+    "edit",
+    [lambda text, _: text, lambda text, _: f"{text.upper()} Thanks", edited],
+    ids=["same", "longer", "edited"],
+)
+@pytest.mark.parametrize("group", [None, "buyer"])
+def test_pasted_reviews_do_not_raise_the_score(edit, length, group):
+    """Buyers chain the copies into one crowd, which no folds could keep together."""
+    rng = np.random.default_rng(0)
+    frame = reviews(300, length=length).select("Review", y=pl.col("sent back").shuffle(0))
+    frame = frame[np.tile(np.arange(300), 3)].with_columns(price=rng.random(900))
+    frame = frame.with_columns(Review=pl.Series(map(edit, frame["Review"], range(900))))
+    if group:
+        frame = frame.with_columns(buyer=rng.integers(200, size=900))
+    dataset = dataset_of(frame, kind={"Review": "text"}, group=group)
     rows = dataset.sample.rows
-    assert np.mean(rows.folds[: len(frame)] == rows.folds[len(frame) :]) > 0.97
-    assert roc_auc_score(rows.truth, first_score(dataset, rows.values)) < 0.56
+    assert group or np.mean(rows.folds[:300] == rows.folds[600:]) > 0.95
+    assert roc_auc_score(rows.truth, first_score(dataset, rows.values)) < 0.6
+
+
+def test_stock_phrases_are_learned_from():
+    rng = np.random.default_rng(0)
+    is_stock = RETURNED & (rng.random(900) < 0.15)
+    stock = "The customer asked us to call back about a qxstock fault"
+    dataset = dataset_of(REVIEWS.with_columns(Review=np.where(is_stock, stock, REVIEWS["Review"])))
+    assert knows(column_of(dataset, "Review"), "qxstock")
+    assert len(set(dataset.sample.rows.folds[is_stock])) == 5
+
+
+def test_a_test_table_that_repeats_the_texts_is_named():
+    fresh, again = reviews(seed=1).rename({"sent back": "y"}), REVIEWS.with_columns(price=50.5)
+    assert not dataset_of(REVIEWS, test=fresh).findings
+    (finding,) = dataset_of(REVIEWS, test=again).findings
+    assert (finding.kind, finding.columns) == ("overlap", ("Review",))
+
+
+def test_the_words_of_one_regular_among_passers_by_are_not_stored():
+    ids = [f"K{row * 7919 % 10007 * (row >= 12)}" for row in range(900)]
+    frame = with_words(REVIEWS, dict.fromkeys(range(12), "qxregular")).with_columns(
+        who=pl.Series(ids)
+    )
+    assert not knows(column_of(dataset_of(frame), "Review"), "qxregular")
 
 
 def test_no_target_of_a_fold_reaches_the_scores_that_its_networks_get(monkeypatch):

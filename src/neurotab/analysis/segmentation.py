@@ -128,6 +128,10 @@ def _read(
     def read(kind: str | None) -> tuple[tuple[Variable, ...], Floats]:
         kinds = {name: kind} if kind else {}
         typed = infer_columns(table, exclude=others, keep_all=True, kinds=kinds, missing=missing)
+        if not typed.schema.used:
+            raise OptionError(
+                f"--by needs groups of rows, and {name!r} is free text. Choose another column."
+            )
         return typed.schema.variables, next(iter(typed.values.T))
 
     variables, cells = read("category" if known and known.categories else None)

@@ -18,7 +18,7 @@ from neurotab.base.limits import MAX_TEXT_CHARACTERS
 
 # A tidied character is a code point, or one of these. 0 stands for nothing at all.
 SPACE, END = 1, 2  # between words, and between texts
-_ALONE = 1 << 19  # added to a character that is a word by itself
+ALONE = 1 << 19  # added to a character that is a word by itself
 _BITS = 20  # of a tidied character. Up to three are packed into one number.
 _PARTS = 3
 _IS_KNOWN = 1 << 62
@@ -70,12 +70,12 @@ def _code(character: str) -> int:
     if category == "Cf" and point != 0x200B:  # Thai parts its words with a space of no width.
         return 0
     if any(low <= point <= high for low, high in _IDEOGRAPHS):
-        return point + _ALONE
+        return point + ALONE
     if category[0] in "LMN":
         return point
     # Python may be older than an emoji.
     is_sign = category in ("So", "Sc") or character in TELLING_SIGNS or point >> 12 == 0x1F
-    return point + _ALONE if is_sign else SPACE
+    return point + ALONE if is_sign else SPACE
 
 
 @cache
@@ -128,7 +128,7 @@ def find_words(xp: Namespace, packed: Array) -> Words:
     if xp is not np or not packed.all() or packed.max() >> _BITS:
         codes = xp.reshape(_unpack(xp, packed), (-1,))
         codes = codes[codes > 0]
-    is_part, is_alone = codes > END, codes >= _ALONE
+    is_part, is_alone = codes > END, codes >= ALONE
     joins = is_part & ~is_alone
     is_cut = ~(joins[:-1] & joins[1:])
     starts = _places(xp, is_part[1:] & is_cut) + 1
@@ -198,7 +198,7 @@ def find_terms(xp: Namespace, words: Words, *, by_letters: bool) -> list[Terms]:
     filled = _places(xp, words.counts > 0)
     found.append(Terms(xp.take(words.wholes, filled), xp.take(words.firsts, filled), 1.0))
     # A group has a letter in its middle, and may have the edge of its word on either side.
-    codes = xp.where((words.codes == END) | (words.codes >= _ALONE), SPACE, words.codes)
+    codes = xp.where((words.codes == END) | (words.codes >= ALONE), SPACE, words.codes)
     middles = _places(xp, codes > SPACE)
     before, own, after = (xp.take(codes, middles + step) for step in (-1, 0, 1))
     owners = xp.searchsorted(words.starts, middles + 1) - 1
@@ -207,7 +207,7 @@ def find_terms(xp: Namespace, words: Words, *, by_letters: bool) -> list[Terms]:
     fours = xp.take(threes, longer) + xp.take(after, longer + 1) * _IN_GROUP[3]
     return [
         *found,
-        Terms(threes, owners, 0.5),
+        Terms(threes, owners, 0.5, middles),
         Terms(fours, xp.take(owners, longer), 0.5, xp.take(middles, longer)),
     ]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurotab.analysis.checks.evidence import difference, outcomes_of, ranks
+from neurotab.analysis.checks.evidence import correlation, difference, outcomes_of, ranks
 from neurotab.analysis.checks.timeline import dates_in_step, find_jump, moving_with
 from neurotab.analysis.holding import TRAINING_ROWS
 from neurotab.base.arrays import Floats, Ints
@@ -14,6 +14,7 @@ from neurotab.base.groups import dense
 from neurotab.base.privacy import Blur, round_to_spread
 from neurotab.base.sampling import random_rows
 from neurotab.features.monotone import output_sign
+from neurotab.features.rows import Rows
 from neurotab.metrics import row_losses
 from neurotab.predictor.blend import temper
 from neurotab.predictor.predictor import HeldOut, Predictor
@@ -31,6 +32,7 @@ _PROBED_ROWS = 1000
 _MOST_SPEEDING = 2.0  # of growth, from one quarter of the rows' span to the next
 # Standard errors. A hint only costs a second fit, and a harder period only a cautious score.
 _HINT, _HARDER, _BETTER = 2.0, 1.3, 2.0
+_SAME_SCORES = 0.8  # a correlation, which even scores of pure noise reach, by the rows they share
 _WORTH = 0.02  # of a loss
 
 
@@ -138,6 +140,7 @@ def _time_may_matter(dataset: Dataset, timeline: Timeline, shuffled: HeldOut) ->
     if (
         place is None
         or moving
+        or _words_change(rows, timeline)
         or max(difference(stretches, each) for each in outcomes_of(rows.truth, target)) > _HINT
     ):
         return True
@@ -156,6 +159,14 @@ def _time_may_matter(dataset: Dataset, timeline: Timeline, shuffled: HeldOut) ->
         _losses(target, replace(shuffled, predicted=each))[probed] for each in (predicted, true)
     )
     return _evidence(np.subtract(*rises)) > _HINT
+
+
+def _words_change(rows: Rows, timeline: Timeline) -> bool:
+    """Say whether earlier rows alone would give the latest texts other scores than all rows do."""
+    if (early := timeline.cross_fit) is None:
+        return False
+    scores = rows.values[timeline.latest][:, early.places].T, early.values[timeline.latest, 0].T
+    return min(map(correlation, *scores)) < _SAME_SCORES
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,8 @@ from neurotab.training.testing import (
     read_test_rows,
     wants_random_split,
 )
-from neurotab.training.text.candidates import Candidate, find_candidates, with_pasted_texts
+from neurotab.training.text.candidates import Candidate, find_candidates
+from neurotab.training.text.pastes import check_test_texts, with_pastes
 
 if TYPE_CHECKING:
     from neurotab.training.text.scores import Texts
@@ -209,7 +210,7 @@ def build_dataset(
     findings += checked
     del typed
     candidates = find_candidates(labelled.table, structure.typed.schema, options)
-    structure = with_pasted_texts(structure, labelled.table, candidates)
+    structure = with_pastes(structure, labelled.table, candidates)
     unused = [column.name for column in structure.typed.schema.unused if column not in claimed]
     # Rows that agree by chance would not have the same amount as their target.
     others = [*unused, *structure.labels, *[target.name] * (not target.classes)]
@@ -266,6 +267,7 @@ def build_dataset(
             findings=findings,
         )
     hashes = {t.name: t.every_row.described[:, 2] for t in side.texts.texts} if side.texts else {}
+    prose = [text.name for text in side.texts.texts if text.is_prose] if side.texts else []
     about: dict[str, Any] = {
         "fingerprint": table_fingerprint(
             structure.typed, target, labelled.truth, labelled.weights, hashes
@@ -273,7 +275,7 @@ def build_dataset(
         "unlabelled_rows": int(np.isnan(truth).sum()),
     }
     strangers = dataset.of_strangers and replace(dataset.of_strangers, **about)
-    return _with_test(replace(dataset, of_strangers=strangers, **about), test, options)
+    return _with_test(replace(dataset, of_strangers=strangers, **about), test, options, prose)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -407,7 +409,7 @@ def _training_side(
     test = None
     if wants_random_split(options):
         places, test = hold_out_at_random(
-            labelled, groups if loose is None else loose, target, options
+            labelled, groups if loose is None else loose, target, options, structure.pastes
         )
         labelled, groups = labelled.take(places), dense(groups[places])
         loose = None if loose is None else dense(loose[places])
@@ -474,6 +476,9 @@ def _with_texts(
         folds=_deal(side.truth, side.groups, None, options),
         loose_groups=loose,
         loose_folds=_deal(side.truth, loose, None, options),
+        pastes=np.arange(len(table))
+        if structure.pastes is None
+        else dense(structure.pastes[side.places]),
         judged_by_rows=[each.name for each in candidates] if are_towns else structure.labels,
     )
     checks = not options.as_estimator
@@ -481,7 +486,9 @@ def _with_texts(
     return replace(side, typed=learned.typed, texts=learned.texts), learned.findings
 
 
-def _with_test(dataset: Dataset, test: UnreadTestRows | None, options: Options) -> Dataset:
+def _with_test(
+    dataset: Dataset, test: UnreadTestRows | None, options: Options, prose: Sequence[str]
+) -> Dataset:
     """Say what the model is tested on. `test` is a share of the table, if one was split off."""
     schema, target = dataset.schema, dataset.target
     with Scratch() as scratch:
@@ -491,7 +498,14 @@ def _with_test(dataset: Dataset, test: UnreadTestRows | None, options: Options) 
             return dataset
         test = test.within_memory(target, len(schema.variables), options.seed)
         sample, notes = test.parse(schema)
-    return replace(dataset, test=sample, test_source=test.source, notes=dataset.notes + notes)
+    repeated = check_test_texts(schema, prose, dataset.sample.rows.values, sample.rows.values)
+    return replace(
+        dataset,
+        test=sample,
+        test_source=test.source,
+        notes=dataset.notes + notes,
+        findings=dataset.findings + repeated,
+    )
 
 
 def _deal(truth: Floats, groups: Ints, timeline: Timeline | None, options: Options) -> Ints:

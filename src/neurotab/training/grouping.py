@@ -29,6 +29,7 @@ class Structure:
     groups: Ints  # subjects and copies, which stay on one side of every split
     copies: Ints | None = None  # equal for copies, if more rows repeat than chance explains
     joins_copies: bool = False
+    pastes: Ints | None = None  # equal for rows with one piece of prose, if any two have
     # Where subjects are worth knowing: the groups when they need not be kept together, and the
     # columns that say nothing of an unseen subject, with the reason.
     loose_groups: Ints | None = None

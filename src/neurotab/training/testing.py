@@ -71,12 +71,14 @@ def wants_random_split(options: Options) -> bool:
 
 
 def hold_out_at_random(
-    labelled: Labelled, groups: Ints, target: Target, options: Options
+    labelled: Labelled, groups: Ints, target: Target, options: Options, pastes: Ints | None
 ) -> tuple[Ints, UnreadTestRows]:
-    """The places of the training rows, and the other rows."""
+    """The places of the training rows, and the others that repeat none of their `pastes`."""
     share = options.test_size or TEST_SHARE
     classes = None if target.task == "regression" else labelled.truth.astype(np.intp)
     trained, tested = splits.split_at_random(groups, classes, share, options.seed)
+    if pastes is not None:
+        tested = tested[~np.isin(pastes[tested], pastes[trained])]
     if len(tested) < 1 or len(np.unique(groups[trained])) < 2:
         raise OptionError(
             f"Testing on {share:.0%} of {len(groups):,} rows leaves one side nearly empty. "

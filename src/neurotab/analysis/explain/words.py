@@ -13,7 +13,7 @@ from neurotab.table.kinds.text import Mentions, Pushes, TextColumn
 Texts = Mapping[str, Sequence[str]]  # each text column's cells, by its name
 
 _IN_A_REASON, _IN_A_LIST, _CLASSES_LISTED = 3, 12, 8
-_LEAST_SHARE = 0.4  # of the strongest word's push
+_LEAST_SHARE, _LEAST_SHARE_IN_A_LIST = 0.4, 0.3  # of the strongest word's push
 _LONGEST = 40  # characters
 
 
@@ -75,7 +75,8 @@ def list_words(column: TextColumn, texts: Sequence[str], target: Target) -> tupl
     weights = mentions.pushes[first] * (mentions.rarities[first] * counts**0.4)[:, None]
 
     def strongest(pushes: Floats) -> tuple[str, ...]:
-        order = np.argsort(-pushes, kind="stable")[: min(4 * _IN_A_LIST, np.sum(pushes > 0))]
+        weak = _LEAST_SHARE_IN_A_LIST * pushes.max(initial=0.0)
+        order = np.argsort(-pushes, kind="stable")[: min(4 * _IN_A_LIST, np.sum(pushes > weak))]
         return _unlike((usual_spelling(mentions, term) for term in terms[order]), _IN_A_LIST)
 
     return tuple(

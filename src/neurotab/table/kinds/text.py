@@ -30,7 +30,7 @@ from neurotab.table.kinds.column import (
     unused,
 )
 from neurotab.table.table import Table, as_text
-from neurotab.table.terms import Words, characters, find_terms, find_words, spans
+from neurotab.table.terms import ALONE, Words, characters, find_terms, find_words, spans
 
 PROSE_WORDS = 6  # in an average cell
 _ROWS_TO_JUDGE = 10
@@ -135,6 +135,9 @@ class TextColumn(Column):
     table: Tensor
     scores: int  # which predict the target: one for each of `classes` or for a number, or two
     classes: tuple[int, ...] = ()
+    # A text with no known term gets the usual topics, and its length is held to the usual ones.
+    centres: Tensor  # (score + topic,), taken off the sums of any other
+    lengths: tuple[float, float]
     is_listed: Tensor  # (1 + term,) readable, and common enough for a report or the service
     words: tuple[Pushes, ...] = ()
 
@@ -146,10 +149,7 @@ class TextColumn(Column):
         # Most columns are plainly too short, and Python sees that soonest.
         if sum(map(len, sample := cells.sample.to_list())) < PROSE_WORDS * len(sample):
             return None
-        if len(set(sample)) * 2 <= len(sample) or not is_prose(sample):
-            return None
-        distinct = series.hash().n_unique() - series.has_nulls()
-        return Guess(cls) if distinct * 2 > series.count() else None
+        return Guess(cls) if is_prose(series.drop_nulls(), sample) else None
 
     @classmethod
     def fit(cls, cells: Cells, guess: Guess, *, keep: bool) -> Fitted:
@@ -177,6 +177,8 @@ class TextColumn(Column):
             and len(table) <= 1 << _TERM_BITS
             and 0 < self.scores < table.shape[1]
             and bool(np.isfinite(table).all() and (table[:, 0] > 0).all())
+            and self.centres.shape == (table.shape[1] - 1,)
+            and bool(np.isfinite([*self.centres, *self.lengths]).all())
             and self.is_listed.shape == (len(table),)
         )
 
@@ -194,8 +196,12 @@ class TextColumn(Column):
         else:
             sums = np.add.reduceat(self.table.take(terms, axis=0).astype(np.float64), starts)
         described, is_blank = describe(xp, words, new, self.missing)
-        summed = xp.where(is_blank[:, None], 0.0, sums[:, 1:] / xp.sqrt(sums[:, :1]))
-        return xp.concat([described, summed], axis=1)
+        is_idle = is_blank | (sums[:, 0] == float(self.table[0, 0]))
+        summed = sums[:, 1:] / xp.sqrt(sums[:, :1]) - xp.asarray(self.centres)
+        (shortest, longest), length = self.lengths, described[:, :1]
+        length = xp.where(length < shortest, shortest, xp.where(length > longest, longest, length))
+        parts = [length, described[:, 1:], xp.where(is_idle[:, None], 0.0, summed)]
+        return xp.concat(parts, axis=1)
 
     @cached_property
     def _wide_table(self) -> Floats:
@@ -213,7 +219,7 @@ class TextColumn(Column):
         map_on_cores(read_block, blocks)
         odd = {
             "long text": int((cells.str.len_chars() > MAX_TEXT_CHARACTERS).sum()),
-            "unknown text": int(np.count_nonzero(values[:, 1] == 1)),
+            "unknown text": int(np.count_nonzero(_is_unknown(values.T))),
         }
         return Reading(values=values, odd=odd)
 
@@ -223,7 +229,7 @@ class TextColumn(Column):
         if type(cell) is not str or len(cell) > MAX_TEXT_CHARACTERS:
             return UNSURE
         values = tuple(self.trace(np, characters([cell]))[0].tolist())
-        return UNSURE if values[1] == 1 else values  # so that `read` counts it
+        return UNSURE if _is_unknown(values) else values  # so that `read` counts it
 
     def cell(self, *values: float) -> Cell:
         return None
@@ -231,7 +237,7 @@ class TextColumn(Column):
     def show(self, *values: float) -> str:
         if math.isnan(values[0]):
             return "blank"
-        return f"a text of {round(values[0] ** 2):,} word{'s' * (values[0] > 1)}"
+        return "no known word" if _is_unknown(values) else "no one telling word"
 
     def mentions(self, texts: Sequence[str]) -> Mentions:
         """Find the listed terms. A word is credited with its groups of letters, or its place."""
@@ -242,18 +248,20 @@ class TextColumn(Column):
         width = len(self.classes) or 1
         scores = (self.table[own, 1 : 1 + self.scores].astype(np.float64) for own in found)
         pushes = [own.reshape(-1, self.scores // width, width).sum(axis=1) for own in scores]
-        paired, groups = terms[1].words, terms[-1]
+        paired = terms[1].words
         # (terms, pushes, starts, stops) for each sort.
         sorts = [(found[0], pushes[0], words.starts, words.stops)]
         # Words with a comma and a space between them are no phrase.
         is_phrase = words.starts[paired + 1] - words.stops[paired] < 2
-        sorts.append(
-            (found[1] * is_phrase, pushes[1], words.starts[paired], words.stops[paired + 1])
-        )
-        if groups.letters is not None:
-            starts = np.maximum(groups.letters - 1, words.starts[groups.words])
-            stops = np.minimum(groups.letters + 3, words.stops[groups.words])
-            sorts.append((found[-1], pushes[-1], starts, stops))
+        ends = words.starts[paired], words.stops[paired + 1]
+        # A word of Chinese is mostly two characters, which say little apart.
+        is_one_word = np.minimum(words.codes[ends[0]], words.codes[ends[0] + 1]) >= ALONE
+        sorts.append((found[1] * is_phrase, pushes[1] * (1 + is_one_word[:, None]), *ends))
+        for size, group, own, push in zip((3, 4), terms[3:], found[3:], pushes[3:], strict=True):
+            if group.letters is not None:
+                starts = np.maximum(group.letters - 1, words.starts[group.words])
+                stops = np.minimum(group.letters + size - 1, words.stops[group.words])
+                sorts.append((own, push, starts, stops))
         for each, own in zip(terms[3:], pushes[3:], strict=True):
             np.add.at(pushes[0], each.words, own)
         named, all_pushes, starts, stops = map(np.concatenate, zip(*sorts, strict=True))
@@ -268,6 +276,11 @@ class TextColumn(Column):
 
 
 KIND = TextColumn
+
+
+def _is_unknown(values: Sequence[float] | Floats) -> Any:
+    """By (variable, ...): no word is known, nor any group of letters, so that all scores are 0."""
+    return (values[1] == 1) & (values[3] == 0)
 
 
 def describe(
@@ -286,18 +299,30 @@ def describe(
     return xp.where(is_blank[:, None], math.nan, described), is_blank
 
 
-def is_prose(texts: Sequence[str]) -> bool:
-    """Say whether texts are sentences rather than names, in a script with spaces or without.
+def is_prose(filled: pl.Series, sample: Sequence[str]) -> bool:
+    """Say whether cells are sentences rather than names, and more than a few stock answers."""
+    if (words := _average_words(sample)) < PROSE_WORDS:
+        return False
+    # A long text that recurs was pasted, whereas a shorter one may well be a product's name.
+    is_long = words >= 2 * PROSE_WORDS and len(filled) > _ROWS_TO_JUDGE * most_copies(0)
+    return len(filled) < filled.hash().n_unique() * (most_copies(0) if is_long else 2)
 
-    >>> is_prose(["It came late, and the box was torn."]), is_prose(["送货很慢\uff0c包装也破了"])
-    (True, True)
-    >>> is_prose(["Senior Police Officer II"]), is_prose(["0f8f-ad5b-d9cb-469f-a165-7086"])
-    (False, False)
+
+def most_copies(rows: int) -> float:
+    """How often one text may be pasted into a table before it is rather a stock phrase."""
+    return max(12, rows / 200)
+
+
+def _average_words(texts: Sequence[str]) -> float:
+    """In a script with spaces or without.
+
+    >>> _average_words(["It came late, and torn."]), _average_words(["送货很慢包装也破"])
+    (5.0, 5.0)
     """
     # An ideograph takes three bytes, as does a letter of Thai, and two or three make a word.
     spaced = sum(len(text.split()) for text in texts)
     unspaced = sum(len(text.encode(errors="replace")) - len(text) for text in texts) // 4
-    return max(spaced, unspaced + len(texts)) >= PROSE_WORDS * len(texts) > 0
+    return max(spaced, unspaced + len(texts)) / max(len(texts), 1)
 
 
 def distinct(texts: Sequence[str]) -> tuple[list[str], Ints]:

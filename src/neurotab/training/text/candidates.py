@@ -1,20 +1,16 @@
-"""Which columns are worth trying as text, and which rows have the same text pasted into them."""
+"""Which columns are worth trying as text."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from neurotab.base.arrays import Ints
-from neurotab.base.groups import LARGEST_SHARE, dense, merge_groups
-from neurotab.base.sampling import own_random, random_rows
-from neurotab.base.threads import map_on_cores
+from neurotab.base.sampling import random_rows
 from neurotab.table import Column, Schema, Table, UnusedColumn
-from neurotab.table.kinds.text import blocks_of, is_prose
+from neurotab.table.kinds.text import is_prose
 from neurotab.table.table import as_text
-from neurotab.table.terms import Words, characters, find_terms, find_words
-from neurotab.training.grouping import Structure
+from neurotab.table.terms import Words, characters, find_words
 from neurotab.training.options import Options
 
 _JUDGED_ROWS = 1000
@@ -26,8 +22,7 @@ _FEWEST_SHARED_WORDS = 3
 _SHORT_WORDS = 15  # in an average text, up to which groups of letters are worth their time
 _LONG_WORD = 9  # letters. Such words are phrases, in a script without spaces.
 _PHRASE = 6  # letters in an average text, without which it has no parts
-_PASTED_WORDS, _EDITED_WORDS = 5, 12  # from which two texts are not the same, or nearly so, by luck
-_BANDS, _HASHES_IN_A_BAND = 4, 8
+_SPACED = 9  # letters between spaces, at most. One of Korean's syllables has two or three.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +33,7 @@ class Candidate:
     is_asked_for: bool
     is_prose: bool
     by_letters: bool
-    is_unspaced: bool  # its words are whole phrases
+    is_unspaced: bool  # groups of letters must stand in for its words
     missing: tuple[str, ...]
     size: float  # terms in an average cell, roughly
 
@@ -74,9 +69,9 @@ def find_candidates(table: Table, schema: Schema, options: Options) -> list[Cand
             candidate = Candidate(
                 name=name,
                 is_asked_for=is_asked_for,
-                is_prose=is_prose(texts) and 2 * len(texts) > len(sample),
+                is_prose=is_prose(filled, texts),
                 by_letters=by_letters,
-                is_unspaced=is_late and letters > _LONG_WORD / 2 * count,
+                is_unspaced=is_late and letters > _SPACED * sum(len(t.split()) for t in texts),
                 missing=markers.get(name, ()),
                 size=(2 * (count + letters) if by_letters else 2.5 * count) / max(len(texts), 1),
             )
@@ -110,57 +105,3 @@ def _share_words(words: Words) -> bool:
     digits = np.cumsum((words.codes >= ord("0")) & (words.codes <= ord("9")))
     counts = np.unique_counts(words.hashes[digits[words.stops] == digits[words.starts - 1]]).counts
     return len(counts[(counts > 1) & (counts != len(words.wholes))]) >= _FEWEST_SHARED_WORDS
-
-
-def with_pasted_texts(
-    structure: Structure, table: Table, candidates: Collection[Candidate]
-) -> Structure:
-    """Also keep together the rows whose prose is the same, or the same but for a word or two."""
-    for candidate in (each for each in candidates if each.is_prose):
-        cells = candidate.cells(table)
-        keys = np.concatenate(
-            map_on_cores(lambda rows: _keys(cells[rows].to_list()), blocks_of(cells))  # noqa: B023
-        )
-        loose = structure.loose_groups
-        structure = replace(
-            structure,
-            groups=_with_pastes(structure.groups, keys),
-            loose_groups=None if loose is None else _with_pastes(loose, keys),
-        )
-    return structure
-
-
-def _with_pastes(groups: Ints, keys: Ints) -> Ints:
-    groups = _joined(groups, keys[:, 0], LARGEST_SHARE * len(groups))
-    # Texts that fill in one template chain into a crowd, and are no copies of each other.
-    largest = min(3 * np.bincount(groups).max() + 10, LARGEST_SHARE * len(groups))
-    for band in keys.T[1:]:
-        groups = _joined(groups, band, largest)
-    return groups
-
-
-def _joined(groups: Ints, keys: Ints, largest: float) -> Ints:
-    """Link the rows that share a key other than 0, but make no group larger than `largest`."""
-    _, codes, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    links = (keys != 0) & (counts[codes] > 1) & (counts[codes] <= largest)
-    if not links.any():
-        return groups
-    merged = merge_groups(groups, np.where(links, codes, len(counts) + np.arange(len(keys))))
-    fits = np.bincount(merged)[merged] <= largest
-    return dense(np.where(fits, merged, len(groups) + groups))
-
-
-def _keys(texts: list[str]) -> Ints:
-    """(text, 1 + band): a hash of all the words, then MinHash of the pairs (Broder, 1997)."""
-    words = find_words(np, characters(texts))
-    keys = np.zeros((len(texts), 1 + _BANDS), np.int64)
-    keys[:, 0] = words.wholes * (words.counts >= _PASTED_WORDS)
-    if (is_long := words.counts >= _EDITED_WORDS).any():
-        pairs = find_terms(np, words, by_letters=False)[1]
-        hashes = (pairs.hashes[is_long[words.texts[pairs.words]]] >> 32).astype(np.uint32)
-        sizes = words.counts[is_long] - 1
-        factors = own_random().integers(2**32, size=(_BANDS * _HASHES_IN_A_BAND, 1), dtype="u4") | 1
-        lowest = np.minimum.reduceat(factors * hashes, sizes.cumsum() - sizes, axis=1)
-        mixed = (lowest.astype(np.int64) * factors).reshape(_BANDS, _HASHES_IN_A_BAND, -1)
-        keys[is_long, 1:] = mixed.sum(axis=1).T
-    return keys

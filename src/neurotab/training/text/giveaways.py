@@ -16,7 +16,7 @@ _NAMED, _CLASSES_NAMED = 4, 4
 _LEAST_EVIDENCE = 12.0  # minus the log of the chance of a coincidence, beyond the search's size
 # (rows of other classes, as a share of what chance gives; the share of a class that is covered).
 # Words that are hardly ever wrong are suspect sooner than those that are only mostly right.
-_TIERS = ((0.03, 0.2), (0.15, 0.6))
+_TIERS = ((0.03, 0.2), (0.15, 0.35))
 _MANY_CLASSES_COVERED = 0.4  # of all rows. One class of many may well have words of its own.
 _SPREAD_IN_PROSE, _SPREAD_IN_NAMES, _NUMBERS_COVERED = 0.03, 0.001, 0.5
 

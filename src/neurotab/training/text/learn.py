@@ -10,15 +10,18 @@ from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.checks.leaks import find_leaks
 from neurotab.analysis.explain.words import list_words, usual_spelling
 from neurotab.base.arrays import Floats, Ints
+from neurotab.base.groups import LARGEST_SHARE, dense
 from neurotab.base.sampling import random_rows
 from neurotab.features.rows import Rows
 from neurotab.table import Schema, Scratch, Table, Target, Typed, UnusedColumn
 from neurotab.table.kinds.text import TextColumn
+from neurotab.table.table import is_nested
 from neurotab.table.terms import TELLING_SIGNS, characters, find_words
 from neurotab.training.text.candidates import Candidate
 from neurotab.training.text.giveaways import find_giveaway_words, giveaway_finding
 from neurotab.training.text.linear import Sparse
 from neurotab.training.text.matrix import EveryRow, Lexicon, find_topics, fit_lexicon
+from neurotab.training.text.pastes import join_up_to
 from neurotab.training.text.scores import (
     FEW_CLASSES,
     FittedText,
@@ -47,6 +50,7 @@ class TextRows:
     # Where subjects are worth knowing and may recur: just the copies, and folds by those.
     loose_groups: Ints
     loose_folds: Ints
+    pastes: Ints  # equal for copies of one text, which subjects may have forced apart
     judged_by_rows: Collection[str]  # the columns for which those subjects are no subjects
 
 
@@ -72,6 +76,8 @@ class _Terms:
     def column(self, scores: Floats, topics: Floats, classes: tuple[int, ...] = ()) -> TextColumn:
         """`scores` and `topics` are (1 + term, each), for the matrix."""
         outputs = np.c_[scores, topics] * self.lexicon.weights[:, None]
+        lengths = self.described[~np.isnan(self.described[:, 0]), 0]
+        shortest, longest = np.quantile(lengths if lengths.size else [0], [0.01, 0.99]).round(1)
         return TextColumn(
             name=self.candidate.name,
             reason="as you asked" if self.candidate.is_asked_for else None,
@@ -81,6 +87,12 @@ class _Terms:
             table=np.c_[self.lexicon.squares, outputs].astype(np.float16),
             scores=scores.shape[1],
             classes=classes,
+            centres=np.r_[
+                np.zeros(scores.shape[1]),
+                (self.matrix.sum(axis=0) @ topics)
+                / max(np.count_nonzero(self.matrix.sum(axis=1)), 1),
+            ],
+            lengths=(float(shortest), float(longest)),
             is_listed=self.lexicon.is_listed,
         )
 
@@ -101,15 +113,24 @@ def learn_texts(
     truth, subjects = training.truth[rows], training.subjects[rows]
     classes, outcomes = outcomes_to_fit(truth, target)
     fitted = Rows(typed.values[rows], outcomes, training.weights[rows], training.folds[rows])
+    # Only the first of a text's copies has a say in which terms are kept, and whether they help.
+    is_first = np.isin(np.arange(len(rows)), np.unique(training.pastes[rows], True)[1])
+    fitted = replace(fitted, weights=fitted.weights * is_first)
     baseline = Baseline(linear_design(typed.schema, fitted.values), fitted, subjects)
+    identities = _identities(typed.schema, training.table.take(rows))
     inputs, used, findings = Typed(typed.schema, fitted.values, ()), [], []
     files = scratch or Scratch()  # Nameless files need no tidying up.
     for done, candidate in enumerate(candidates):
         files.progress("Reading text", done / len(candidates))
         name, cells = candidate.name, candidate.cells(training.table).gather(rows)
         holders = training.loose_groups[rows] if name in training.judged_by_rows else subjects
+        for own in (codes for other, codes in identities.items() if other != name):
+            holders = join_up_to(dense(holders), own, LARGEST_SHARE * len(rows))
         lexicon = fit_lexicon(
-            cells, holders, by_letters=candidate.by_letters, is_unspaced=candidate.is_unspaced
+            cells.filter(is_first),
+            holders[is_first],
+            by_letters=candidate.by_letters,
+            is_unspaced=candidate.is_unspaced,
         )
         terms = _Terms(candidate, cells, lexicon, *lexicon.matrix(cells, candidate.missing))
         hashes = terms.described[:, 2] if name in inputs.schema.names else None
@@ -137,7 +158,8 @@ def learn_texts(
         rows=rows,
         outcomes=outcomes,
         are_classes=bool(classes),
-        weights=fitted.weights,
+        weights=training.weights[rows],
+        pastes=training.pastes,
     )
     scores = texts.fit(np.ones((len(rows), 1), bool))
     for terms, text, own in zip(used, texts.texts, scores, strict=True):
@@ -152,9 +174,27 @@ def learn_texts(
         )
         values = np.zeros((column.scores + topics.shape[1], len(training.truth)), np.float32)
         for block, product in text.every_row.times(topics):
-            values[column.scores :, block] = product.T
-        typed = typed.with_column(column, [*text.every_row.described.T, *values], scratch)
+            centres = np.outer(column.centres[column.scores :], product.any(axis=1))
+            values[column.scores :, block] = product.T - centres
+        length, *described = text.every_row.described.T
+        typed = typed.with_column(
+            column, [length.clip(*column.lengths), *described, *values], scratch
+        )
     return Learned(typed, texts, tuple(findings))
+
+
+def _identities(schema: Schema, table: Table) -> dict[str, Ints]:
+    """By identifier: whose each row is. One regular among passers-by is not found as a subject."""
+    found = {}
+    for column in (c for c in schema.unused if c.kind_if_kept in ("category", "number")):
+        if not is_nested(cells := table.column(column.name)) and cells.n_unique() > len(cells) / 2:
+            own = np.where(
+                cells.is_null().to_numpy(),
+                np.arange(len(cells), dtype=np.uint64),
+                cells.hash().to_numpy(),
+            )
+            found[column.name] = dense(own.view(np.int64))
+    return found
 
 
 def _fitted(terms: _Terms, rows: Rows, table: Table, scratch: Scratch) -> FittedText:
@@ -165,7 +205,11 @@ def _fitted(terms: _Terms, rows: Rows, table: Table, scratch: Scratch) -> Fitted
         every_row = EveryRow.spilled(terms.lexicon, cells, candidate.missing, scratch)
     penalty = best_penalty(terms.matrix, rows)
     return FittedText(
-        name=candidate.name, matrix=terms.matrix, every_row=every_row, penalty=penalty
+        name=candidate.name,
+        is_prose=candidate.is_prose,
+        matrix=terms.matrix,
+        every_row=every_row,
+        penalty=penalty,
     )
 
 
@@ -185,8 +229,10 @@ def _leak(
     """
     candidate, listed = terms.candidate, np.flatnonzero(terms.lexicon.is_listed)
     # Of terms that tell as much, a word is named rather than a pair, and either before a sign.
+    # Without spaces, the longer is nearer to a word.
     signs = terms.lexicon.vocabulary.find(np, find_words(np, characters([TELLING_SIGNS])).hashes)
-    listed = listed[np.lexsort((terms.lexicon.sorts[listed], np.isin(listed, signs)))]
+    sorts = terms.lexicon.sorts[listed] * (-1 if candidate.is_unspaced else 1)
+    listed = listed[np.lexsort((sorts, np.isin(listed, signs)))]
     name, blank = candidate.name, np.zeros((len(terms.lexicon.squares), 1))
     column = terms.column(blank, blank[:, :0])
 

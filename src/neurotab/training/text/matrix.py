@@ -80,8 +80,8 @@ def fit_lexicon(cells: pl.Series, holders: Ints, *, by_letters: bool, is_unspace
     commonest = np.argsort(-counts, kind="stable")[:MAX_TERMS]
     kept = commonest[np.unique(terms[commonest], return_index=True)[1]]
     of_nothing = find_terms(np, find_words(np, characters([])), by_letters=by_letters)
-    # Words and pairs can be read. Without spaces, groups of four letters must stand in for them.
-    is_readable = (sort[kept] < 2) | (is_unspaced & (sort[kept] == len(found) - 1))
+    # Words and pairs can be read. Without spaces, groups of letters must stand in for them.
+    is_readable = (sort[kept] < 2) | (is_unspaced & (sort[kept] > 2))
     rarity = 1 - np.log(counts[kept] + 1) / (1 + np.log(holders.max() + 2))
     weights = np.take([each.weight for each in of_nothing], sort[kept]) * rarity
     return Lexicon(

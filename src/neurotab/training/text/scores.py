@@ -34,6 +34,7 @@ class FittedText:
     """One column's terms."""
 
     name: str
+    is_prose: bool
     matrix: Sparse  # (fitted row, 1 + term)
     every_row: EveryRow
     penalty: float
@@ -49,6 +50,7 @@ class Texts:
     outcomes: Floats  # (fitted row, outcome)
     are_classes: bool
     weights: Floats  # (fitted row,)
+    pastes: Ints  # (training row,) equal for copies of one text
 
     @property
     def names(self) -> list[str]:
@@ -99,8 +101,9 @@ class Texts:
                 for own in range(count)
             ]
         )
-        own_folds, is_usable = folds[self.rows], usable[self.rows]
-        masks = np.column_stack([is_usable & ~np.isin(own_folds, fit) for fit in left_out])
+        # A copy of a text that is left out must go with it, wherever the copy lies.
+        unseen = (np.bincount(self.pastes, ~usable | np.isin(folds, fit)) for fit in left_out)
+        masks = np.column_stack([copies[self.pastes[self.rows]] == 0 for copies in unseen])
         places, scores = [], []
         for text, fits in zip(self.texts, self.fit(masks), strict=True):
             own = np.empty((len(folds), views.shape[1], fits.shape[2]), np.float32)
