@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score, roc_auc_score
 
+from neurotab.analysis.explain.words import telling_words
 from neurotab.base import limits
 from neurotab.base.errors import TableError
 from neurotab.table import read_table
@@ -84,7 +85,10 @@ def test_prose_that_helps_is_found_in_any_script(words):
     assert column_of(dataset, "Review").kind == "text"
     assert not dataset.findings
     worst = column_of(dataset, "Review").words[0].up[0]
-    assert any(part in word for word in words.get("bad", BAD) for part in (worst[:3], worst[-3:]))
+    column, bad = column_of(dataset, "Review"), words.get("bad", BAD)
+    quoted = [telling_words(column, text, [1], 1.0) for text in new.filter(truth)["Review"][:50]]
+    assert np.mean([any(word in each for word in bad) for each in quoted]) > 0.7
+    assert any(part in word for word in bad for part in (worst[:3], worst[-3:]))
     scores = first_score(dataset, dataset.schema.read(read_table(new)).values)
     truth = new["sent back"] == "yes"
     assert roc_auc_score(truth, scores) > roc_auc_score(truth, new["logit"]) - 0.1

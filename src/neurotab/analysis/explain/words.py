@@ -14,6 +14,7 @@ Texts = Mapping[str, Sequence[str]]  # each text column's cells, by its name
 
 _IN_A_REASON, _IN_A_LIST, _CLASSES_LISTED = 3, 12, 8
 _LEAST_SHARE, _LEAST_SHARE_IN_A_LIST = 0.4, 0.3  # of the strongest word's push
+_WIDENED_BY = 20  # mentions, at most
 _LONGEST = 40  # characters
 
 
@@ -41,9 +42,19 @@ def telling_words(column: TextColumn, text: str, classes: Sequence[int], sign: f
     pushes = sign * mentions.pushes[:, own].sum(axis=1) * mentions.rarities
     order = np.argsort(-pushes, kind="stable")
     strong = order[pushes[order] > _LEAST_SHARE * pushes.max(initial=0.0)].tolist()
-    chosen = _unlike(map(mentions.spelling, strong), _IN_A_REASON)
+    chosen = _unlike((_widened(mentions, at, strong) for at in strong), _IN_A_REASON)
     quoted = '"{}"' if chosen == (text.strip(),) else '"…{}…"'
     return ", ".join(map(quoted.format, chosen))
+
+
+def _widened(mentions: Mentions, chosen: int, strong: list[int]) -> str:
+    """Spell a mention. Where there are no spaces, it takes in the strong ones that overlap it."""
+    start, stop, text = mentions.starts[chosen], mentions.stops[chosen], mentions.joined
+    for at in strong[:_WIDENED_BY] * 2:
+        first, last = mentions.starts[at], mentions.stops[at]
+        if first < stop and start < last and len(text[first:last].split()) == 1:
+            start, stop = min(start, first), max(stop, last)
+    return " ".join(text[start:stop].split())
 
 
 def _unlike(phrases: Iterable[str], count: int) -> tuple[str, ...]:

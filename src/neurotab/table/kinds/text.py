@@ -54,7 +54,8 @@ class Vocabulary:
         hashes = hashes & ~SPARE_BITS
         if xp is not np:
             return xp.look_up(hashes, self.hashes)
-        known = self._ended
+        known: Ints = self._ended
+        places: Any
         if len(hashes) < _MANY_TERMS:
             places = known.searchsorted(hashes)
         else:
@@ -90,7 +91,8 @@ class Vocabulary:
 
 
 def _bucket(hashes: Ints) -> Ints:
-    return (hashes >> (64 - _BUCKET_BITS)) + (1 << (_BUCKET_BITS - 1))
+    buckets: Ints = (hashes >> (64 - _BUCKET_BITS)) + (1 << (_BUCKET_BITS - 1))
+    return buckets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,8 +202,8 @@ class TextColumn(Column):
         summed = sums[:, 1:] / xp.sqrt(sums[:, :1]) - xp.asarray(self.centres)
         (shortest, longest), length = self.lengths, described[:, :1]
         length = xp.where(length < shortest, shortest, xp.where(length > longest, longest, length))
-        parts = [length, described[:, 1:], xp.where(is_idle[:, None], 0.0, summed)]
-        return xp.concat(parts, axis=1)
+        summed = xp.where(is_idle[:, None], 0.0, summed)
+        return xp.concat([length, described[:, 1:], summed], axis=1)
 
     @cached_property
     def _wide_table(self) -> Floats:

@@ -124,8 +124,8 @@ def learn_texts(
         files.progress("Reading text", done / len(candidates))
         name, cells = candidate.name, candidate.cells(training.table).gather(rows)
         holders = training.loose_groups[rows] if name in training.judged_by_rows else subjects
-        for own in (codes for other, codes in identities.items() if other != name):
-            holders = join_up_to(dense(holders), own, LARGEST_SHARE * len(rows))
+        for whose in (codes for other, codes in identities.items() if other != name):
+            holders = join_up_to(dense(holders), whose, LARGEST_SHARE * len(rows))
         lexicon = fit_lexicon(
             cells.filter(is_first),
             holders[is_first],
