@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -13,6 +14,8 @@ from starlette.testclient import TestClient
 
 import neurotab
 from neurotab import DataWarning, NeurotabError
+from neurotab.analysis.checks.plausibility import check_scores
+from neurotab.report.events import period_rows
 from neurotab.serve.routes import create_app
 from neurotab.training.events import backtests
 from tests.helpers.logs import END, FLAGS, ORDERS, ROLES, until
@@ -223,3 +226,32 @@ def test_a_joined_text_is_learned_from_and_named_if_it_tells_too_much():
         model = train(ORDERS, join=people)
     assert [f.kind for f in model.findings if "note" in f.columns] == ["leak"]
     assert model.predict(ORDERS, join=people)["note"].is_in(notes).all()
+
+
+def test_a_call_list_leads_with_who_and_why_and_never_loses_its_ids(churn):
+    calls = churn.predict(ORDERS, join=PEOPLE, top=3, explain=1)
+    scores = ["prediction", "probability_active", "probability_inactive", "reason_1"]
+    assert calls.columns[:9] == [
+        *["customer_id", "as_of", "plan", "name"],
+        *[*scores, "days since last event"],
+    ]
+    brief = churn.predict(ORDERS, join=PEOPLE, top=3, explain=1, scores_only=True)
+    assert brief.equals(calls.select("customer_id", "as_of", *scores))
+
+
+def test_guessing_knows_no_more_of_the_last_period_than_the_model(spend):
+    headline, period = spend.evaluation, spend.trained.periods[0].model
+    assert headline.metrics["rmse"].baseline == period.metrics["rmse"].baseline
+
+
+def test_a_rule_that_beats_guessing_is_no_reason_to_use_the_model(churn):
+    own = churn.evaluation
+    poor = replace(own, metrics={"auc": replace(own.metrics["auc"], value=0.5, low=0.4)})
+    (finding,) = check_scores(churn.trained.target, poor, None, ())
+    assert "use it only" not in finding.message
+
+
+def test_a_period_of_one_class_has_no_range(churn):
+    period = churn.trained.periods[0]
+    period = replace(period, model=replace(period.model, metrics={}))
+    assert period_rows(replace(churn.trained, periods=(period,)))[1][3:5] == ["-", "-"]

@@ -56,8 +56,9 @@ def settle_end(log: Log, horizon: int, asked: int | None) -> tuple[int, list[str
         whole = int(days[-1])  # however sparse the log is
     if whole == end:
         return end, [f"{name} {_thin(days, counts, fall.day, end)}. {_IF_MISSING}"] if fall else []
-    thin = f"seems to be cut off. It {_thin(days, counts, whole, end)}"
     is_empty = _share(days, counts, np.array([whole]), end)[0] <= _EMPTY
+    stray = ", or to have a stray date" * bool(is_empty and days[-1] > whole)
+    thin = f"seems to be cut off{stray}. It {_thin(days, counts, whole, end)}"
     if asked is None:
         advice = f" If they are complete, pass --as-of {show_day(end)}." * (not is_empty)
         return whole, [f"{name} {thin}. Those days were left out.{advice}"]
@@ -71,9 +72,10 @@ def settle_end(log: Log, horizon: int, asked: int | None) -> tuple[int, list[str
 
 def _thin(days: Ints, counts: Ints, whole: int, end: int) -> str:
     share = _share(days, counts, np.array([whole]), end)[0]
+    some = "hardly any events" if days[-1] > whole else "no event"
     return (
-        f"has {share:.0%} of its usual events in the {count(end - whole, 'day')} after "
-        f"{show_day(whole)}, up to {show_day(end)}"
+        f"has {f'{share:.0%} of its usual events' if share >= 0.01 else some} in the "
+        f"{count(end - whole, 'day')} after {show_day(whole)}, up to {show_day(end)}"
     )
 
 

@@ -7,12 +7,15 @@ import polars as pl
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
+from neurotab.base.privacy import without_folders
 from neurotab.events.days import AsOf, parse_day
-from neurotab.events.log import Log, id_text
+from neurotab.events.log import Log, id_text, loosely
 from neurotab.table import CellError, Table
 from neurotab.table.kinds.column import Cells, stop_at_bad_cell
 from neurotab.table.kinds.date import DateColumn, read_dates
 from neurotab.table.table import as_text
+
+_FEW = 0.05  # of the subjects, such as the newest
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,16 @@ class Joined:
         """One column's cells as they were written, with a blank for a subject that has no row."""
         rows = pl.Series(self.rows[subjects]).replace(-1, None)
         return self.table.column(self.table.find(name)).gather(rows).alias(name)
+
+    def absences(self, subjects: Ints) -> list[str]:
+        """A note, if more than a few of these subjects have no row."""
+        absent = np.count_nonzero(self.rows[subjects] < 0)
+        if absent <= _FEW * len(subjects):
+            return []
+        return [
+            f"{without_folders(self.table.name)} has no row for {absent:,} of the "
+            f"{len(subjects):,} active subjects, so they get blanks."
+        ]
 
     def days(self, name: str, subjects: Ints, trained: DateColumn | None = None) -> Floats:
         """A column of dates, as whole days."""
@@ -55,7 +68,7 @@ def join_to(log: Log, table: Table, per: str) -> Joined:
             problem = f"has an earlier row too, with another {other!r}. Keep one for each subject."
             raise table.cell_error(name, repeats.filter(differs)[0], problem)
     theirs = theirs.set(~theirs.is_first_distinct(), None)
-    exact, loose = _places(ours, theirs), _places(_loosely(ours), _loosely(theirs))
+    exact, loose = _places(ours, theirs), _places(_if_unique(ours), _if_unique(theirs))
     rows = np.where(exact >= 0, exact, loose)
     if (rows < 0).all():
         raise TableError(
@@ -64,8 +77,9 @@ def join_to(log: Log, table: Table, per: str) -> Joined:
     return Joined(table, tuple(other for other in table.cells.columns if other != name), rows)
 
 
-def _loosely(ids: pl.Series) -> pl.Series:
-    loose = ids.str.to_lowercase().str.strip_chars_start("0")
+def _if_unique(ids: pl.Series) -> pl.Series:
+    """Loose spellings, bar those that two ids share."""
+    loose = loosely(ids)
     return loose.set(loose.is_duplicated(), None)
 
 

@@ -1,8 +1,9 @@
 """A log's events as numbers, in order of subject and time, so that any stretch is one slice."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from neurotab.base.errors import TableError
 from neurotab.base.privacy import without_folders
 from neurotab.base.threads import Progress, silent
 from neurotab.base.words import count
+from neurotab.events.days import show_day
 from neurotab.table import BadCells, Table, parse_numbers
 from neurotab.table.kinds.date import DateColumn
 from neurotab.table.kinds.number import NumberColumn
@@ -20,8 +22,11 @@ from neurotab.table.table import as_text
 
 _SECONDS_A_DAY = 86_400
 _EVENTS_AT_ONCE = 1_000_000
+_DECADE = 3653
 # A key is a subject above a day, which is shifted so that those before 1970 count upward too.
 _DAY_BITS, _DAY_SHIFT = 32, 2**30
+
+_Text = TypeVar("_Text", pl.Series, pl.Expr)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +85,11 @@ class Log:
         days: Ints = (self.keys[events] & (2**_DAY_BITS - 1)) - _DAY_SHIFT
         return days
 
+    def gaps(self, events: int) -> Ints:
+        """The days from each active day of a subject to its next, among the first `events`."""
+        steps = np.diff(self.keys[:events])
+        return steps[(steps > 0) & (steps < _DAY_SHIFT)]
+
     @cached_property
     def daily(self) -> tuple[Ints, Ints]:
         """The days that have events, and how many subjects have one on each."""
@@ -108,9 +118,20 @@ def label_codes(cells: pl.Series) -> pl.Series:
     3
     """
     text = pl.col("cell").str.strip_chars()
-    plain = text.str.to_lowercase().str.strip_suffix(".0").str.strip_chars_start("0")
+    plain = loosely(text.str.strip_suffix(".0"))
     codes = pl.when(text.str.len_bytes() > 0).then((plain.hash() // 2**32).cast(pl.UInt32))
     return as_text(cells).to_frame("cell").select(codes).to_series()
+
+
+def label_code(label: str) -> int | None:
+    """`label_codes`, of one."""
+    code: int | None = label_codes(pl.Series([label]))[0]
+    return code
+
+
+def loosely(text: _Text) -> _Text:
+    """Without the case and the leading zeros, which spreadsheets and typists do not keep."""
+    return text.str.to_lowercase().str.strip_chars_start("0")
 
 
 def id_text(cells: pl.Series) -> pl.Series:
@@ -146,6 +167,12 @@ def read_log(
 
     text = _known(id_text, spellings.to_series().cast(pl.String), layout, layout.per)
     ids, subjects = _number_subjects(text, pl.concat(whose).to_physical())
+    if twice := len(ids) - loosely(ids).n_unique():
+        notes.append(
+            f"{without_folders(batch.name)} writes {count(twice, 'id')} of {layout.per!r} in a "
+            "second way, with other leading zeros or in another case. Each way counts as a subject "
+            "of its own, which may seem to have left. If they are the same, write them alike."
+        )
     ids = ids.cast(id_type, strict=False) if id_type.is_numeric() else ids
     moments = np.concatenate(times) * _SECONDS_A_DAY
     del whose, times
@@ -166,13 +193,38 @@ def read_log(
     order = np.argsort(subjects * np.int64(np.ptp(seconds) + 1) + (seconds - seconds.min()))
     days, seconds = np.divmod(seconds[order], _SECONDS_A_DAY)
     rows = pl.Series(kept[order], dtype=pl.get_index_type())
-    return Log(
+    log = Log(
         name=batch.name,
         ids=ids,
         keys=_key(subjects[order], days),
         seconds=seconds.astype(np.int32) if seconds.any() else None,
         cells={name: pl.concat(parts.pop(name), rechunk=True).gather(rows) for name in [*parts]},
         notes=tuple(notes),
+    )
+    return _without_null_dates(log)
+
+
+def _without_null_dates(log: Log) -> Log:
+    """Systems write an unknown time as 1970-01-01 or 1900-01-01, a decade or more before the rest.
+
+    Its subject would seem to have come back after half a century.
+    """
+    days, counts = log.daily
+    is_apart = (np.diff(days) > _DECADE) & (2 * counts.cumsum()[:-1] < counts.sum())
+    if not is_apart.any():
+        return log
+    start = days[np.flatnonzero(is_apart)[-1] + 1]
+    kept = log.days() >= start
+    note = (
+        f"Left out {count(int((~kept).sum()), 'event')} of {without_folders(log.name)} dated over "
+        f"ten years before the rest, which start on {show_day(start)}."
+    )
+    return replace(
+        log,
+        keys=log.keys[kept],
+        seconds=None if log.seconds is None else log.seconds[kept],
+        cells={name: cells.filter(kept) for name, cells in log.cells.items()},
+        notes=(*log.notes, note),
     )
 
 

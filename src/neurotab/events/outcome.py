@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from neurotab.base.arrays import Ints
-from neurotab.events.log import Log, label_codes
+from neurotab.events.log import Log, label_code
 
 INACTIVE = "inactive"
 
@@ -46,7 +46,7 @@ class Outcome:
         for rows, events in log.stretches(starts, stops):
             cells = log.cells[self.column].gather(events)
             if self.kind == "event":
-                cells = (cells == label_codes(pl.Series([self.value]))[0]).cast(pl.Float64)
+                cells = (cells == label_code(self.value)).cast(pl.Float64)
             totals += np.bincount(rows, cells.fill_null(0).to_numpy(), len(totals))
         if self.kind == "event":
             return pl.Series(self.name, self.classes).gather((totals > 0).astype(np.intp))

@@ -16,8 +16,8 @@ from neurotab.events.coverage import FEW_SUBJECTS, first_day, holes, settle_end
 from neurotab.events.days import AsOf, parse_day, show_day
 from neurotab.events.derivation import AS_OF, Derivation
 from neurotab.events.joined import Joined, column_of_days, join_to
-from neurotab.events.log import Log, read_log
-from neurotab.table import BadCells, CellError, Schema, Table
+from neurotab.events.log import Log, label_code, read_log
+from neurotab.table import BadCells, CellError, Schema, Table, join_scores
 from neurotab.table.io.read import join_batches
 from neurotab.table.kinds.column import Cells
 from neurotab.table.kinds.date import read_dates
@@ -27,6 +27,10 @@ from neurotab.table.table import unique_names
 _ROWS_AT_ONCE = 100_000
 # Shares of the history that training had, under which a log is refused or remarked on.
 _TOO_SHORT, _SHORT = 0.9, 0.75
+
+
+class SubjectTable(Table):
+    """Rows that were derived from a log, and so match none of its rows by their place."""
 
 
 def days_since(name: str) -> str:
@@ -69,13 +73,24 @@ def subject_table(
     if with_outcomes and derivation.outcome.kind != "label":
         columns.append(derivation.outcome.happened(log, subjects, days, derivation.horizon))
     cells = pl.DataFrame(columns)
-    return Table(
+    return SubjectTable(
         name=log.name,
         cells=cells,
         headers=tuple(cells.columns),
         notation=Notation(cells, separator=joined.table.notation.separator if joined else None),
         source_rows=range(len(subjects)),
     )
+
+
+def call_list(
+    derivation: Derivation, rows: SubjectTable, scores: pl.DataFrame, scores_only: bool
+) -> pl.DataFrame:
+    """Who each row is, then its scores and reasons, and only then its dozens of inputs."""
+    whole = join_scores(rows, scores)
+    own = whole.columns[: rows.cells.width]
+    first = rows.cells.get_column_index(derivation.inputs[0].name)
+    who, inputs = (own[:2], []) if scores_only else (own[:first], own[first:])
+    return whole[[*who, *scores.columns, *inputs]]
 
 
 def subjects_as_of(
@@ -138,6 +153,8 @@ def rows_of_log(
         _check_cells(derivation, schema, joined, needed, bad_cells)
     subjects, days, notes = _who_and_when(derivation, log, joined, as_of, with_outcomes)
     notes += _check_history(derivation, log, int(days.max()), any_history)
+    notes += _absent_values(derivation, schema, log)
+    notes += joined.absences(subjects) if joined else []
     for start in range(0, len(subjects), _ROWS_AT_ONCE):
         own = range(start, min(start + _ROWS_AT_ONCE, len(subjects)))
         part = slice(own.start, own.stop)
@@ -248,6 +265,23 @@ def _who_and_when(
         )
     since = int(days.min()) - derivation.look_back
     return subjects, days, notes + holes(log, since, int(days.max()) + ahead, horizon)
+
+
+def _absent_values(derivation: Derivation, schema: Schema, log: Log) -> Iterator[str]:
+    """A value that was renamed would otherwise only turn everyone's share of it to 0."""
+    for category in derivation.categories if len(log.ids) >= FEW_SUBJECTS else ():
+        absent = [
+            level
+            for level in category.shares
+            if any(name.endswith(f" {category.name} = {level}") for name in schema.names)
+            and not (log.cells[category.name] == label_code(level)).any()
+        ]
+        if absent:
+            yield (
+                f"{without_folders(log.name)} has no event whose {category.name!r} is "
+                f"{' or '.join(map(repr, absent))}, which the model looks for. If that is now "
+                "written in another way, write it as in training."
+            )
 
 
 def _check_history(derivation: Derivation, log: Log, day: int, any_history: bool) -> list[str]:

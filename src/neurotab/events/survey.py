@@ -12,7 +12,7 @@ from neurotab.base.errors import OptionError, suggest
 from neurotab.base.privacy import LISTED_ROWS
 from neurotab.base.sampling import random_rows
 from neurotab.events.derivation import YEAR, Amount, Category, Derivation
-from neurotab.events.log import Layout, Log, label_codes
+from neurotab.events.log import Layout, Log, label_code, label_codes
 from neurotab.table import Table
 from neurotab.table.infer import guess_kind
 from neurotab.table.kinds.column import Cells, Guess, few_are_bad, stop_at_bad_cell
@@ -110,10 +110,13 @@ def choose_inputs(
         is_chosen = name in chosen or name == outcome.column
         may_be_label = name not in numbers or not (is_chosen or (own["cell"] % 1 != 0).any())
         distinct = own["cell"].n_unique()
-        if name == outcome.column and set(own["cell"].unique()) == {0, 1} and _is_attribute(own):
+        may_be_outcome = name == outcome.column and (
+            outcome.kind == "event" or set(own["cell"].unique()) == {0, 1}
+        )
+        if may_be_outcome and len(own) and _is_attribute(own):
             raise OptionError(
-                f"{name!r} never changes within a subject, so it is a label and no amount to add "
-                "up. Give it in a --join table, with --as-of: the day when it was still to come."
+                f"{name!r} never changes within a subject, so it is a label, and says nothing of "
+                "when. Give it in a --join table, with --as-of: the day when it was still to come."
             )
         if not is_chosen and (distinct == 0 or (distinct == 1 and len(own) == len(events))):
             unused[name] = "the same value in every event" if distinct else "it is empty"
@@ -267,7 +270,7 @@ def _category(name: str, events: pl.DataFrame, survey: Survey, most_shares: int)
 
 def _with_level(category: Category, value: str) -> Category:
     """The value that the user asks about gets its inputs, however rare it is."""
-    code = label_codes(pl.Series([value]))[0]
+    code = label_code(value)
 
     def added(levels: tuple[str, ...]) -> tuple[str, ...]:
         return levels if levels and code in label_codes(pl.Series(levels)) else (*levels, value)

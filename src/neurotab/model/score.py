@@ -19,6 +19,7 @@ from neurotab.analysis.extrapolation import OutOfRange, RangeCounter, check_out_
 from neurotab.base.arrays import Bools, Floats
 from neurotab.base.errors import OptionError
 from neurotab.base.threads import CallsInOrder, Progress, run_repeatably, silent
+from neurotab.events.subjects import SubjectTable, call_list
 from neurotab.metrics import decide
 from neurotab.model.trained import TrainedModel, require_kept
 from neurotab.table import (
@@ -247,6 +248,8 @@ class Scorer:
             for name, cells in scored.added.items()
         }
         scores = pl.DataFrame(dict(zip(self._names, columns, strict=True)) | added)
+        if (log := self.trained.derivation) and isinstance(scored.rows, SubjectTable):
+            return call_list(log, scored.rows, scores, asked.scores_only)
         return scores if asked.scores_only else join_scores(scored.rows, scores)
 
     def _predicted(

@@ -50,7 +50,7 @@ def period_rows(model: TrainedModel) -> list[list[str]]:
             f"{own.rows:,}",
             *([percent(own.positive_share or 0.0)] if positive else []),
             shown(own, "value"),
-            f"{shown(own, 'low')} to {shown(own, 'high')}",
+            f"{shown(own, 'low')} to {shown(own, 'high')}" if name in own.metrics else "-",
             shown(period.rule, "value"),
             shown(own, "baseline"),
         ]

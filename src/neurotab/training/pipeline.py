@@ -36,7 +36,7 @@ from neurotab.training.choices import record_choices
 from neurotab.training.dataset import Dataset, open_dataset
 from neurotab.training.distil import distil
 from neurotab.training.effort import plan
-from neurotab.training.events.backtests import back_test_log, with_log
+from neurotab.training.events.backtests import LogTrial, back_test_log, with_log
 from neurotab.training.events.rows import LogDataset, log_dataset
 from neurotab.training.fit import fit_ensemble, fit_single
 from neurotab.training.headline import Trial, fit_every_way
@@ -131,7 +131,7 @@ def _fit_and_measure(
             held_out.predicted,
             weights=rows.weights if options.weight else None,
             groups=groups if groups.max() + 1 < len(rows) else None,
-            prior=prior,
+            prior=trial.guess if isinstance(trial, LogTrial) else prior,
             source=held_out.source,
         )
 

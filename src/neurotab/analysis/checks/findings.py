@@ -10,6 +10,7 @@ _GRAVEST_FIRST = (
     "leak",
     "overlap",
     "too_good",
+    "horizon",
     "no_signal",
     "late_outcomes",
     "cut_off",

@@ -33,7 +33,9 @@ def check_scores(
     shown = _SHOWN[name]
     if score.low <= max(score.baseline, 0.0) and not is_surer:
         fix = f"Add columns that bear on {target.name!r}, or more rows, before you act on it."
-        easier = [(other, other.metrics.get(name)) for other in evaluation.also]
+        # The same rows, by a rule or without some columns, are no easier kind of row.
+        others = [other for other in evaluation.also if not other.source.startswith("the same ")]
+        easier = [(other, other.metrics.get(name)) for other in others]
         if better := [(o, s) for o, s in easier if s and s.low > max(s.baseline, 0.0)]:
             other, own = better[0]
             fix = (

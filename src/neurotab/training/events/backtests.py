@@ -12,7 +12,7 @@ from neurotab.analysis.drift import fit_distributions
 from neurotab.analysis.extrapolation import fit_extents
 from neurotab.analysis.periods import Period
 from neurotab.analysis.score_drift import ScoreCounts
-from neurotab.base.arrays import Bools
+from neurotab.base.arrays import Bools, Floats
 from neurotab.base.sampling import random_rows
 from neurotab.base.words import as_options, listed
 from neurotab.events.days import show_day
@@ -28,6 +28,7 @@ from neurotab.training.backtest import Fit, Tested, score
 from neurotab.training.dataset import Dataset
 from neurotab.training.effort import plan
 from neurotab.training.events.rows import LogDataset
+from neurotab.training.events.schedule import FEWEST_SUBJECTS
 from neurotab.training.events.trial import idle_inputs
 from neurotab.training.fit import fit_ensemble
 from neurotab.training.headline import Trial
@@ -36,7 +37,6 @@ from neurotab.training.splits import Sample
 from neurotab.training.workers import Workers, working_until
 
 _QUICK_ROWS = 20_000
-_FEWEST_SUBJECTS = 20
 # Of the loss. Honest facts about a subject seldom add this much to its own history.
 _SUSPICIOUS_GAIN, _CLEAR = 0.1, 3.0
 
@@ -46,6 +46,7 @@ class LogTrial(Trial):
     """A trial, and how its model fared in each period."""
 
     periods: tuple[Period, ...]
+    guess: Floats  # the prior of the rows before the last period, since guessing cannot know it
 
 
 def back_test_log(dataset: LogDataset, fit: Fit, options: Options) -> LogTrial:
@@ -85,6 +86,7 @@ def back_test_log(dataset: LogDataset, fit: Fit, options: Options) -> LogTrial:
         familiar=None,
         blind=blind,
         periods=tuple(filter(None, periods)),
+        guess=tests.guess(last),
     )
 
 
@@ -126,7 +128,7 @@ class _Tests:
         dataset, past = self._dataset, self._known.take(self._before(day))
         if not len(past.rows) or not np.ptp(past.rows.truth):
             return None
-        if min(past.groups.max() + 1, np.count_nonzero(self.days == day)) < _FEWEST_SUBJECTS:
+        if min(past.groups.max() + 1, np.count_nonzero(self.days == day)) < FEWEST_SUBJECTS:
             return None
         texts = [column.name for column in dataset.schema.used if column.kind == "text"]
         idle = idle_inputs(dataset.derivation, dataset.schema, past, dataset.target, self._options)
@@ -151,17 +153,19 @@ class _Tests:
         source = f"the same subjects, ranked by {RECENCY} alone"
         return replace(tested, predicted=blend.apply(logits[:, rows]), source=source)
 
-    def period(self, day: int, tested: HeldOut) -> Period:
-        target, past = self._dataset.target, self._dataset.true_rows.take(self._before(day))
-        mean = float(np.average(past.truth, weights=past.weights))
+    def guess(self, day: int) -> Floats:
+        past = self._dataset.true_rows.take(self._before(day))
+        mean = np.average(past.truth, weights=past.weights)
+        return np.array([1 - mean, mean] if self._dataset.target.classes else [mean])
 
+    def period(self, day: int, tested: HeldOut) -> Period:
         def measure(held_out: HeldOut) -> Evaluation:
             return evaluate(
-                target,
+                self._dataset.target,
                 held_out.rows.truth,
                 held_out.predicted,
                 weights=held_out.rows.weights if self._options.weight else None,
-                prior=[1 - mean, mean] if target.classes else [mean],
+                prior=self.guess(day),
                 source=held_out.source,
             )
 
@@ -220,7 +224,7 @@ def with_log(model: TrainedModel, trial: Trial) -> TrainedModel:
     # New rows will be like the log's last day's, which has more history than any as-of day had.
     today = schema.read(dataset.today, "missing").values
     distributions, extents, scores = model.distributions or (), model.extents, model.score_counts
-    if isinstance(trial, LogTrial) and len(today) >= _FEWEST_SUBJECTS:
+    if isinstance(trial, LogTrial) and len(today) >= FEWEST_SUBJECTS:
         sample, distributions = dataset.sample, fit_distributions(schema, today)
         scores = (ScoreCounts.fit(model.target, model.predictor.predict(today)), *scores)
         values = np.concatenate([sample.rows.values, today])

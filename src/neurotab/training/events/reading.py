@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
+from neurotab.analysis.checks.findings import Finding
 from neurotab.base.errors import OptionError, TableError, suggest
 from neurotab.base.privacy import without_folders
 from neurotab.base.threads import Progress
@@ -13,7 +13,7 @@ from neurotab.events.coverage import first_day, holes, settle_end
 from neurotab.events.days import parse_day, parse_length
 from neurotab.events.derivation import AS_OF, Derivation
 from neurotab.events.joined import Joined, column_of_days, join_to
-from neurotab.events.log import Log, label_codes, read_log
+from neurotab.events.log import Log, label_code, read_log
 from neurotab.events.outcome import INACTIVE, Outcome
 from neurotab.events.subjects import subjects_as_of
 from neurotab.events.survey import Survey, as_labels, choose_inputs, survey_columns
@@ -23,7 +23,14 @@ from neurotab.table.infer import guess_kind
 from neurotab.table.kinds.column import Cells
 from neurotab.table.kinds.number import NumberColumn
 from neurotab.table.table import as_text
-from neurotab.training.events.schedule import PERIODS, Schedule, last_as_of, make_schedule
+from neurotab.training.events.oddities import find_oddities
+from neurotab.training.events.schedule import (
+    PERIODS,
+    Schedule,
+    active_days,
+    last_as_of,
+    make_schedule,
+)
 from neurotab.training.options import Options
 
 UNUSED_BEFORE = "the model that it replaces did not use it"
@@ -45,7 +52,7 @@ class Study:
     late_choices: dict[int, tuple[str, ...]]  # by earlier period, the inputs that it would lack
     used_before: tuple[str, ...] = ()  # the inputs of the model that is being replaced
     notes: tuple[str, ...]
-    cut_off: tuple[str, ...]  # sentences on events that seem to be missing
+    findings: tuple[Finding, ...]  # of the log itself
 
 
 def read_study(
@@ -134,7 +141,8 @@ def _outcome(table: Table, join: Table | None, options: Options, roles: tuple[st
         if not is_joined:
             raise OptionError(
                 f"{table.name}, column {name!r} holds no numbers to add up. To predict an event "
-                f"with one of its values, write the target as {name}=VALUE."
+                f"with one of its values, write the target as {name}=VALUE. If it is a label "
+                "of each subject, give it in a --join table."
             )
     if join is not None and is_joined:
         if options.as_of is None:
@@ -157,7 +165,7 @@ def _outcome(table: Table, join: Table | None, options: Options, roles: tuple[st
 
 
 def _check_value(log: Log, survey: Survey, outcome: Outcome) -> None:
-    if not (log.cells[outcome.column] == label_codes(pl.Series([outcome.value]))[0]).any():
+    if not (log.cells[outcome.column] == label_code(outcome.value)).any():
         seen = as_text(survey.sample.column(outcome.column)).drop_nulls().unique().sort()
         raise OptionError(
             f"{log.name} has no event whose {outcome.column!r} is {outcome.value!r}. "
@@ -183,7 +191,8 @@ def _study(
             f"{outcome.name!r}, give a date, up to which the log is used."
         )
     horizon = parse_length("horizon", options.horizon or _HORIZON_OF_A_LABEL)
-    active = 2 * horizon if options.active is None else parse_length("active", options.active)
+    window = None if options.active is None else parse_length("active", options.active)
+    active = active_days(horizon, window)
     asked = None if options.as_of is None or column else parse_day(options.as_of)
     last_day, cut_off = settle_end(log, horizon, asked)
     first = first_day(log, last_day)
@@ -202,8 +211,11 @@ def _study(
             )
         schedule = Schedule(subjects=subjects, days=days, weights=np.ones(len(days)))
     else:
-        last = last_as_of(log, first, last_day, horizon)
+        last = last_as_of(log, first, last_day, horizon, window)
         schedule = make_schedule(log, first, last, horizon, active, options.seed)
+        notes = joined.absences(log.active(last, active)) if joined else []
+    if outcome.kind == "sum" and (blanks := log.cells[outcome.column].null_count()):
+        notes.append(f"Took {outcome.column!r} as 0 in {count(blanks, 'event')} without one.")
     if not schedule.days.size:
         raise TableError(
             f"No subject of {log.name} has an event in the {active} days up to its as-of day. "
@@ -241,6 +253,8 @@ def _study(
             late_choices[day] = tuple(e.name for e in derivation.inputs if e.name not in then)
     cells = {name: log.cells[name] for name in derivation.layout.names[2:]}
     cells |= {name: as_labels(cells[name]) for name in derivation.layout.labels}
+    cut_off += holes(log, first, last_day, horizon)
+    findings = [Finding(kind="cut_off", message=message) for message in cut_off]
     return Study(
         log=replace(log, cells=cells),
         joined=joined,
@@ -251,5 +265,5 @@ def _study(
         unused=survey.unused | unused,
         late_choices=late_choices,
         notes=tuple(notes),
-        cut_off=(*cut_off, *holes(log, first, last_day, horizon)),
+        findings=(*findings, *find_oddities(log, derivation)),
     )

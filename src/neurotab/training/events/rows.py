@@ -19,6 +19,7 @@ from neurotab.base.sampling import random_rows
 from neurotab.base.words import count, listed
 from neurotab.events.days import show_day
 from neurotab.events.derivation import AS_OF, RECENCY, Derivation
+from neurotab.events.outcome import INACTIVE
 from neurotab.events.subjects import days_since, joined_names, subject_table
 from neurotab.features.rows import Rows
 from neurotab.model.trained import TrainedModel
@@ -40,6 +41,7 @@ from neurotab.table.spelling import name_key
 from neurotab.training.dataset import FOLDS, Dataset, build_dataset
 from neurotab.training.events.checks import CHECKED_ROWS, check_rows, undated_columns
 from neurotab.training.events.reading import UNUSED_BEFORE, Study, read_study
+from neurotab.training.events.schedule import FEWEST_SUBJECTS
 from neurotab.training.events.trial import idle_inputs
 from neurotab.training.grouping import Structure
 from neurotab.training.labelling import Labelled, type_columns
@@ -49,7 +51,6 @@ from neurotab.training.workers import Workers
 
 _WEIGHT = "weight of the row"
 _IDLE = "no sign of adding to the timing of events; --kind brings one back"
-_FEWEST_SUBJECTS = 20
 _CUSHION = 0.1  # of the mean, so that the unit of a subject who has spent nothing is not zero
 
 
@@ -129,7 +130,7 @@ def log_dataset(
         pools_days=not is_label,
         roster=plain.roster and replace(plain.roster, has_one_outcome=is_label),
         notes=(*study.notes, *_undated_notes(study, undated), *plain.notes),
-        findings=(*(Finding(kind="cut_off", message=m) for m in study.cut_off), *plain.findings),
+        findings=(*study.findings, *plain.findings),
     )
     last_period = derivation.last_period(outcome.column)
     return LogDataset(
@@ -172,17 +173,24 @@ def _check_enough(study: Study, table: Table) -> None:
     derivation, schedule, name = study.derivation, study.schedule, study.log.name
     last, target = derivation.last_day - derivation.horizon, derivation.outcome.name
     earlier = schedule.days <= last - derivation.horizon
+    check_per = f"Is {derivation.layout.per!r} the right --per?"
     for rows, when in ((earlier, "before"), (schedule.days == last, "on")):
-        if (subjects := len(np.unique(schedule.subjects[rows]))) < _FEWEST_SUBJECTS:
+        if (subjects := len(np.unique(schedule.subjects[rows]))) < FEWEST_SUBJECTS:
+            widen = f"Give a longer --active than {derivation.active}d, or a longer --horizon."
             raise TableError(
                 f"{name} has only {count(subjects, 'active subject')} {when} {show_day(last)}, the "
-                f"day of the back-test. Training needs at least {_FEWEST_SUBJECTS}, and does "
-                f"better with hundreds. Is {derivation.layout.per!r} the right --per?"
+                f"day of the back-test. Training needs at least {FEWEST_SUBJECTS}, and does "
+                "better with hundreds. "
+                + (widen if len(study.log.ids) > 2 * FEWEST_SUBJECTS else check_per)
             )
     if (outcomes := table.column(target).filter(earlier)).n_unique() < 2:
+        advice = {
+            INACTIVE: f"Nobody comes back that soon, so try a longer --horizon. {check_per}",
+            "active": "Try a shorter --horizon, and check that the log has those who left.",
+        }.get(outcomes[0], "Try another --horizon.")
         raise TableError(
             f"In {name}, {target!r} is {outcomes[0]!r} for every subject in every period before "
-            "the back-test's, so there is nothing to learn. Try another --horizon."
+            f"the back-test's, so there is nothing to learn. {advice}"
         )
 
 
@@ -295,11 +303,13 @@ def _settle(
     each = type_columns(table.take(firsts), target, options, unused)
     known = {*keep, *derived, *(days_since(column.name) for column in derivation.joined_dates)}
     numbering = review_numbers(each.schema, each.values, truth[firsts], target, known)
+    codes = dict.fromkeys(numbering.codes, "codes, by its name and as their order says nothing")
+    if codes:
+        each = type_columns(table.take(firsts), target, options, unused, codes)
     names = useless_names(each.schema, each.values, truth[firsts], groups[firsts] % FOLDS, target)
     each = each.without(numbering.unused | {n: why for n, why in names.items() if n not in known})
     unused = [column for column in each.schema.unused if column.name not in known - {*reasons}]
     unused += [column for column in typed.schema.unused if column.name in known - {*reasons}]
-    codes = dict.fromkeys(numbering.codes, "codes, by its name and as their order says nothing")
     typed = type_columns(table, target, options, unused, codes)
 
     keep |= {days_since(c.name) for c in derivation.joined_dates if renamed[c.name] in keep}

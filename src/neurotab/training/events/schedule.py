@@ -13,6 +13,7 @@ from neurotab.events.days import show_day
 from neurotab.events.log import Log
 
 PERIODS = 3  # that are back-tested, the headline's among them
+FEWEST_SUBJECTS = 20  # to learn from, and to test on
 
 _DAYS, _ENOUGH_ROWS = 24, 20_000
 # A subject's rows repeat much of each other, so past a few for each, more only cost time.
@@ -30,11 +31,15 @@ class Schedule:
     sampled: frozenset[int] = frozenset()  # the days of which only some subjects have a row
 
 
-def last_as_of(log: Log, first: int, end: int, horizon: int) -> int:
-    """The last day whose horizon has passed. A log that cannot be back-tested there is refused."""
+def last_as_of(log: Log, first: int, end: int, horizon: int, active: int | None) -> int:
+    """The last day whose horizon has passed. A log that cannot be back-tested there is refused.
+
+    `active` is the window that the user gave, if any.
+    """
     span = end - first + 1
     if span < 2 * horizon + _least_history(horizon):
-        longest = 2 * span // 5
+        shorter = range(2 * span // 5, 0, -1)
+        longest = next((days for days in shorter if _has_subjects(log, end, days, active)), None)
         raise OptionError(
             f"{log.name} covers {count(span, 'day')}, from {show_day(first)} to {show_day(end)}, "
             f"which is too short for a horizon of {count(horizon, 'day')}. It needs one horizon "
@@ -42,10 +47,20 @@ def last_as_of(log: Log, first: int, end: int, horizon: int) -> int:
             + (
                 f"The longest that would work is --horizon {longest}d."
                 if longest
-                else "Give a longer log."
+                else f"No shorter one has {FEWEST_SUBJECTS} active subjects. Give a larger log."
             )
         )
     return end - horizon
+
+
+def active_days(horizon: int, given: int | None) -> int:
+    """How long before an as-of day a subject must have had an event."""
+    return given or 2 * horizon
+
+
+def _has_subjects(log: Log, end: int, horizon: int, active: int | None) -> bool:
+    days, window = (end - horizon, end - 2 * horizon), active_days(horizon, active)
+    return all(len(log.active(day, window)) >= FEWEST_SUBJECTS for day in days)
 
 
 def _least_history(horizon: int) -> int:
