@@ -255,3 +255,14 @@ def test_a_period_of_one_class_has_no_range(churn):
     period = churn.trained.periods[0]
     period = replace(period, model=replace(period.model, metrics={}))
     assert period_rows(replace(churn.trained, periods=(period,)))[1][3:5] == ["-", "-"]
+
+
+def test_inputs_that_stand_in_for_each_other_are_also_shuffled_together(churn):
+    """All of timing, taken from another subject, makes it that subject's prediction."""
+    drivers, rows = churn.explain(ORDERS), churn.predict(PAST)
+    truth, chances = np.array(quiet_after(LAST, rows["customer_id"])), rows["probability_inactive"]
+    unrelated = log_loss(np.repeat(truth, len(rows)), np.tile(chances, len(rows)))
+    timing = drivers.families[0]
+    assert timing.column == "the timing of events" and timing.value > drivers.importances[0].value
+    assert drivers.loss + timing.value == pytest.approx(unrelated, rel=0.1)
+    assert "for the timing of events" in churn._repr_html_()

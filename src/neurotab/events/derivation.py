@@ -24,6 +24,7 @@ AS_OF, RECENCY = "as_of", "days since last event"
 OTHER = "(other)"
 YEAR = 364  # whole weeks
 
+_TIMING = "the timing of events"
 _WINDOW = 3  # horizons: what counts as recent
 _FADES = (0.25, 1, 4)  # horizons
 _AGO, _GAP, _OPENS_DAY, _IS_LATEST = map(pl.col, ("ago", "gap", "opens day", "is latest"))
@@ -58,6 +59,7 @@ class Input(NamedTuple):
     is_label: bool = False
     is_basic: bool = False  # any model of the outcome gets it. The others must show their worth.
     is_attribute: bool = False  # the log may repeat today's value on every event
+    column: str | None = None  # of the log, unless only the timing of events goes into it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,12 +110,21 @@ class Derivation:
                 self._of_amount(amount, pl.col(f"amount {place}")),
                 amount.name == self.outcome.column,
             )
-            every += (each._replace(is_basic=is_target) for each in own)
+            every += (each._replace(is_basic=is_target, column=amount.name) for each in own)
         for place, category in enumerate(self.categories):
-            every += self._of_category(category, pl.col(f"category {place}"))
+            own = self._of_category(category, pl.col(f"category {place}"))
+            every += (each._replace(column=category.name) for each in own)
         taken = [self.layout.per, AS_OF, self.outcome.name]
         names = unique_names([*taken, *(each.name for each in every)])[len(taken) :]
         return tuple(each._replace(name=name) for each, name in zip(every, names, strict=True))
+
+    @property
+    def families(self) -> dict[str, list[str]]:
+        """The names of the inputs, by what they are derived from."""
+        families: dict[str, list[str]] = {}
+        for each in self.inputs:
+            families.setdefault(each.column or _TIMING, []).append(each.name)
+        return families
 
     def are_derived(self, columns: Iterable[str]) -> bool:
         """Say whether a table with these columns has a model's rows, and is no log."""

@@ -310,6 +310,7 @@ def explain_batches(
         trained.predictor,
         found.rows.outputs,
         found.rows.truth,
+        families=trained.derivation.families if trained.derivation else None,
         weights=found.weights,
         groups=found.groups,
         source=found.source,

@@ -288,6 +288,21 @@ def drivers_sentence(drivers: Drivers) -> str:
     )
 
 
+def families_sentence(drivers: Drivers) -> str:
+    """For a log, whose inputs overlap so much that none may seem to matter. Otherwise empty."""
+    rises = [
+        f"{amount(each.value, digits=2)} for {short(each.column)}"
+        for each in drivers.families
+        if each.is_clear
+    ]
+    if not rises:
+        return ""
+    return (
+        "The inputs of a log stand in for each other, so one alone may seem to matter less than "
+        f"it does. Shuffled together, they raise the error by {abridged(rises, 200)}."
+    )
+
+
 def word_lists(pushes: Pushes, target: Target) -> list[tuple[str, tuple[str, ...]]]:
     """A title for each way in which a text's words push, with the words."""
     what = (

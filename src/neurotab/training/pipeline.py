@@ -211,7 +211,8 @@ def _with_analyses(model: TrainedModel, trial: Trial) -> TrainedModel:
         overlap.add(dataset.test.rows.values, dataset.test.rows.truth)
     # Later rows are all past the last time, and would not show what it does.
     usual = own.shuffled if own.later and own.shuffled else own.held_out
-    drivers = drivers_in_training(schema, target, usual, len(source))
+    families = dataset.derivation.families if isinstance(dataset, LogDataset) else None
+    drivers = drivers_in_training(schema, target, usual, len(source), families)
     findings = (
         *model.findings,
         *check_test_rows(overlap.result()),

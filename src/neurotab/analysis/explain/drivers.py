@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -34,6 +34,8 @@ _WIDE, _FEWEST_COLUMNS, _ROWS_IF_WIDE, _ROWS_TO_SEARCH = 40, 16, 400, 24
 _CELLS_AT_ONCE = 2_000_000
 _TRIFLE = 0.005  # of the rises of all columns
 
+Families: TypeAlias = Mapping[str, Sequence[str]]  # the names of the columns in each
+
 
 @dataclass(frozen=True, kw_only=True)
 class Importance:
@@ -59,6 +61,8 @@ class Drivers:
     source: str  # the rows from which those were drawn, as a phrase
     unmeasured: int = 0  # columns of a wide table that moved the prediction too little to follow up
     words: tuple[Pushes, ...] = ()  # of the columns of text, the most important first
+    # Of inputs that come from one source and stand in for each other, shuffled as one.
+    families: tuple[Importance, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -96,6 +100,7 @@ def measure_drivers(
     weights: Floats | None = None,
     groups: Ints | None = None,
     source: str = "the given rows",
+    families: Families | None = None,
 ) -> Drivers:
     """Measure on labelled rows. A large table is sampled, so the time is bounded."""
     weights = np.ones(len(truth)) if weights is None else weights
@@ -114,11 +119,15 @@ def measure_drivers(
         predictors={0: predictor},
         source=source,
     )
-    return _measure(schema, target, some, rows, groups, scorings)
+    return _measure(schema, target, some, rows, groups, scorings, families or {})
 
 
 def drivers_in_training(
-    schema: Schema, target: Target, held_out: HeldOut, trained_rows: int
+    schema: Schema,
+    target: Target,
+    held_out: HeldOut,
+    trained_rows: int,
+    families: Families | None = None,
 ) -> Drivers | None:
     """Measure on held-out rows, with work that is small beside training's."""
     if len(held_out.rows) < 2:
@@ -126,7 +135,7 @@ def drivers_in_training(
     predictors, rows = held_out.predictors, held_out.rows
     scorings = _scorings(_WORK_IN_TRAINING, next(iter(predictors.values())), rows.values)
     scorings += _SCORINGS_PER_TRAINING_ROW * min(trained_rows, 50_000)
-    return _measure(schema, target, held_out, rows, held_out.groups, scorings)
+    return _measure(schema, target, held_out, rows, held_out.groups, scorings, families or {})
 
 
 def _scorings(work: int, predictor: Predictor, values: Floats) -> int:
@@ -164,7 +173,13 @@ class _Shuffler:
 
 
 def _measure(
-    schema: Schema, target: Target, held_out: HeldOut, rows: Rows, groups: Ints, scorings: int
+    schema: Schema,
+    target: Target,
+    held_out: HeldOut,
+    rows: Rows,
+    groups: Ints,
+    scorings: int,
+    families: Families,
 ) -> Drivers:
     """Rank the columns on `rows`. `held_out` gives the effects, and may be only some of them."""
     columns = schema.used
@@ -181,24 +196,16 @@ def _measure(
     shuffler = _Shuffler(schema, held_out.predictors, tested, rows.values[donors])
 
     places = _most_moving(shuffler, followed)
-    predicted = shuffler.predict([places[:0], *places[:, None]])
+    members = {name: np.flatnonzero(np.isin(schema.names, own)) for name, own in families.items()}
+    members = {name: own for name, own in members.items() if own.size}
+    predicted = shuffler.predict([places[:0], *places[:, None], *members.values()])
     plain, *shuffled = (_losses(target, tested.truth, each) for each in predicted)
     sample = Sample.of(len(tested), tested.weights, groups[chosen])
     rises = np.array([_interval(sample, losses - plain) for losses in shuffled])
 
-    total = float(np.maximum(rises[:, 0], 0).sum()) or 1.0
+    rises, together = np.split(rises, [len(places)])
     ranked = np.argsort(-rises[:, 0], kind="stable")
-    importances = tuple(
-        Importance(
-            column=columns[place].name,
-            value=value,
-            low=low,
-            high=high,
-            share=max(value, 0.0) / total,
-            is_clear=low > 0 and value > _TRIFLE * total,
-        )
-        for place, (value, low, high) in zip(places[ranked], rises[ranked].tolist(), strict=True)
-    )
+    importances = _ranking([columns[place].name for place in places], rises)
     clear = [int(place) for place, i in zip(places[ranked], importances, strict=True) if i.is_clear]
     ordered = [columns[place] for place in places[ranked]]
     return Drivers(
@@ -210,7 +217,25 @@ def _measure(
         source=held_out.source,
         unmeasured=len(columns) - len(places),
         words=tuple(each for c in ordered if isinstance(c, TextColumn) for each in c.words),
+        families=_ranking(list(members), together),
     )
+
+
+def _ranking(names: Sequence[str], rises: Floats) -> tuple[Importance, ...]:
+    """`rises` is (name, 3): each one's value, and the ends of its interval."""
+    total = float(np.maximum(rises[:, 0], 0).sum()) or 1.0
+    importances = (
+        Importance(
+            column=name,
+            value=value,
+            low=low,
+            high=high,
+            share=max(value, 0.0) / total,
+            is_clear=low > 0 and value > _TRIFLE * total,
+        )
+        for name, (value, low, high) in zip(names, rises.tolist(), strict=True)
+    )
+    return tuple(sorted(importances, key=lambda each: -each.value))
 
 
 def _most_moving(shuffler: _Shuffler, wanted: int) -> Ints:

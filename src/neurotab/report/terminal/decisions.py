@@ -12,6 +12,7 @@ from neurotab.report.wording import (
     WEIGHTS_NOTE,
     amount,
     drivers_sentence,
+    families_sentence,
     label,
     lesser_drivers,
     percent,
@@ -33,7 +34,7 @@ _OTHERS = {
 def show_drivers(page: Page, drivers: Drivers, target: Target) -> None:
     """Add the ranking of the columns, and the effect of each leading one."""
     page.heading(f"What drives the predictions of {short(target.name)}")
-    page.say(drivers_sentence(drivers), "  ")
+    page.say(f"{drivers_sentence(drivers)} {families_sentence(drivers)}".strip(), "  ")
     clear = [each for each in drivers.importances if each.is_clear]
     if clear:
         page.gap()
