@@ -71,6 +71,7 @@ def test_the_customer_stays(tutorial):
 def test_the_networks_behave_as_the_tutorial_says(tutorial):
     folder, _ = tutorial
     models = {path.stem: neurotab.load(path) for path in folder.glob("*.ntab")}
+    del models["synthetic_orders"]  # the demo's, of a log
     later = folder / "synthetic_later.csv"
     loss = {name: model.evaluate(later).metrics["log_loss"].value for name, model in models.items()}
 

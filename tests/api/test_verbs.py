@@ -35,13 +35,13 @@ def test_the_command_line_and_python_take_the_same_options():
     from neurotab.cli.app import app
 
     commands = {each.callback.__name__: each.callback for each in app.registered_commands}
-    verbs = {"train": neurotab.train} | {
+    verbs = {name: getattr(neurotab, name) for name in ("train", "retrain", "compare")} | {
         name: getattr(neurotab.Model, name) for name in commands if hasattr(neurotab.Model, name)
     }
     assert commands.keys() - verbs.keys() == {"demo", "recipe", "tune"}
     for name, verb in verbs.items():
         options = set(inspect.signature(commands[name]).parameters)
-        options -= {"model", "output", "as_json", "cells"}
+        options -= {"model", "output", "as_json", "cells", "paths"}
         assert options <= set(inspect.signature(verb).parameters), name
 
 

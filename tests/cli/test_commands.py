@@ -178,7 +178,7 @@ def test_each_mistake_gets_one_message_and_leaves_files_whole(
 
 
 def test_an_unexpected_failure_is_not_taken_for_drift(cli, bank_file, new_csv, monkeypatch):
-    monkeypatch.setattr("neurotab.model.evaluate.DriftCounter", lambda *_: 1 / 0)
+    monkeypatch.setattr("neurotab.model.monitor.DriftCounter", lambda *_: 1 / 0)
     monkeypatch.delenv("NEUROTAB_TRACEBACK", raising=False)
     ran = cli("drift", bank_file, new_csv)
     assert ran.status == 70 and "ZeroDivisionError" in ran.err and "Traceback" not in ran.err

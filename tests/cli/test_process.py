@@ -47,7 +47,7 @@ def test_a_stopped_run_leaves_the_old_file_and_nothing_else(
     listening = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL)"
     # However fast the machine, the run must not end before the signal comes.
     endless = (
-        "import itertools, neurotab.api.model as m; read = m.read_batches; "
+        "import itertools, neurotab.model.rows as m; read = m.read_batches; "
         "m.read_batches = lambda *data, **options: itertools.cycle(read(*data, **options))"
     )
     command = after(f"{listening}; {endless}")

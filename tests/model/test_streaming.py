@@ -50,16 +50,16 @@ def test_evaluate_keeps_a_uniform_sample_of_a_long_file(
 # Scores the table again and again, so that the signal is sure to come midway.
 ENDLESS = """
 import itertools, pathlib, signal
-from neurotab.api import model
+from neurotab.model import rows
 from neurotab.cli import main
 signal.signal(signal.SIGINT, signal.SIG_DFL)
-read = model.read_batches
+read = rows.read_batches
 def for_ever(*arguments, **options):
     for number, batch in enumerate(itertools.cycle(read(*arguments, **options))):
         if number == 3:
             pathlib.Path("midway").touch()
         yield batch
-model.read_batches = for_ever
+rows.read_batches = for_ever
 main()
 """
 

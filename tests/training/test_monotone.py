@@ -175,7 +175,7 @@ def test_every_view_shows_the_constraints(models, cli, tmp_path):
         assert (facts["constraints"], facts["positive"]) == (CONSTRAINTS, "bad")
     for text in (repr(model), cli("describe", tmp_path / "model.ntab").out):
         assert "never falls as any of these rises: debt, waves, late." in " ".join(text.split())
-    assert "never rises as this rises: income." in report_page(model.trained)
+    assert "never rises as income rises." in report_page(model.trained)
 
 
 def test_the_command_line_constrains_every_column_of_a_table(cli, tmp_path):

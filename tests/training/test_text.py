@@ -82,6 +82,7 @@ def test_linear_fits_equal_scikit_learns():
 def test_prose_that_helps_is_found_in_any_script(words):
     frame, new = (reviews(seed=seed, **words) for seed in (0, 1))
     dataset = dataset_of(frame.drop("logit"), target="sent back")
+    truth = new["sent back"] == "yes"
     assert column_of(dataset, "Review").kind == "text"
     assert not dataset.findings
     worst = column_of(dataset, "Review").words[0].up[0]
@@ -90,7 +91,6 @@ def test_prose_that_helps_is_found_in_any_script(words):
     assert np.mean([any(word in each for word in bad) for each in quoted]) > 0.7
     assert any(part in word for word in bad for part in (worst[:3], worst[-3:]))
     scores = first_score(dataset, dataset.schema.read(read_table(new)).values)
-    truth = new["sent back"] == "yes"
     assert roc_auc_score(truth, scores) > roc_auc_score(truth, new["logit"]) - 0.1
 
 

@@ -179,9 +179,9 @@ def constraint_sentences(model: TrainedModel, room: int = 2000) -> list[str]:
     )
     return [
         f"Whatever the rest of a row, {what} never {'falls' if way == 'increasing' else 'rises'} "
-        f"as {'any of these' if len(names) > 1 else 'this'} rises: "
-        f"{abridged([short(name, 120) for name in names], room)}."
+        + (f"as any of these rises: {shown}." if len(names) > 1 else f"as {shown} rises.")
         for way, names in model.schema.constraints.items()
+        for shown in [abridged([short(name, 120) for name in names], room)]
     ]
 
 

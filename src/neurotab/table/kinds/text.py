@@ -75,17 +75,18 @@ class Vocabulary:
     def _buckets(self) -> Ints:
         """For each value of the first bits, the place of the first hash that has no less."""
         sizes = np.bincount(_bucket(self.hashes), minlength=1 << _BUCKET_BITS)
-        return (sizes.cumsum() - sizes).astype(np.int32)
+        firsts: Ints = (sizes.cumsum() - sizes).astype(np.int32)
+        return firsts
 
     def terms_of(self, xp: Namespace, words: Words) -> tuple[Array, Array, Array]:
         """Each text's terms once each, led by a 0; where each text's begin; and its new words."""
         terms = find_terms(xp, words, by_letters=self.by_letters)
-        found = [self.find(xp, each.hashes) for each in terms]
-        texts = [xp.take(words.texts, each.words) << _TERM_BITS for each in terms]
+        found = self.find(xp, xp.concat([each.hashes for each in terms]))
+        texts = xp.take(words.texts, xp.concat([each.words for each in terms]))
         leaders = xp.nonzero(words.counts >= 0)[0] << _TERM_BITS
-        keys = xp.sort(xp.concat([leaders, *map(xp.add, texts, found)]), stable=False)
+        keys = xp.sort(xp.concat([leaders, (texts << _TERM_BITS) + found]), stable=False)
         own = xp.concat([keys[:1], keys[1:][keys[1:] != keys[:-1]]]) & ((1 << _TERM_BITS) - 1)
-        is_new = xp.astype(found[0] == 0, xp.int64)
+        is_new = xp.astype(found == 0, xp.int64)  # The words come first.
         new = xp.take(xp.cumulative_sum(is_new, include_initial=True), words.firsts)
         return own, xp.nonzero(own == 0)[0], new[1:] - new[:-1]
 
