@@ -123,6 +123,9 @@ class _Trainer:
         fixed = Fixed.of(self._rule, recipes, initial, seeds)
         self._state, self._fixed = jax.device_put((state, fixed), device)
         self._program = program_for(structure, device)
+        # A GPU would have to ask its host, at every step, whether to go on.
+        is_padded = len(recipes) > 1 and device.platform == "cpu"
+        self._spare_steps = (feed.most_steps - feed.steps) * is_padded
         self._executable: Any = None
         self._outputs: Any = None
 
@@ -133,7 +136,13 @@ class _Trainer:
         total = self._feed.chunks * steps
         paces = [schedule(recipe.optimiser, numbers, total) for recipe in self._recipes]
         batches = Batches(np.ascontiguousarray(rows.swapaxes(0, 1)), np.stack(paces, 1), numbers)
-        arguments = (self._state, self._fixed, batches, data)
+        count = None
+        if spare := self._spare_steps:
+            padded = (
+                np.concatenate([a, np.zeros_like(a, shape=(spare, *a.shape[1:]))]) for a in batches
+            )
+            batches, count = Batches(*padded), np.int32(steps)
+        arguments = (self._state, self._fixed, batches, data, count)
         if self._executable is None:
             self._executable = self._program.compile(*arguments)
         self._state, self._outputs = self._executable(*arguments)
@@ -151,7 +160,7 @@ class _Trainer:
         """The parameters, and the last chunk's outputs (member, row, output)."""
         # Copied, because the next chunk writes over the device's buffers.
         trainable = self._rule.ungroup(jax.tree.map(np.array, self._state.weights))
-        outputs = np.asarray(self._outputs).swapaxes(0, 1)
+        outputs = np.asarray(self._outputs)[: self._feed.steps].swapaxes(0, 1)
         return (
             Parameters(trainable, self._frozen),
             outputs.reshape(len(outputs), -1, outputs.shape[-1]),

@@ -147,11 +147,17 @@ def _train_chunk(
     fixed: Fixed,
     batches: Batches,
     data: Data,
+    count: Any = None,
 ) -> tuple[State, jax.Array]:
-    """Take a step per batch. Also returns the outputs: (step, member, batch, output)."""
+    """Take a step per batch. Also returns the outputs: (step, member, batch, output).
+
+    Given a `count`, several members take only that many steps, and the other batches are padding.
+    """
     if len(fixed.seed) > 1:
         step = jax.vmap(partial(_step, structure, data), (0, 0, Batches(0, 0, None)))
-        return jax.lax.scan(partial(step, fixed), state, batches)
+        if count is None:
+            return jax.lax.scan(partial(step, fixed), state, batches)
+        return _scan_up_to(count, jax.jit(partial(step, fixed)), state, batches)
 
     def train_alone(state: State, fixed: Fixed, batches: Batches, data: Data) -> Any:
         return jax.lax.scan(partial(_step, structure, data, fixed), state, batches)
@@ -161,6 +167,29 @@ def _train_chunk(
     batches = Batches(batches.rows[:, 0], batches.pace[:, 0], batches.number)
     state, outputs = wrap(train_alone)(state, fixed, batches, data)
     return jax.tree.map(lambda leaf: leaf[None], state), outputs[:, None]
+
+
+def _scan_up_to(
+    count: Any,
+    step: Callable[[State, Batches], tuple[State, jax.Array]],
+    state: State,
+    batches: Batches,
+) -> tuple[State, jax.Array]:
+    """`lax.scan` over the first batches. As `count` is an input, one program serves every count."""
+
+    def batch(number: Any) -> Any:
+        return jax.tree.map(
+            lambda leaf: jax.lax.dynamic_index_in_dim(leaf, number, 0, False), batches
+        )
+
+    def advance(number: Any, carried: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        after, own = step(carried[0], batch(number))
+        return after, jax.lax.dynamic_update_index_in_dim(carried[1], own, number, 0)
+
+    one = jax.eval_shape(step, state, batch(0))[1]
+    outputs = jnp.zeros((len(batches.number), *one.shape), one.dtype)
+    done: tuple[State, jax.Array] = jax.lax.fori_loop(0, count, advance, (state, outputs))
+    return done
 
 
 class Program:
