@@ -18,6 +18,7 @@ import neurotab
 from neurotab.cli import run
 from neurotab.training import cluster
 from tests.helpers.scale import QUICK, customers, wait_for
+from tests.helpers.texts import review_model, reviews
 from tests.helpers.users import PATIENCE
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -89,6 +90,14 @@ def assert_same(model, expected):
 @pytest.fixture(autouse=True)
 def patient_connections(monkeypatch):
     monkeypatch.setattr(cluster, "SECONDS_TO_CONNECT", PATIENCE)
+
+
+def test_a_model_of_text_trains_and_explains_there_as_it_does_here(dask):
+    frame = reviews().drop("logit")
+    model = neurotab.train(frame, target="sent back", effort="fast", cluster=dask.client)
+    assert_same(model, review_model())
+    there = model.predict(frame[:9], explain=1, cluster=dask.client)
+    assert_frame_equal(there, model.predict(frame[:9], explain=1))
 
 
 @pytest.mark.quick

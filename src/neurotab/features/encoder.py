@@ -259,7 +259,7 @@ def fit_encoder(
         # The free layers need some input, if only one that is always off.
         plan.flags.append(_Flag(plan.constrained[0], GAP, 0.0, z_scored=False))
 
-    sums = sum_levels(source, plan.targets, folds=int(sample.folds.max()) + 2)
+    sums = sum_levels(source, plan.targets, int(sample.folds.max()) + 2, len(variables))
     if owned:
         plan.flags = [flag for flag in plan.flags if _may_keep(flag, variables, owned)]
         for total in sums:

@@ -12,7 +12,7 @@ from neurotab.table import UNSEEN
 
 # A level's average is pulled towards the overall one as if by this many typical rows.
 SMOOTHING = 10.0
-_BLOCK_ROWS = 500_000
+_BLOCK_ROWS, _BLOCK_CELLS = 500_000, 8_000_000
 # Entries before level 0 in a look-up table: a gap, then an unseen level.
 LEADING_ENTRIES = 2
 
@@ -51,14 +51,16 @@ class LevelSums:
                 self.weights[:, entry] = self.targets[:, entry] = 0.0
 
 
-def sum_levels(source: RowSource, lookups: Sequence[TargetLookup], folds: int) -> list[LevelSums]:
+def sum_levels(
+    source: RowSource, lookups: Sequence[TargetLookup], folds: int, variables: int = 1
+) -> list[LevelSums]:
     """Total the target by fold and level, in one pass."""
     shapes = [(folds, lookup.levels + LEADING_ENTRIES) for lookup in lookups]
     totals = [
         LevelSums(lookup, np.zeros(shape), np.zeros(shape))
         for lookup, shape in zip(lookups, shapes, strict=True)
     ]
-    for rows in blocks(source, _BLOCK_ROWS) if lookups else ():
+    for rows in blocks(source, min(_BLOCK_ROWS, _BLOCK_CELLS // variables)) if lookups else ():
         for total in totals:
             lookup = total.lookup
             codes = np.nan_to_num(rows.values[:, lookup.column], nan=UNSEEN - 1).astype(np.intp)

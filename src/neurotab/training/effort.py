@@ -35,7 +35,9 @@ _FOR_ANY_LOG = ("log-plain", "log-sharp")
 _FOR_LOGS: dict[Effort, _Budget] = {
     "fast": _Budget(("log-plain",), share=0.5),
     "normal": _Budget(_FOR_ANY_LOG, share=0.5),
-    "best": _Budget((*_FOR_ANY_LOG, "log-smooth", "default-sharp", "default-wavy", "best-cautious"), share=0.7),
+    "best": _Budget(
+        (*_FOR_ANY_LOG, "log-smooth", "default-sharp", "default-wavy", "best-cautious"), share=0.7
+    ),
 }
 _SMALL_ROWS = 5000
 # (rows, power): past each size, the epochs fall as one more power of the rows. A recipe of 20

@@ -32,7 +32,7 @@ from neurotab.training.text.scores import (
 from neurotab.training.text.trial import Baseline, best_penalty
 
 # What is fitted, in all the texts together. A larger table gives a sample of its rows.
-_MOST_ENTRIES, _MOST_ROWS = 20_000_000, 200_000
+_MOST_ENTRIES, _MOST_ROWS = 15_000_000, 200_000
 _MOST_WORK = 100_000_000  # entries times classes
 _MOST_TOPICS_IN_PROSE, _MOST_TOPICS_IN_NAMES = 48, 32
 _TERMS_LISTED_FROM = 500_000

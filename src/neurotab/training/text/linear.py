@@ -19,6 +19,7 @@ _TOLERANCE, _MIXED_TOLERANCE, _TOLERANCE_OF_A_STEP = 0.004, 0.01, 0.1
 _MOST_STEPS, _NEWTON_STEPS = 60, 4
 _STEP_SIZES = np.array([0.0, 0.03, 0.1, 0.3, 0.6, 1.0], np.float32)
 _FITS_AT_ONCE = 16
+_PARTS = 8  # of a matrix's entries, so that no copy of them all is made
 _ORDINARY = 16  # times the penalty: the largest diagonal that is left as it is
 
 
@@ -34,7 +35,9 @@ def fit_ridges(matrix: Sparse, outcomes: Floats, weights: Floats, penalty: float
 def fit_mixed_ridges(matrix: Sparse, outcomes: Floats, weights: Floats) -> Floats:
     """The same with a penalty of 1, for columns of all sizes, such as terms beside flags."""
     # Jacobi's preconditioner. It would slow the many small columns down, so it spares them.
-    diagonal = np.bincount(matrix.indices, np.square(matrix.data), matrix.shape[1])
+    parts = (np.array_split(each, _PARTS) for each in (matrix.indices, matrix.data))
+    squares = (np.bincount(at, own * own, matrix.shape[1]) for at, own in zip(*parts, strict=True))
+    diagonal = sum(squares, np.zeros(matrix.shape[1]))
     easing = (1 / np.maximum(diagonal, _ORDINARY)).astype(np.float32)[:, None]
 
     def fit(outcomes: Floats, weights: Floats) -> Floats:
