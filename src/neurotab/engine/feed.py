@@ -75,7 +75,7 @@ class Feed:
         self.most_steps = self.steps  # that the program has room for
         if len(held_out) > 1 and self.bytes <= _BLOCK_BYTES and training.batch_size == "auto":
             # So few rows train as fast as they compile, and a back-test has nearly as many.
-            self._padded_rows = 1 << self._padded_rows.bit_length()
+            self._padded_rows = 1 << (self._padded_rows - 1).bit_length()
             self.most_steps = -(-self._padded_rows // (len(self._copies) * self.batch_size))
         # By held-out fold: what `encode` made of a small table, until `block` takes it.
         self._encoded: dict[int, Floats] = {}

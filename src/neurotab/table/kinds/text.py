@@ -39,6 +39,7 @@ _TERM_BITS = 20  # hold a term's row in the table
 SPARE_BITS = (1 << 20) - 1  # the lowest of a term's hash, which are mixed least, and left out
 _HASH_BITS, _BUCKET_BITS = 30, 18
 _MANY_TERMS = 2000
+_RARITY_OF_A_GROUP = 0.3
 _BLOCKS_WORTH_SCIPY = 10  # which sums five times as fast, but takes a while to import
 
 
@@ -269,10 +270,13 @@ class TextColumn(Column):
             np.add.at(pushes[0], each.words, own)
         named, all_pushes, starts, stops = map(np.concatenate, zip(*sorts, strict=True))
         kept = np.flatnonzero(self.is_listed[named])
+        rarities = np.sqrt(self.table[named[kept], 0], dtype=np.float64)
+        # A rare group of letters is mostly one that straddles two words.
+        rarities[kept >= len(found[0]) + len(found[1])] = _RARITY_OF_A_GROUP
         return Mentions(
             named[kept],
             all_pushes[kept],
-            np.sqrt(self.table[named[kept], 0], dtype=np.float64),
+            rarities,
             " ".join(["", *(text[:MAX_TEXT_CHARACTERS] for text in texts)]),
             *spans(packed, starts[kept], stops[kept]),
         )
