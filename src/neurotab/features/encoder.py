@@ -139,6 +139,19 @@ class Encoder:
         """The number of inputs."""
         return int(self.scalars.order.size + self.flags.columns.size) + self.constrained
 
+    @property
+    def sources(self) -> Ints:
+        """(input,) the variable that each input reads. Of several `joint` ones, any will do."""
+        scalars = self.scalars
+        laid = np.r_[scalars.copied, np.tile(scalars.dates, len(DATE_PARTS)), scalars.looked_up]
+        blocks = [laid[scalars.order], self.flags.columns]
+        return np.concatenate(blocks if self.rising is None else [*blocks, self.rising.columns])
+
+    @property
+    def joint(self) -> Ints:
+        """Every variable that some input reads together with another."""
+        return self.sources[: 0 if self.scaler.precision is None else self.scalars.order.size]
+
     def encode(self, xp: Namespace, values: Array) -> Array:
         """float64 (row, variable) -> float32 (row, input)."""
         blocks = []

@@ -4,7 +4,7 @@ Weights are one member's, or carry a leading `member` axis, which the outputs th
 Products are `xp.matmul`, not `@`, so that the export can supply a leaner one.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -58,30 +58,57 @@ def forward(
     activation: Activate = activate,
 ) -> Array:
     """(row, input) -> ([member,] row, output)."""
+    constrained = None
     if monotone := weights.monotone:
         inputs, constrained = inputs[:, : -monotone.inputs], inputs[:, -monotone.inputs :]
     x = first_layer(xp, weights, inputs)
-    for index, layer in enumerate(layers):
-        x = activation(xp, index, layer, weights.layers[index], x)
-        following = weights.layers[index + 1]
-        x = _affine(xp, x, following.kernel, following.bias)
-    if weights.skip is not None:
-        x += xp.matmul(inputs, weights.skip)
-    return _rise(xp, monotone, x, constrained) if monotone else x
+    skipped = None if weights.skip is None else xp.matmul(inputs, weights.skip)
+    return later_layers(xp, layers, weights, x, skipped, constrained, activation)
 
 
 def first_layer(xp: Namespace, weights: Weights, inputs: Array) -> Array:
     """(row, input) -> ([member,] row, unit), before the activation: a sum of a term per input."""
+    first = weights.layers[0]
+    x = _affine(xp, inputs, first.kernel, first.bias)
+    for features, kernel in embeddings(xp, weights, inputs):
+        x += xp.matmul(features, kernel)
+    return x
+
+
+def embeddings(xp: Namespace, weights: Weights, inputs: Array) -> Iterator[tuple[Array, Array]]:
+    """Each embedding's ([member,] row, feature), and its kernel into the first layer.
+
+    A feature reads one input, which `Weights.embedded_inputs` names.
+    """
     numbers = inputs
     if weights.picker is not None:
         numbers = xp.matmul(_numbers_for(weights.picker, inputs), weights.picker)
-    first = weights.layers[0]
-    x = _affine(xp, inputs, first.kernel, first.bias)
     if ramps := weights.ramps:
-        x += xp.matmul(_ramp_values(xp, ramps.basis, numbers), ramps.kernel)
+        yield _ramp_values(xp, ramps.basis, numbers), ramps.kernel
     if waves := weights.waves:
-        x += xp.matmul(_wave_values(xp, waves, numbers), waves.kernel)
-    return x
+        yield _wave_values(xp, waves, numbers), waves.kernel
+
+
+def later_layers(
+    xp: Namespace,
+    layers: Sequence[Layer],
+    weights: Weights,
+    x: Array,
+    skipped: Array | None,
+    constrained: Array | None,
+    activation: Activate = activate,
+) -> Array:
+    """The rest of `forward`, from all that is a sum over the inputs. Reasons start here.
+
+    That is the first layer's `x`, the skip connection's outputs and the constrained inputs.
+    """
+    for index, layer in enumerate(layers):
+        x = activation(xp, index, layer, weights.layers[index], x)
+        following = weights.layers[index + 1]
+        x = _affine(xp, x, following.kernel, following.bias)
+    if skipped is not None:
+        x = x + skipped
+    return _rise(xp, weights.monotone, x, constrained) if weights.monotone else x
 
 
 def _rise(xp: Namespace, layer: Monotone, free: Array, constrained: Array) -> Array:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from neurotab.base.arrays import Array, Tensor
+from neurotab.base.arrays import Array, Ints, Tensor
 
 
 class Tree:
@@ -165,3 +166,13 @@ class Weights(Tree):
     def widest(self) -> int:
         """The most values that one member computes for one row at any stage."""
         return max(int(array.shape[-1]) for array in self.arrays())
+
+    def embedded_inputs(self) -> list[Ints]:
+        """For each of `forward.embeddings`, the input that each ([member,] feature) reads."""
+        matrices = [self.ramps.basis.slopes] if self.ramps else []
+        matrices += [self.waves.frequencies] if self.waves else []
+        numbers = [np.abs(matrix).argmax(axis=-2) for matrix in matrices]
+        if self.picker is None:
+            return numbers
+        picked = np.abs(self.picker).argmax(axis=-2)
+        return [np.take_along_axis(picked, own, axis=-1) for own in numbers]

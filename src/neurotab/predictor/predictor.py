@@ -118,11 +118,34 @@ class Predictor:
         return predicted
 
     def _answer(self, xp: Namespace, values: Array) -> Array:
-        if self.trend is None:
-            answer = self.calibration.apply(xp, self.blend(xp, values))
-            return answer if self.unit is None else answer * self.unit.sizes(xp, values)
-        moved, ahead = self.trend.move_back(xp, values)
-        return self.calibration.apply(xp, self.trend.grow(xp, self.blend(xp, moved), ahead))
+        seen, aside = self.prepare(xp, values)
+        return self.finish(xp, self.blend(xp, seen), aside)
+
+    def prepare(self, xp: Namespace, values: Array) -> tuple[Array, Array | None]:
+        """The values that the encoders see, and any (row, 1) that goes around the networks.
+
+        That is how far a trend moved each row back, or else the size of its unit.
+        """
+        if self.trend is not None:
+            return self.trend.move_back(xp, values)
+        return values, None if self.unit is None else self.unit.sizes(xp, values)
+
+    def finish(self, xp: Namespace, blended: Array, aside: Array | None) -> Array:
+        """From the blend, and what `prepare` set aside, to the answer."""
+        if self.trend is not None:
+            return self.calibration.apply(xp, self.trend.grow(xp, blended, aside))
+        answer = self.calibration.apply(xp, blended)
+        return answer if aside is None else answer * aside
+
+    @property
+    def joint(self) -> Ints:
+        """The variables that do more than add a term of their own to each first layer."""
+        found = [encoder.joint for encoder in self.encoders]
+        if self.trend is not None:
+            found.append(np.r_[self.trend.variable, np.flatnonzero(self.trend.moved)])
+        if self.unit is not None:
+            found.append(np.array([self.unit.variable]))
+        return np.concatenate(found)
 
     def blend(self, xp: Namespace, values: Array) -> Array:
         """(row, variable) -> (row, output): the packs' logits or numbers, before calibration."""
