@@ -122,6 +122,11 @@ class Aim:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
     @property
+    def costs(self) -> Costs | None:
+        """The costs, if they were given."""
+        return _costs(self.miss_cost, self.action_cost, self.save_rate)
+
+    @property
     def flags(self) -> str:
         """The same, as `threshold` takes it on the command line.
 
@@ -239,10 +244,10 @@ def choose_threshold(
         positive=positive,
         rows=tradeoff.rows,
         source=tradeoff.source,
-        chosen=_outcome(tradeoff, point, costs),
-        half=_outcome(tradeoff, int(np.argmax(tradeoff.cutoffs == 0.5)), costs),
-        everyone=_outcome(tradeoff, -1, costs),
-        no_one=_outcome(tradeoff, 0, costs),
+        chosen=outcome_at(tradeoff, point, costs),
+        half=outcome_at(tradeoff, int(np.argmax(tradeoff.cutoffs == 0.5)), costs),
+        everyone=outcome_at(tradeoff, -1, costs),
+        no_one=outcome_at(tradeoff, 0, costs),
     )
 
 
@@ -275,7 +280,8 @@ def _total_costs(tradeoff: Tradeoff, costs: Costs) -> Floats:
     return np.asarray(costs.miss_cost * lost + costs.action_cost * flagged, np.float64)
 
 
-def _outcome(tradeoff: Tradeoff, point: int, costs: Costs | None) -> Outcome:
+def outcome_at(tradeoff: Tradeoff, point: int, costs: Costs | None) -> Outcome:
+    """What acting from one of the cut-offs would have done. Some row must be positive."""
     caught, false_alarms = float(tradeoff.caught[point]), float(tradeoff.false_alarms[point])
     positives, flagged = float(tradeoff.caught[-1]), caught + false_alarms
     return Outcome(

@@ -110,6 +110,7 @@ class Drift:
     rows: int
     columns: tuple[ColumnDrift, ...]
     scores: ScoreDrift | None = None
+    source: str = ""  # what the table is called
 
     @property
     def severity(self) -> Severity:

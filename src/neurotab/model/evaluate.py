@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from neurotab.analysis.acting import count_at_cutoffs, point_at, rescored
 from neurotab.analysis.checks.overlap import Overlap, OverlapCounter
+from neurotab.analysis.cutoff import Tradeoff, outcome_at
 from neurotab.analysis.explain.drivers import Drivers, measure_drivers
 from neurotab.analysis.fairness import measure_fairness
 from neurotab.analysis.holding import Coverage, Hold, hold_to, measure_coverage
@@ -46,6 +48,7 @@ class Assessment(Evaluation):
 
     target: Target = field(repr=False, compare=False)
     curves: Curves | None = field(default=None, repr=False, compare=False)
+    counts: Tradeoff | None = field(default=None, repr=False, compare=False)  # two classes only
     # On a table that the user brought: what training measured, the rows that it trained on if
     # there are any, and the segments if they were asked for.
     held_out: Evaluation | None = field(default=None, repr=False, compare=False)
@@ -62,7 +65,24 @@ class Assessment(Evaluation):
     @classmethod
     def of(cls, trained: TrainedModel) -> Self:
         """The scores that training measured."""
-        return cls(**vars(trained.evaluation), target=trained.target, curves=trained.curves)
+        return cls(
+            **vars(trained.evaluation),
+            target=trained.target,
+            curves=trained.curves,
+            counts=trained.counts or trained.tradeoff,
+        )
+
+    @classmethod
+    def at_cutoff(cls, trained: TrainedModel) -> Self:
+        """Those scores at the model's own cut-off, if its counts tell them, or else as measured."""
+        measured = cls.of(trained)
+        for counted in (trained.counts, trained.tradeoff):
+            if counted and counted.source == measured.source and counted.caught[-1]:
+                point = point_at(counted, trained.cutoff)
+                if point is not None and measured.cutoff != trained.cutoff:
+                    scores = rescored(measured, trained.target, outcome_at(counted, point, None))
+                    return cls(**vars(scores))
+        return measured
 
     def to_dict(self) -> dict[str, Any]:
         """Return the assessment as lists and dicts."""
@@ -262,8 +282,13 @@ def evaluate_batches(
         found.rows.table, by, schema=trained.schema, weights=weights, subjects=groups
     )
     surprises.skipped += dict.fromkeys(note for divided in divisions for note in divided.notes)
+    counts = None
+    if (positive := trained.target.positive_index) is not None:
+        risks, own = predicted[:, positive], np.array([trained.cutoff])
+        counts = count_at_cutoffs(truth == positive, risks, weights, found.source, own)
     return Assessment(
         **vars(evaluation),
+        counts=counts,
         target=trained.target,
         curves=make_curves(trained.target, truth, predicted, weights),
         held_out=trained.evaluation,

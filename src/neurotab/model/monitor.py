@@ -10,6 +10,7 @@ from neurotab.analysis.holding import TRAINING_ROWS
 from neurotab.analysis.score_drift import ScoreCounts, judge_scores
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError, TableError
+from neurotab.base.privacy import without_folders
 from neurotab.base.sampling import own_random
 from neurotab.base.words import count
 from neurotab.events.subjects import known_shares
@@ -34,7 +35,9 @@ def drift_batches(
     # What a model recalls in place of counts of its scores is weighted, so these rows must be too.
     weight = None if trained.score_counts else trained.provenance.weight
     rng, sample, weights, draws = own_random(), np.zeros((0, width)), np.zeros(0), np.zeros(0)
+    name = ""
     for batch in batches:
+        name = without_folders(batch.name)
         counter.add(values := scorer.read(batch, bad_cells, surprises), batch)
         own = np.full(len(batch), 0.0 if weight else 1.0)
         if weight and batch.has(weight):
@@ -45,7 +48,7 @@ def drift_batches(
         stays, joins = draws[: len(sample)] < limit, drawn < limit
         sample = np.concatenate([sample[stays], values[joins]])
         weights, draws = np.concatenate([weights[stays], own[joins]]), draws[draws < limit]
-    found = counter.result()
+    found = replace(counter.result(), source=name)
     if not weights.any():
         surprises.skipped.append(
             "The scores were not compared. This model recorded only weighted ones, and these rows "

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import fields, is_dataclass, replace
 from typing import TypeVar
 
+from neurotab.analysis.cutoff import Tradeoff
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.base.privacy import without_cells
 from neurotab.metrics import Evaluation
@@ -40,6 +41,10 @@ class Censor:
         return replace(
             scored, source=self(scored.source), question=self(scored.question), also=also
         )
+
+    def tradeoff(self, counted: Tradeoff | None) -> Tradeoff | None:
+        """Return the counts, with the public wording of where they come from."""
+        return counted and replace(counted, source=self(counted.source))
 
     def drivers(self, drivers: Drivers | None) -> Drivers | None:
         """Return the drivers, less the rare categories whose effects format 1 measured."""
@@ -90,6 +95,6 @@ def public(trained: TrainedModel) -> TrainedModel:
         provenance=replace(provenance, notes=tuple(map(censor, provenance.notes))),
         findings=tuple(replace(f, message=censor(f.message)) for f in trained.findings),
         drivers=censor.drivers(trained.drivers),
-        tradeoff=trained.tradeoff
-        and replace(trained.tradeoff, source=censor(trained.tradeoff.source)),
+        tradeoff=censor.tradeoff(trained.tradeoff),
+        counts=censor.tradeoff(trained.counts),
     )

@@ -44,11 +44,12 @@ class Choices:
 
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
-    """How the model came about. Format 1 recorded no date, fingerprint or choices."""
+    """How the model came about. Format 1 recorded no date, table, fingerprint or choices."""
 
     id: str  # of the networks, whatever the cut-off
     date: str | None = None  # when training ended, in UTC, as ISO 8601
-    fingerprint: str | None = None  # of the training table
+    table: str | None = None  # what the training table was called, without its folders
+    fingerprint: str | None = None  # of that table
     choices: Choices | None = None
     replaces: str | None = None  # the id of the model that this one was retrained from
     rows: int  # labelled rows in the training table
@@ -83,6 +84,7 @@ class TrainedModel:
     curves: Curves | None = None  # of the rows behind `evaluation`
     background: Background | None = None
     tradeoff: Tradeoff | None = None  # two classes only
+    counts: Tradeoff | None = None  # likewise, of the rows behind `evaluation`, at round cut-offs
     error_model: ErrorModel | None = None  # regression only
     errors_of_strangers: ErrorModel | None = None  # for the rows that `predictor.strangers` scores
     distributions: tuple[Distribution, ...] | None = None  # one for each variable
@@ -178,7 +180,8 @@ class TrainedModel:
                 for part in (self.background, self.error_model, self.errors_of_strangers)
                 if part
             )
-            and all(part.is_valid() for part in (self.curves, self.tradeoff, self.sketch) if part)
+            and all(part.is_valid() for part in (self.curves, self.sketch) if part)
+            and all(part.is_valid() for part in (self.tradeoff, self.counts) if part)
             and all(part.is_valid(target) for part in self.score_counts)
             and (self.derivation is None or self.derivation.is_valid())
             and all(period.is_valid(target) for period in self.periods)

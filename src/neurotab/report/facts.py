@@ -65,6 +65,7 @@ def description_facts(model: TrainedModel) -> Facts:
         ],
         "cutoff": None if model.target.positive is None else model.cutoff,
         "aim": model.aim and model.aim.to_dict(),
+        "table": provenance.table,
         "replaces": provenance.replaces,
         "options": provenance.choices and provenance.choices.options,
         "trained_rows": provenance.trained_rows,

@@ -18,6 +18,7 @@ from neurotab.analysis.exposure import Roster, make_roster
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError
 from neurotab.base.groups import dense
+from neurotab.base.privacy import without_folders
 from neurotab.base.threads import Progress
 from neurotab.features.rows import CrossFit, Rows, RowSource
 from neurotab.model.identity import table_fingerprint
@@ -104,6 +105,7 @@ class Dataset:
     places: Ints | None = None  # if so, where those of `sample` stood in the table
     labelled_rows: int
     unlabelled_rows: int = 0
+    table_name: str = ""  # without its folders
     fingerprint: str = ""  # of the whole table
     has_subjects: bool = False  # each group of `sample` is a subject, and not just copies
     group: str | None = None  # the column that names them
@@ -272,6 +274,7 @@ def build_dataset(
         "fingerprint": table_fingerprint(
             structure.typed, target, labelled.truth, labelled.weights, hashes
         ),
+        "table_name": without_folders(table.name),
         "unlabelled_rows": int(np.isnan(truth).sum()),
     }
     strangers = dataset.of_strangers and replace(dataset.of_strangers, **about)

@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from neurotab.analysis.acting import count_at_cutoffs
 from neurotab.analysis.checks.directions import check_directions
 from neurotab.analysis.checks.findings import gravest_first
 from neurotab.analysis.checks.overlap import OverlapCounter, check_test_rows, make_sketch
@@ -148,6 +149,7 @@ def _fit_and_measure(
     provenance = Provenance(
         id=networks_id(trial.predictor, dataset.target, dataset.fingerprint),
         date=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        table=dataset.table_name,
         fingerprint=dataset.fingerprint,
         choices=record_choices(options, tuned),
         rows=dataset.labelled_rows,
@@ -226,10 +228,14 @@ def _with_analyses(model: TrainedModel, trial: Trial) -> TrainedModel:
     )
     held_out, timeline = cautious.held_out, dataset.timeline
     times = timeline.times if timeline and cautious.rests_on_later_rows else None
-    rows, tradeoff = held_out.rows, None
+    rows, tradeoff, counts = held_out.rows, None, None
     if (positive := target.positive_index) is not None:
         risks = held_out.predicted[:, positive]
         tradeoff = make_tradeoff(rows.truth == positive, risks, rows.weights, held_out.source)
+        # A cut-off that is chosen on other rows must be known on the headline's too.
+        also = tradeoff.cutoffs[: 0 if scored is held_out else None]
+        is_positive, risks = scored.rows.truth == positive, scored.predicted[:, positive]
+        counts = count_at_cutoffs(is_positive, risks, scored.rows.weights, scored.source, also)
     return replace(
         model,
         findings=gravest_first(findings, schema),
@@ -239,6 +245,7 @@ def _with_analyses(model: TrainedModel, trial: Trial) -> TrainedModel:
             schema, model.predictor, sample.values, dataset.subjects, model.prior
         ),
         tradeoff=tradeoff,
+        counts=counts,
         error_model=None if target.classes else fit_error_model(own.held_out, schema),
         errors_of_strangers=fit_error_model(held_out, dataset.cautious.schema)
         if familiar and not target.classes

@@ -21,7 +21,7 @@ from neurotab.table import Schema, Target, Variable
 
 COUNTED_ROWS = 20_000  # behind the points and their observed outcomes
 
-_MOST_COLUMNS, _MOST_POINTS, _MOST_CLASSES = 6, 12, 5
+_MOST_COLUMNS, _MOST_POINTS, _MOST_CLASSES = 6, 12, 8
 _ROWS_PER_POINT = 20  # at least, on average, where a number is cut into points
 _FEWEST_MOVED, _MOST_MOVED = 6, 100  # rows of each point
 _LEAST_GAP_SHARE = 0.02
