@@ -60,21 +60,25 @@ class Pack:
 
     def predict(self, xp: Namespace, inputs: Array) -> Array:
         """(row, input) -> (row, output): the members' average logits, or scaled number."""
-        weights, members = self._operands, self.members
+        weights = self.operands
         if xp is not np:
             weights = weights.map(xp.asarray)
         if weights.monotone:
             inputs = xp.astype(inputs, xp.float64)
-        decoded = self.head.decode(xp, forward(xp, self.recipe.layers, weights, inputs))
+        return self.average(xp, forward(xp, self.recipe.layers, weights, inputs))
+
+    def average(self, xp: Namespace, outputs: Array) -> Array:
+        """([member,] row, output) from the networks -> what `predict` gives."""
+        decoded, members = self.head.decode(xp, outputs), self.members
         mean = decoded if members == 1 else xp.sum(decoded, axis=0) / members
-        if weights.monotone:
+        if self.weights.monotone:
             # A product's last digits vary with the row's place in its batch, which could turn a
             # level stretch into a fall. In float64 they lie far below those that are kept here.
             return xp.astype(xp.round(mean * _STEADY_STEPS) / _STEADY_STEPS, xp.float32)
         return mean
 
     @cached_property
-    def _operands(self) -> Weights:
+    def operands(self) -> Weights:
         """A lone member sheds its axis, which makes each operation on one row cheaper."""
         weights = self.weights.astype(np.float64) if self.weights.monotone else self.weights
         return weights.select(0) if self.members == 1 else weights
