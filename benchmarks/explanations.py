@@ -1,93 +1,166 @@
-"""Row contributions against exact Shapley values, and against shap's permutation explainer.
+"""The time and the error of each row's contributions, beside CatBoost's Shapley values.
 
-    python -m benchmarks.explanations DATA_FOLDER [--table diabetes.csv] [--columns 8]
+    python -m benchmarks.explanations DATA_FOLDER... [--tables FILE...] [--models FOLDER]
 
-The model is trained on the table's first inputs. Both explainers get the same prediction function
-and background. shap's permutations double until its error is no larger than neurotab's, and its
-time at equal error is interpolated between its last two runs. Where it never gets there, as when
-neurotab's values are exact, its longest run gives a lower bound.
+Both tools train with their defaults on a table's first split, and then explain 500 of its test
+rows. neurotab is given a frame, and CatBoost its own `Pool`. The error is the RMS difference from a
+reference, as a share of each row's largest contribution. The reference scores at least 32,000
+steps for each row with the whole model. The last line is of a synthetic table, at `fast`.
+
+Models and references are kept in `--models`, and a later run trains only those that are missing.
 """
 
 import argparse
-import time
+import sys
 from pathlib import Path
 
 import numpy as np
-import shap
+import pandas as pd
 
-from benchmarks.records import markdown
-from benchmarks.tables import real_tables
-from neurotab.table import read_table
-from neurotab.training.options import Options
-from neurotab.training.pipeline import train_model
-from neurotab.training.workers import Workers
+import neurotab
+from benchmarks.records import ABSENT, RESULTS_FOLDER, markdown
+from benchmarks.stopwatch import median_seconds
+from benchmarks.tables import BenchmarkTable, real_tables
+from benchmarks.tools import TOOLS, Trial
 
-MOST_PERMUTATIONS = 256
-
-
-def timed(call):
-    """Return the result and the seconds taken."""
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
+ROWS, SINGLE_ROWS = 500, 9
+REFERENCE_STEPS, FEWEST_REFERENCE_PAIRS = 32_768, 16  # for a row, and from each background row
+WIDE_COLUMNS, WIDE_CHECKED = 1000, 2
 
 
-def compare(model, values: np.ndarray) -> str:
-    """Return the comparison for a model of two classes, as Markdown."""
-    background, positive = model.background.values, model.target.positive_index
-    masker = shap.maskers.Independent(background, max_samples=len(background))
+def reference(trained, row: np.ndarray, output: int) -> np.ndarray:
+    """One row's Shapley values, from random orders and their reverses. It takes no short cut."""
+    schema, background = trained.schema, trained.background.values
+    columns, rng = len(schema.used), np.random.default_rng(1)
+    pairs = max(FEWEST_REFERENCE_PAIRS, REFERENCE_STEPS // (2 * columns * len(background)))
+    shares = np.zeros(columns)
+    for origin in background:
+        differs = (origin != row) & ~(np.isnan(origin) & np.isnan(row))
+        moving = np.unique(schema.owners[differs])
+        turns = np.zeros((pairs, 2, columns), int)  # the step at which each column is set
+        turns[:, 0, moving] = rng.random((pairs, len(moving))).argsort(axis=1)
+        turns[:, 1, moving] = len(moving) - 1 - turns[:, 0, moving]
+        for some in np.array_split(turns.reshape(-1, columns), max(1, pairs * columns**2 // 10**6)):
+            is_set = some[:, None, schema.owners] < np.arange(len(moving) + 1)[:, None]
+            levels = trained.predictor.predict(np.where(is_set, row, origin).reshape(-1, len(row)))
+            changes = np.diff(levels[:, output].reshape(len(some), -1))
+            shares[moving] += np.take_along_axis(changes, some[:, moving], axis=1).sum(axis=0)
+    return shares / (2 * pairs * len(background))
 
-    def predict(rows: np.ndarray) -> np.ndarray:
-        return model.predictor.predict(rows)[:, positive]
 
-    def by_permutations(rows: np.ndarray, count: int) -> np.ndarray:
-        explainer = shap.PermutationExplainer(predict, masker, seed=0)
-        steps = count * (2 * rows.shape[1] + 1)
-        return explainer(rows, max_evals=steps, batch_size=steps, silent=True).values
+def error(model, rows: pd.DataFrame, folder: Path) -> float:
+    trained, found = model.trained, model.contributions(rows)
+    path = folder / f"reference-{trained.id}-{len(rows)}.npy"
+    if not path.exists():
+        outputs = list(map(trained.target.classes.index, found.classes or ())) or [0] * len(rows)
+        np.save(path, [reference(trained, *own) for own in zip(found.values, outputs, strict=True)])
+    expected = np.load(path)
+    largest = np.abs(expected).max(axis=1, keepdims=True)
+    shares = (found.contributions - expected) / np.where(largest, largest, 1)
+    return float(np.sqrt(np.mean(np.square(shares))))
 
-    exact = shap.ExactExplainer(predict, masker)(values, silent=True).values
-    lines = []
 
-    def record(name: str, found: np.ndarray, seconds: float) -> float:
-        error = float(np.sqrt(np.mean(np.square(found - exact))))
-        worst = np.abs(found - exact).max()
-        lines.append([name, f"{error:.4f}", f"{worst:.4f}", f"{1000 * seconds / len(values):.1f}"])
-        return error
+def our_model(table: BenchmarkTable, effort: str, options: argparse.Namespace):
+    path = options.models / f"{Path(table.name).stem}-{effort}{'-compact' * options.compact}.ntab"
+    if not path.exists():
+        chosen = {"task": table.task, "effort": effort} | (
+            {"compact": True} if options.compact else {}
+        )
+        neurotab.train(table.split(0)[0], target=table.target, **chosen).save(path)
+    return neurotab.load(path)
 
-    # Once each beforehand, so that shap's compiling is not timed.
-    model.contributions(values[:1])
-    by_permutations(values[:1], 1)
-    ours, our_seconds = timed(lambda: model.contributions(values))
-    our_error = record("neurotab", ours.contributions, our_seconds)
-    runs, count = [], 1
-    while count <= MOST_PERMUTATIONS and not (runs and runs[-1][0] <= our_error):
-        found, seconds = timed(lambda count=count: by_permutations(values, count))
-        runs.append((record(f"shap, {count} permutations", found, seconds), seconds))
-        count *= 2
-    errors, seconds = np.log(runs[::-1][:2]).T
-    ratio = np.exp(np.interp(np.log(our_error), errors, seconds)) / our_seconds
-    gap = np.abs(ours.base + ours.contributions.sum(axis=1) - predict(values)).max()
-    times = f"{'over ' * (runs[-1][0] > our_error)}{ratio:.1f} times"
-    return (
-        f"{markdown(['Explainer', 'RMS error', 'Largest error', 'ms per row'], lines)}\n\n"
-        f"At equal error neurotab is {times} as fast. Its rows add up to {gap:.0e}."
+
+def catboost_seconds(table: BenchmarkTable, folder: Path) -> float:
+    from catboost import CatBoost, Pool
+
+    runner = TOOLS["catboost"].prepare(Trial(table, 0, "cpu"))
+    path = folder / f"{Path(table.name).stem}.cbm"
+    if not path.exists():
+        runner.save(runner.fit(), path)
+    model = CatBoost().load_model(str(path))
+    pool = Pool(repeated(runner.test), cat_features=model.get_cat_feature_indices())
+    return median_seconds(lambda: model.get_feature_importance(pool, type="ShapValues"))
+
+
+def repeated(rows: pd.DataFrame) -> pd.DataFrame:
+    """A small table's test rows come round again."""
+    return rows.iloc[np.arange(ROWS) % len(rows)]
+
+
+def measure(table: BenchmarkTable, effort: str, checked: int, options: argparse.Namespace) -> dict:
+    model = our_model(table, effort, options)
+    rows = repeated(table.split(0)[1].drop(columns=table.target))
+    cells = rows[:SINGLE_ROWS].astype(object)
+    singles = cells.where(cells.notna(), None).to_dict("records")
+    alone = [median_seconds(lambda row=row: model.predict(row, explain=3)) for row in singles]
+    return {
+        "table": Path(table.name).stem,
+        "columns": len(model.trained.schema.used),
+        "networks": sum(part.pack.members for part in model.trained.predictor.parts),
+        "error": error(model, rows[:checked], options.models),
+        "one": 1000 * np.median(alone),
+        "ours": median_seconds(lambda: model.contributions(rows)),
+    }
+
+
+def wide_table() -> BenchmarkTable:
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, WIDE_COLUMNS))
+    logit = x[:, :10] @ np.linspace(1, 0.2, 10) + x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2])
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=logit + rng.logistic(size=len(x)) > 0)
+    return BenchmarkTable("Synthetic", frame, "y", "binary", "synthetic")
+
+
+def report(records: list[dict], wide: dict) -> str:
+    formats = {
+        "table": ("Table", "{}"),
+        "columns": ("Columns", "{:,.0f}"),
+        "networks": ("Networks", "{:.0f}"),
+        "ours": (f"{ROWS} rows (s)", "{:.2f}"),
+        "theirs": ("CatBoost (s)", "{:.2f}"),
+        "ratio": ("Share of CatBoost's time", "{:.2f}"),
+        "one": ("One row (ms)", "{:.1f}"),
+        "error": ("Error", "{:.3f}"),
+    }
+    figures = pd.DataFrame(records).drop(columns="table")
+    lines = [
+        *sorted(records, key=lambda record: record["columns"]),
+        {"table": "**Median**", **figures.median()},
+        wide,
+    ]
+    return markdown(
+        [title for title, _ in formats.values()],
+        [
+            [
+                form.format(line[key]) if key in line else ABSENT
+                for key, (_, form) in formats.items()
+            ]
+            for line in lines
+        ],
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="the folder with manifest.json")
-    parser.add_argument("--table", default="diabetes.csv", help="a table of two classes")
+    parser.add_argument("data", type=Path, nargs="+", help="folders with a manifest.json")
+    parser.add_argument("--tables", nargs="+", help="only these files")
+    parser.add_argument("--models", type=Path, default=RESULTS_FOLDER / "explanations")
     parser.add_argument("--effort", default="normal")
-    parser.add_argument("--columns", type=int, default=8, help="at most 16")
-    parser.add_argument("--rows", type=int, default=30)
-    arguments = parser.parse_args()
-    (table,) = (table for table in real_tables(arguments.data) if table.name == arguments.table)
-    train, test = table.split(0)
-    inputs = list(train.columns.drop(table.target)[: arguments.columns])
-    options = Options(target=table.target, effort=arguments.effort)
-    model = train_model(train[[*inputs, table.target]], options, Workers())
-    values = model.schema.read(read_table(test[: arguments.rows])).values
-    print(compare(model, np.ascontiguousarray(values)))
+    parser.add_argument("--compact", action="store_true")
+    parser.add_argument("--checked", type=int, default=30, help="rows whose error is measured")
+    options = parser.parse_args()
+    options.models.mkdir(parents=True, exist_ok=True)
+    tables = [table for folder in options.data for table in real_tables(folder)]
+    if unknown := set(options.tables or ()) - {table.name for table in tables}:
+        parser.error(f"no manifest lists {sorted(unknown)}")
+    records = []
+    for table in tables:
+        if not options.tables or table.name in options.tables:
+            record = measure(table, options.effort, options.checked, options)
+            theirs = catboost_seconds(table, options.models)
+            records.append(record | {"theirs": theirs, "ratio": record["ours"] / theirs})
+            print(records[-1], file=sys.stderr)
+    print(report(records, measure(wide_table(), "fast", WIDE_CHECKED, options)))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,8 @@ class Formula:
     cost: int = 10_000
     trend: object = None  # kept, and not followed
     strangers: object = None
+    parts = ()
+    joint = slice(None)  # every variable
 
     def blend(self, xp, values):
         return self.predict(values)[:, -1:]

@@ -13,6 +13,7 @@ from neurotab.analysis.cutoff import Aim, Tradeoff
 from neurotab.analysis.drift import Distribution
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Background, Contributions, explain_rows
+from neurotab.analysis.explain.walks import Walker, make_walker
 from neurotab.analysis.explain.words import Texts
 from neurotab.analysis.exposure import Roster
 from neurotab.analysis.extrapolation import Extents
@@ -126,8 +127,21 @@ class TrainedModel:
         """Share each row's prediction out among its columns."""
         background = require_kept(self.background, "explaining rows")
         return explain_rows(
-            self.schema, self.target, self.predictor, background, values, progress, pooled, texts
+            self.schema,
+            self.target,
+            self.predictor,
+            background,
+            lambda: self._walker,
+            values,
+            progress,
+            pooled,
+            texts,
         )
+
+    @cached_property
+    def _walker(self) -> Walker:
+        background = require_kept(self.background, "explaining rows")
+        return make_walker(self.predictor, self.schema, background.values)
 
     def require_error_model(self) -> ErrorModel:
         """Return what prediction intervals need, or say why this model gives none."""

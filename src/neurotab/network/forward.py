@@ -12,7 +12,9 @@ from neurotab.base.arrays import Array, Namespace
 from neurotab.network.recipe import Layer
 from neurotab.network.weights import Dense, Monotone, RampBasis, Waves, Weights
 
-_ZERO = np.zeros((), np.float32)
+_ZERO, _INFINITY = np.zeros((), np.float32), np.full((), np.inf, np.float32)
+# NumPy's `clip` is slower to start than `maximum` with a scalar, and then three times as fast.
+_WORTH_CLIPPING = 8192
 # How far the free layers' outputs move a monotone unit. Gains overfit sooner than shifts.
 _SHIFT_PACE, _GAIN_PACE = 2.0, 0.5
 
@@ -29,6 +31,8 @@ def activate(xp: Namespace, index: int, layer: Layer, dense: Dense, x: Array) ->
     """Apply the activation of hidden layer `index`."""
     match layer.activation:
         case "relu":
+            if xp is np and x.size > _WORTH_CLIPPING:
+                return x.clip(_ZERO, _INFINITY)
             return xp.maximum(x, xp.asarray(_ZERO))
         case "silu":
             half = x * 0.5

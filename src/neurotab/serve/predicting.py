@@ -52,7 +52,7 @@ _Answer = asyncio.Future[tuple[Scored[Records], Surprises]]
 MAX_JSON_BYTES = 10_000_000
 MAX_FILE_BYTES = 50_000_000
 
-# Rows times columns. Their reasons take about half a minute, during which large requests wait.
+# Rows times columns. Their reasons take up to half a minute, during which large requests wait.
 MAX_EXPLAINED_CELLS = 100_000
 _DOWNLOAD_PIECE_BYTES = 2**18
 _FEW_ROWS = 16

@@ -1,19 +1,20 @@
 """Why each row got its prediction, in the user's column names and values."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from neurotab.analysis.explain.shapley import shapley_values
+from neurotab.analysis.explain.walks import Walker
 from neurotab.analysis.explain.words import Texts, telling_words
 from neurotab.base.arrays import Floats, Ints, Tensor, line_up
 from neurotab.base.errors import OptionError
 from neurotab.base.privacy import Blur
 from neurotab.base.sampling import own_random, rows_to_summarise
-from neurotab.base.threads import Progress, silent
+from neurotab.base.threads import Progress, silent, single_threaded_blas
 from neurotab.predictor.predictor import Predictor
 from neurotab.table import UNSEEN, Column, Schema, Target, Variable
 from neurotab.table.kinds.text import TextColumn
@@ -138,11 +139,13 @@ class Contributions:
         return f"{column.name} = {self._shown(row, place)} ({shown})"
 
 
+@single_threaded_blas()  # whose threads cost these small products more than they give
 def explain_rows(
     schema: Schema,
     target: Target,
     predictor: Predictor,
     background: Background,
+    walker: Callable[[], Walker],
     values: Floats,
     progress: Progress = silent,
     pooled: Sequence[int] = (),
@@ -154,17 +157,15 @@ def explain_rows(
     `texts`, the reasons quote their words.
     """
     names = [" or ".join(target.classes[at] for at in pooled)] if pooled else target.classes
-
-    def predict(rows: Floats) -> Floats:
-        each = predictor.predict(rows)
-        return each[:, list(pooled)].sum(axis=1, keepdims=True) if pooled else each
-
-    predicted = predict(values)
+    predicted = predictor.predict(values)
+    if pooled:
+        predicted = predicted[:, list(pooled)].sum(axis=1, keepdims=True)
     outputs = predicted.argmax(axis=1)
     if target.positive_index is not None:
         outputs[:] = target.positive_index
+    summed = np.tile(pooled, (len(values), 1)) if pooled else outputs
     base, contributions = shapley_values(
-        predict, schema, values, background.values, outputs, progress
+        predictor.predict, schema, values, background.values, summed, progress, walker
     )
     words = {}
     for place, column in enumerate(schema.used):

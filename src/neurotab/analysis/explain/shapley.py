@@ -1,29 +1,41 @@
-"""Shapley values of any prediction function, against background rows.
+"""Shapley values of a model's predictions, against background rows.
 
 Up to eight columns, every coalition is scored, so the values are exact. Beyond that, a *walk*
 turns a background row into the explained row one column at a time, and credits each column with
-the change that its step makes (Štrumbelj and Kononenko, 2014). Three things make few walks enough.
-Each background row gets orders of its own, so that errors cancel between them. Orders come from
-Latin squares and are also walked backwards, which is exact for pairwise interactions. And a step
-that changes no cell is never scored.
+the change that its step makes (Štrumbelj and Kononenko, 2014). Each order is also walked
+backwards, and such a *pair* is exact for sums and pairwise interactions. A *round* is one pair from
+each background row. Every row gets one, and how far those walks disagree decides how many follow.
 """
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
+from neurotab.analysis.explain.walks import Predict, ScoreWalks, Walker, Walks, WholeRows
 from neurotab.base.arrays import Bools, Floats, Ints
-from neurotab.base.threads import Progress, silent
+from neurotab.base.process import core_count
+from neurotab.base.threads import Progress, map_on_cores, silent
 from neurotab.table import Schema
 
-Predict = Callable[[Floats], Floats]
-
 _EXACT_COLUMNS = 8
-# Hybrids of a row and the background that its walks score, where the columns allow so few.
-_HYBRIDS_PER_ROW = 2048
 _CELLS_AT_ONCE = 2_000_000
+
+# The RMS error to aim for, as a share of a row's largest contribution.
+_TOLERANCE = 0.028
+# A pair's error, as measured on public tables: for each unit by which its two walks differ from
+# their mean, and for each by which its team misses the whole model's change.
+_PER_ASYMMETRY, _PER_MISS = 0.45, 0.7
+# A row gets at most so many rounds, and past the second, at most so many steps.
+_MOST_ROUNDS, _MOST_STEPS = 15, 8192
+
+# Numbers held at once for a block of rows, and for a batch of its walks.
+_TERMS_AT_ONCE, _SUMS_AT_ONCE = 2_000_000, 500_000
+_MOST_ROWS_AT_ONCE, _FEWEST_WALKS_AT_ONCE = 64, 8
+_FEWEST_ROWS_SHARED = 4  # below which a second thread costs more than it saves
+_BLOCKS_PER_REPORT = 8  # of progress, on each core
 
 
 def shapley_values(
@@ -33,26 +45,44 @@ def shapley_values(
     background: Floats,
     outputs: Ints,
     progress: Progress = silent,
+    walker: Callable[[], Walker] | None = None,
 ) -> tuple[Floats, Floats]:
     """Return base values (row,) and contributions (row, column) to each row's chosen output.
 
-    The players are the schema's used columns, each of which brings all of its variables.
+    With `outputs` of (row, class), they are to the sum of those. The players are the schema's used
+    columns, each of which brings all of its variables. `walker` gives a faster way than `predict`
+    to score walks.
     """
-    columns = len(schema.used)
-    starts = predict(background)
+    rows, columns = len(values), len(schema.used)
+    outputs = outputs if outputs.ndim == 2 else outputs[:, None]
+    predicted = predict(background)
+    starts = predicted.T[outputs].sum(axis=1)  # (row, origin)
+    contributions = np.empty((rows, columns))
     if columns <= _EXACT_COLUMNS:
-        method, hybrids = _enumerate, len(background) * 2**columns
-    else:
-        method, hybrids = _walk, _orders(columns, len(background)).size
-    step = max(1, _CELLS_AT_ONCE // (hybrids * max(values.shape[1], starts.shape[1])))
-    contributions = np.empty((len(values), columns))
-    for first in range(0, len(values), step):
-        progress("Explaining", first / len(values))
-        rows = slice(first, first + step)
-        contributions[rows] = method(
-            predict, schema, values[rows], background, starts, outputs[rows]
+        cells = len(background) * 2**columns * max(values.shape[1], predicted.shape[1])
+        for own in _slices(rows, max(1, _CELLS_AT_ONCE // cells)):
+            progress("Explaining", own.start / rows)
+            contributions[own] = _enumerate(predict, schema, values[own], background, outputs[own])
+    elif rows:
+        chosen = walker() if walker else WholeRows([predict], schema.owners, background)
+        totals = _chosen(predict(values), outputs)[:, None] - starts
+
+        @np.errstate(over="ignore")  # A wild number may overflow on its way to being clipped.
+        def estimate(own: slice) -> None:
+            differs = _differs(schema, values[own], background)
+            block = _Block(chosen, chosen.towards(values[own]), differs, outputs[own])
+            contributions[own] = block.estimate(totals[own])
+
+        size = min(
+            _MOST_ROWS_AT_ONCE,
+            _TERMS_AT_ONCE // (chosen.teams * columns * chosen.width),
+            max(_FEWEST_ROWS_SHARED, math.ceil(rows / (2 * core_count()))),
         )
-    return starts.mean(axis=0)[outputs], contributions
+        blocks = _slices(rows, max(1, size))
+        for some in _slices(len(blocks), _BLOCKS_PER_REPORT * core_count()):
+            progress("Explaining", some.start / len(blocks))
+            map_on_cores(estimate, blocks[some])
+    return starts.mean(axis=1), contributions
 
 
 def _enumerate(
@@ -60,7 +90,6 @@ def _enumerate(
     schema: Schema,
     values: Floats,
     background: Floats,
-    starts: Floats,
     outputs: Ints,
 ) -> Floats:
     """The definition itself: every coalition of columns."""
@@ -72,7 +101,7 @@ def _enumerate(
     row, origin, chosen = np.nonzero(same_as == coalitions)
     predicted = predict(np.where(is_own[:, schema.owners][chosen], values[row], background[origin]))
     scored = np.empty(same_as.shape)
-    scored[row, origin, chosen] = predicted[np.arange(len(row)), outputs[row]]
+    scored[row, origin, chosen] = _chosen(predicted, outputs[row])
     worth = np.take_along_axis(scored, same_as, axis=2).mean(axis=1)  # (row, coalition)
     others = is_own.sum(axis=1, keepdims=True) - is_own
     by_size = np.array([1 / (columns * math.comb(columns - 1, size)) for size in range(columns)])
@@ -80,40 +109,87 @@ def _enumerate(
     return contributions
 
 
-def _walk(
-    predict: Predict,
-    schema: Schema,
-    values: Floats,
-    background: Floats,
-    starts: Floats,
-    outputs: Ints,
-) -> Floats:
-    rows, columns = len(values), len(schema.used)
-    orders = _orders(columns, len(background))  # (walk, step): the column that each step sets
-    turns = orders.argsort(axis=1).astype(np.int16)  # (walk, column): the step that sets it
-    origins = np.arange(len(orders)) * len(background) // len(orders)
-    moves = _differs(schema, values, background)[:, origins[:, None], orders]  # (row, walk, step)
-    made = moves.cumsum(axis=2)
-    # The last move of every walk arrives at the row itself, which is scored just once.
-    has_arrived = made == made[:, :, -1:]
-    row, walk, step = np.nonzero(moves & ~has_arrived)
-    scored = np.zeros(len(row) + 1)  # with a spare, for walks that have not moved yet
-    at_once = max(256, _CELLS_AT_ONCE // values.shape[1])
-    variable_turns = turns[:, schema.owners]
-    for first in range(0, len(row), at_once):
-        part = slice(first, min(first + at_once, len(row)))
-        hybrids = background[origins[walk[part]]]
-        is_own = variable_turns[walk[part]] <= step[part, None].astype(np.int16)
-        np.copyto(hybrids, values[row[part]], where=is_own)
-        scored[part] = predict(hybrids)[np.arange(len(hybrids)), outputs[row[part]]]
+@dataclass(frozen=True)
+class _Block:
+    """A few rows that are walked together."""
 
-    start = starts[origins][:, outputs].T[:, :, None]
-    end = predict(values)[np.arange(rows), outputs][:, None, None]
-    latest = (moves & ~has_arrived).cumsum().reshape(moves.shape) - 1
-    levels = np.where(made == 0, start, np.where(has_arrived, end, scored[latest]))
-    changes = np.diff(levels, axis=2, prepend=start)
-    contributions: Floats = np.take_along_axis(changes, turns[None], axis=2).mean(axis=1)
-    return contributions
+    walker: Walker
+    score: ScoreWalks
+    differs: Bools  # (row, origin, column)
+    outputs: Ints  # (row, class)
+
+    def estimate(self, totals: Floats) -> Floats:
+        """(row, column), which add up to the mean of the (row, origin) changes in `totals`."""
+        rows, origins, columns = self.differs.shape
+        first = self._walk(*np.divmod(np.arange(rows * origins), origins))
+        first = first.reshape(rows, origins, 2, columns)
+        # The last pair counts only in part, so that rounding cannot make the result jump.
+        pairs = origins * _rounds_needed(first, totals)
+        weights = np.clip(
+            pairs[:, None] - np.arange(origins * math.ceil(pairs.max() / origins)), 0, 1
+        )
+        by_round = weights.reshape(rows, -1, origins)
+        by_round /= 2 * origins * by_round.sum(axis=1, keepdims=True)
+        found: Floats = np.einsum("ro,rodc->rc", weights[:, :origins], first)
+        row, later = np.nonzero(weights[:, origins:])
+        if row.size:
+            changes = self._walk(row, later + origins).sum(axis=1)
+            np.add.at(found, row, changes * weights[row, later + origins, None])
+        # The teams' average misses the whole model's answer a little. Sharing that out by size
+        # keeps the signs, and leaves an idle column at zero.
+        sizes = np.abs(found)
+        sizes = np.where(sizes.any(axis=1, keepdims=True), sizes, self.differs.any(axis=1))
+        shares = _ratio(sizes, sizes.sum(axis=1, keepdims=True))
+        found += shares * (totals.mean(axis=1) - found.sum(axis=1))[:, None]
+        return found
+
+    def _walk(self, rows: Ints, pairs: Ints) -> Floats:
+        """(pair, direction, column): what each step changes, in the numbered pairs of some rows."""
+        _, origins, columns = self.differs.shape
+        changes = np.zeros((2 * len(pairs), columns))
+        walks = (2 * pairs[:, None] + np.arange(2)).ravel()
+        rows, (rounds, origin) = rows.repeat(2), np.divmod(walks // 2, origins)
+        # The teams take turns at each origin, so that their differences cancel.
+        teams = (rounds + origin) % self.walker.teams
+        moves = max(1.0, self.differs.mean() * columns)
+        at_once = max(_FEWEST_WALKS_AT_ONCE, _SUMS_AT_ONCE / (moves * self.walker.width))
+        for team in np.unique(teams).tolist():
+            own = np.flatnonzero(teams == team)
+            for some in np.array_split(own, math.ceil(len(own) / at_once)):
+                orders = _orders(columns, origins)[walks[some]]
+                laid, given = Walks.lay_out(rows[some], origin[some], orders, self.differs)
+                answers, outputs = self.score(team, laid), self.outputs[laid.rows[laid.walk]]
+                before = answers[laid.before[:, None], outputs].sum(axis=1)
+                steps = _chosen(answers[origins:], outputs) - before
+                changes[some[given][laid.walk], laid.column] = steps
+        return changes.reshape(-1, 2, columns)
+
+
+def _rounds_needed(first: Floats, totals: Floats) -> Floats:
+    """(row,), from the (row, origin, direction, column) changes of the first round."""
+    _, origins, _, columns = first.shape
+    pairs = first.mean(axis=2)
+    largest = np.abs(pairs.mean(axis=1)).max(axis=1)[:, None, None]
+    asymmetries = _ratio(first[:, :, 0] - pairs, largest)
+    misses = _ratio((totals - pairs.sum(axis=2))[:, :, None], largest)
+    variances = (
+        np.square(_PER_ASYMMETRY * asymmetries).mean(axis=(1, 2))
+        + np.square(_PER_MISS * misses).mean(axis=(1, 2)) / columns
+    )
+    needed: Floats = np.fmax(variances / origins / _TOLERANCE**2, 1)  # NaN needs no more
+    return needed.clip(max=_most_rounds(columns, origins))
+
+
+def _most_rounds(columns: int, origins: int) -> int:
+    return min(_MOST_ROUNDS, max(2, _MOST_STEPS // (2 * columns * origins)))
+
+
+@lru_cache(maxsize=8)
+def _orders(columns: int, origins: int) -> Ints:
+    """(walk, step), each order followed by its reverse. They depend on nothing but the sizes."""
+    rng = np.random.RandomState(0)  # whose stream NumPy promises never to change
+    orders = rng.rand(_most_rounds(columns, origins) * origins, columns).argsort(axis=1)
+    return np.stack([orders, orders[:, ::-1]], axis=1).reshape(-1, columns)
 
 
 def _differs(schema: Schema, values: Floats, background: Floats) -> Bools:
@@ -122,20 +198,16 @@ def _differs(schema: Schema, values: Floats, background: Floats) -> Bools:
     return schema.any_by_column((own != background) & ~(np.isnan(own) & np.isnan(background)))
 
 
-@lru_cache(maxsize=8)
-def _orders(columns: int, origins: int) -> Ints:
-    """(walk, step), each order followed by its reverse. They depend on nothing but the sizes.
+def _chosen(answers: Floats, outputs: Ints) -> Floats:
+    """(row, output) -> (row,): the sum of each row's own (row, class) outputs."""
+    sums: Floats = np.take_along_axis(answers, outputs, axis=1).sum(axis=1)
+    return sums
 
-    In a square of Williams (1949), each column takes each place, and follows each other, once.
-    """
-    pairs = origins * max(1, _HYBRIDS_PER_ROW // (2 * columns * origins))
-    size = columns + columns % 2
-    steps = np.arange(size)
-    zigzag = np.where(steps % 2, (steps + 1) // 2, -(steps // 2))
-    rng = np.random.RandomState(0)  # whose stream NumPy promises never to change
-    per_square = min(pairs, size // 2)
-    shifts = np.arange(per_square)[:, None] * (size // 2) // per_square
-    squares = [rng.permutation(size)[(zigzag + shifts) % size] for _ in range(0, pairs, per_square)]
-    orders = np.concatenate(squares)[:pairs]
-    orders = orders[orders < columns].reshape(pairs, columns)
-    return np.stack([orders, orders[:, ::-1]], axis=1).reshape(-1, columns)
+
+def _ratio(parts: Floats, wholes: Floats) -> Floats:
+    """Zero where the whole is."""
+    return parts / np.where(wholes > 0, wholes, np.inf)
+
+
+def _slices(count: int, size: int) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, count, size)]
