@@ -182,6 +182,16 @@ def churn_file(shared):
     return shared / "churn.ntab"
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium")
+    assert chromium, "These tests need chromium on PATH. On Debian: apt-get install chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
 @pytest.fixture
 def scratch_folder(tmp_path, monkeypatch):
     folder = tmp_path / "scratch"

@@ -71,6 +71,11 @@ class Extent:
         far = (cells < self.low - self.width) | (cells > self.high + self.width)
         return far & self.is_outside(cells)
 
+    def show(self, variable: Variable) -> str:
+        """What training had, such as `40 to 120 and 0`."""
+        span = f"{variable.show(self.low)} to {variable.show(self.high)}"
+        return " and ".join([span, *map(variable.show, self.codes[:3])])
+
 
 @dataclass(frozen=True, kw_only=True)
 class Extents:
@@ -232,12 +237,11 @@ class _Tally:
             dict.fromkeys(quote(show(end)) for end in ends) for ends in (self.below, self.above)
         )
         found = " and ".join(" to ".join(ends) for ends in sides if ends)
-        known = " and ".join([f"{show(own.low)} to {show(own.high)}", *map(show, own.codes[:3])])
         part = f"{self.outside:,} of " * (self.outside < self.filled) + count(self.filled, "cell")
         label = f" (its {self.variable.label})" if self.variable.label else ""
         return (
             f"{self.variable.column.name!r}{label}: {part} outside the training range, "
-            f"at {found}, where training had {known}."
+            f"at {found}, where training had {own.show(self.variable)}."
         )
 
 

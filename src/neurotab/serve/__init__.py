@@ -1,4 +1,4 @@
-"""A model as a web service, with a what-if page. `docs/serving.md` describes the routes."""
+"""A model as a web service, with a what-if page. See `docs/serving.md` and `docs/page.md`."""
 
 import gc
 import ipaddress

@@ -16,6 +16,8 @@ from neurotab.table import KINDS, Column
 Json = dict[str, Any]
 
 _CATEGORIES_LISTED = 500
+# Of the rows. The commonest of many tickets or surnames has an effect that is all its own.
+_LEAST_TYPICAL_SHARE = 0.02
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
@@ -81,13 +83,21 @@ def _column(column: Column, distributions: Sequence[Distribution | None]) -> Jso
 
 
 def _typical(summary: Distribution | None) -> float:
-    """The commonest category, or about the median."""
+    """The commonest category, or about the median. A gap, where that is more like most rows."""
     if summary is None or not (marks := summary.bins.marks):
         return math.nan
-    counts = np.array(summary.counts[: len(marks)])
+    counts, gaps, rows = (
+        np.array(summary.counts[: len(marks)]),
+        summary.counts[-1],
+        sum(summary.counts),
+    )
+    if 2 * gaps > rows:
+        return math.nan
     if summary.bins.of_category:
-        return marks[counts.argmax()]
-    place = np.searchsorted(counts.cumsum(), sum(summary.counts[:-1]) / 2)
+        is_usual = counts.max() >= _LEAST_TYPICAL_SHARE * rows
+        return marks[counts.argmax()] if is_usual else math.nan
+    # Rounding may have left the median's own mark just short of half the rows.
+    place = np.searchsorted(counts.cumsum(), 0.48 * (rows - gaps))
     median = marks[min(int(place), len(marks) - 1)]
     return round(median) if summary.is_whole else median
 

@@ -3,7 +3,8 @@
 import asyncio
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
 from pydantic_core import to_json
@@ -124,6 +125,14 @@ class Bodies:
         finally:
             chunks.clear()  # or a refusal's traceback would keep them until the next collection
         raise Refusal(400, "The body was cut short.", "body")
+
+    @asynccontextmanager
+    async def holding(self, request: Request, limit: int) -> AsyncIterator[bytes]:
+        """`read`, and then `release`."""
+        try:
+            yield await self.read(request, limit)
+        finally:
+            self.release(request)
 
     def release(self, request: Request) -> None:
         """Give a request's room to the next."""

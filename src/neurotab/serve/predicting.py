@@ -4,14 +4,15 @@ import asyncio
 import mimetypes
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
+import polars as pl
 from anyio import CapacityLimiter, from_thread, to_thread
 from pydantic_core import from_json
 from starlette.requests import Request
@@ -66,7 +67,7 @@ _SCORING_OPTIONS: Readers = {
     "bad_cells": str,
     "out_of_range": str,
 }
-_FILE_OPTIONS = _SCORING_OPTIONS | {"name": str, "encoding": str, "sheet": str, "as_of": str}
+FILE_OPTIONS = _SCORING_OPTIONS | {"name": str, "encoding": str, "sheet": str, "as_of": str}
 _KEPT_FORMATS = (".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 _WRITTEN_AS = {".ndjson": ".jsonl"} | dict.fromkeys((".xls", ".xlsb", ".xlsm", ".ods"), ".xlsx")
 
@@ -132,6 +133,15 @@ def most_rows_explained(trained: TrainedModel) -> int:
     return MAX_EXPLAINED_CELLS // len(trained.schema.used)
 
 
+@dataclass(frozen=True)
+class ScoredFile:
+    """An open file, which whoever takes it must close."""
+
+    file: BinaryIO
+    name: str
+    notes: list[str]
+
+
 class Predicting:
     """A few rows are scored on the event loop, where they cost less than a hop to a thread.
 
@@ -143,20 +153,20 @@ class Predicting:
     def __init__(self, trained: TrainedModel) -> None:
         self._scorer = Scorer(trained)
         self._batcher, self._most_explained = Batcher(self._scorer), most_rows_explained(trained)
-        self._light, self._heavy = CapacityLimiter(2), CapacityLimiter(1)
-        self._bodies = Bodies()
+        self.light, self.heavy = CapacityLimiter(2), CapacityLimiter(1)
+        self.bodies = Bodies()
 
     async def records(self, request: Request) -> Response:
         """Score one JSON record, or a list of them. The answer has the same shape."""
         asked = Asked(**read_options(request, _SCORING_OPTIONS))
         try:
-            body = await self._bodies.read(request, MAX_JSON_BYTES)
+            body = await self.bodies.read(request, MAX_JSON_BYTES)
             return await self._answer_records(request, body, asked)
         finally:
-            self._bodies.release(request)
+            self.bodies.release(request)
 
     async def _answer_records(self, request: Request, body: bytes, asked: Asked) -> Response:
-        sent = _parse(body) if len(body) <= SMALL_BYTES else None
+        sent = parse_json(body) if len(body) <= SMALL_BYTES else None
         is_small = sent is not None and len(_as_list(sent)) <= _FEW_ROWS
         if is_small and asked.explain == 0 and asked.interval is None:
             with _refusing(with_row=type(sent) is list):
@@ -165,28 +175,26 @@ class Predicting:
                 return self._answer(sent, scored, asked, surprises)
 
         def answer() -> Response:
-            progress = silent if is_small else _while_connected(request)
+            progress = silent if is_small else while_connected(request)
             progress("Reading", 0.0)
-            whole, surprises = _parse(body) if sent is None else sent, Surprises()
+            whole, surprises = parse_json(body) if sent is None else sent, Surprises()
             with _refusing(with_row=type(whole) is list):
                 self._check_rows(len(_as_list(whole)), asked)
                 batches = [Records(_as_list(whole))]
                 (scored,) = self._scorer.score(batches, asked, surprises, progress=progress)
                 return self._answer(whole, scored, asked, surprises)
 
-        return await to_thread.run_sync(answer, limiter=self._light if is_small else self._heavy)
+        return await to_thread.run_sync(answer, limiter=self.light if is_small else self.heavy)
 
     async def file(self, request: Request) -> Response:
         """Score a file that is sent as the body. It comes back with the scores added."""
-        options = read_options(request, _FILE_OPTIONS)
-        try:
-            body = await self._bodies.read(request, MAX_FILE_BYTES)
+        options = read_options(request, FILE_OPTIONS)
+        async with self.bodies.holding(request, MAX_FILE_BYTES) as body:
             upload = Upload(options.pop("name", "The file"), body)
-            return await to_thread.run_sync(
-                self._answer_file, upload, options, _while_connected(request), limiter=self._heavy
-            )
-        finally:
-            self._bodies.release(request)
+            work = partial(self.score_file, upload, options, while_connected(request))
+            with _refusing(with_row=True):
+                scored = await to_thread.run_sync(work, limiter=self.heavy)
+        return Download(scored, notes_header(scored.notes))
 
     def _answer(
         self, sent: Any, scored: Scored[Records], asked: Asked, surprises: Surprises
@@ -205,7 +213,16 @@ class Predicting:
                 "body",
             )
 
-    def _answer_file(self, upload: Upload, options: dict[str, Any], progress: Progress) -> Response:
+    def score_file(
+        self,
+        upload: Upload,
+        options: Mapping[str, Any],
+        progress: Progress,
+        join: Table | None = None,
+        watch: Callable[[Scored[Table]], None] = lambda _batch: None,
+    ) -> ScoredFile:
+        """Score a file on a `heavy` thread. `watch` is shown each batch."""
+
         def checked(batches: Iterable[Table]) -> Iterator[Table]:
             rows = 0
             for batch in batches:
@@ -213,11 +230,18 @@ class Predicting:
                 self._check_rows(rows := rows + len(batch), asked)
                 yield batch
 
+        def frames(batches: Iterable[Scored[Table]]) -> Iterator[pl.DataFrame]:
+            for batch in batches:
+                watch(batch)
+                yield scorer.as_frame(batch, asked)
+
         progress("Reading", 0.0)
-        reading: dict[str, Any] = {
-            key: options.pop(key) for key in ("encoding", "sheet", "as_of") if key in options
+        scoring, scorer = dict(options), self._scorer
+        reading = {
+            key: scoring.pop(key) for key in ("encoding", "sheet", "as_of") if key in options
         }
-        asked, trained = Asked(**options), self._scorer.trained
+        asked, trained = Asked(**scoring), scorer.trained
+        reading["join"] = join
         reading |= {"bad_cells": asked.bad_cells, "any_history": asked.out_of_range == "score"}
         if trained.derivation is None:  # a log has more rows than will be explained
             upload = replace(upload, check_rows=partial(self._check_rows, asked=asked))
@@ -225,9 +249,8 @@ class Predicting:
         suffix = _WRITTEN_AS.get(suffix, suffix)
         name = "scored" + (suffix if suffix in _KEPT_FORMATS else ".csv")
         surprises = Surprises()
-        with _refusing(with_row=True), ExitStack() as on_failure:
+        with ExitStack() as on_failure:
             check_in_subprocess(upload)
-            scorer = self._scorer
             if asked.explain > 0:
                 # Too many rows are refused before any time is spent on their reasons.
                 for _ in checked(read_rows(trained, upload, **reading)):
@@ -235,20 +258,20 @@ class Predicting:
             batches = checked(read_rows(trained, upload, **reading))
             first = next(batches)
             scored = scorer.score(chain([first], batches), asked, surprises, repeatably, progress)
-            frames = (scorer.as_frame(each, asked) for each in scored)
             # On disk, because a packed file's rows may not fit in memory. It has no name, so the
             # system removes it however the service ends.
             file = on_failure.enter_context(tempfile.TemporaryFile())
-            write_stream(frames, file, name, like=first)
-            download = _Download(file, name, notes_header(surprises.notes))
+            write_stream(frames(scored), file, name, like=first)
+            notes = surprises.notes
             on_failure.pop_all()
-        return download
+        return ScoredFile(file, name, notes)
 
 
-class _Download(StreamingResponse):
+class Download(StreamingResponse):
     """Sends an open file, and closes it whether or not the client takes it all."""
 
-    def __init__(self, file: BinaryIO, name: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, scored: ScoredFile, headers: Mapping[str, str]) -> None:
+        file, name = scored.file, scored.name
         about = {
             "Content-Length": str(file.seek(0, os.SEEK_END)),
             "Content-Disposition": f'attachment; filename="{name}"',
@@ -264,7 +287,7 @@ class _Download(StreamingResponse):
             await super().__call__(scope, receive, send)
 
 
-def _while_connected(request: Request) -> Progress:
+def while_connected(request: Request) -> Progress:
     """A `Progress` for a request's thread, which ends the work if nobody waits for it."""
 
     def check(_stage: str, _share: float) -> None:
@@ -274,7 +297,8 @@ def _while_connected(request: Request) -> Progress:
     return check
 
 
-def _parse(body: bytes) -> Any:
+def parse_json(body: bytes) -> Any:
+    """Read a record or a list."""
     shape = 'Send one record, like {"Age": 40}, or a list of records.'
     try:
         sent = from_json(body, cache_strings="keys")

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from fastapi import FastAPI, Request, Response
 from starlette.types import ASGIApp
@@ -11,15 +12,13 @@ from neurotab.serve import description
 from neurotab.serve.guard import Guard
 from neurotab.serve.messages import Refusal, json_response
 from neurotab.serve.predicting import Predicting
+from neurotab.serve.whatif import WhatIf
 
-# These hold nothing of the model, so a browser may fetch them before it has the token.
-_PAGE_FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/form.js": ("form.js", "text/javascript"),
-    "/answer.js": ("answer.js", "text/javascript"),
-    "/icon.svg": ("icon.svg", "image/svg+xml"),
+_MEDIA_TYPES = {
+    "html": "text/html",
+    "css": "text/css",
+    "js": "text/javascript",
+    "svg": "image/svg+xml",
 }
 
 
@@ -58,21 +57,34 @@ def create_app(trained: TrainedModel, *, token: str | None = None) -> ASGIApp:
     )
     app.get("/health")(health)
     app.get("/model")(model)
-    for path, (name, media_type) in _PAGE_FILES.items():
-        app.get(path, include_in_schema=False)(_page_file(name, media_type))
+    what_if, page_files = WhatIf(trained, about, predicting), _page_files()
+    app.add_route("/page/form", what_if.form, ["GET"], include_in_schema=False)
+    app.add_route("/page/answer", what_if.answer, ["POST"], include_in_schema=False)
+    app.add_route("/page/file", what_if.file, ["POST"], include_in_schema=False)
+    for path, file in page_files.items():
+        app.add_route(path, _sending(file), ["GET"], include_in_schema=False)
     if token:
         description.require_token(app.openapi(), but="/health")
-    return Guard(app, token=token, public=["/health", *_PAGE_FILES])
+    return Guard(app, token=token, public=["/health", *page_files])
 
 
 async def _refuse(_request: Request, refusal: Refusal) -> Response:
     return refusal.response()
 
 
-def _page_file(name: str, media_type: str) -> Callable[[], Awaitable[Response]]:
-    content = (files("neurotab.serve") / "page" / name).read_bytes()
+def _page_files() -> dict[str, Traversable]:
+    """By path. They hold nothing of the model, so a browser may fetch them without the token."""
+    return {
+        "/" + file.name.removesuffix("index.html"): file
+        for file in (files("neurotab.serve") / "page").iterdir()
+        if file.name.rpartition(".")[2] in _MEDIA_TYPES
+    }
 
-    async def send() -> Response:
+
+def _sending(file: Traversable) -> Callable[[Request], Awaitable[Response]]:
+    content, media_type = file.read_bytes(), _MEDIA_TYPES[file.name.rpartition(".")[2]]
+
+    async def send(_request: Request) -> Response:
         return Response(content, media_type=media_type)
 
     return send

@@ -27,12 +27,15 @@ class CellError(TableError):
         super().__init__(message)
         self.column = column
         self.row = row
+        self.problem = message  # less where it is, if it is one cell's
 
     @classmethod
     def at(cls, source: str, column: str, row: int, cell: object, problem: str) -> Self:
         """Return an error that names a cell and its value, followed by `problem`."""
         where = f"{source}, column {column!r}, data row {row}"
-        return cls(f"{where}: {quote(cell)} {problem}", column, row)
+        error = cls(f"{where}: {quote(cell)} {problem}", column, row)
+        error.problem = problem
+        return error
 
 
 def require_polars() -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from neurotab.table.kinds.text import Mentions, Pushes, TextColumn
 
 Texts = Mapping[str, Sequence[str]]  # each text column's cells, by its name
 
-_IN_A_REASON, _IN_A_LIST, _CLASSES_LISTED = 3, 12, 8
+_IN_A_REASON, _IN_A_LIST, _MARKED, _CLASSES_LISTED = 3, 12, 10, 8
 _LEAST_SHARE, _LEAST_SHARE_IN_A_LIST = 0.4, 0.3  # of the strongest word's push
 _WIDENED_BY = 20  # mentions, at most
 _LONGEST = 40  # characters
@@ -36,15 +37,34 @@ def telling_words(column: TextColumn, text: str, classes: Sequence[int], sign: f
 
     They push the chance of `classes` together, or without any, the predicted number.
     """
-    own = [at for at, label in enumerate(column.classes) if label in classes] if classes else [0]
     mentions = column.mentions([text])
-    # Words such as "was" may push hard, but tell a reader little.
-    pushes = sign * mentions.pushes[:, own].sum(axis=1) * mentions.rarities
+    pushes = sign * _pushes(column, mentions, classes)
     order = np.argsort(-pushes, kind="stable")
     strong = order[pushes[order] > _LEAST_SHARE * pushes.max(initial=0.0)].tolist()
     chosen = _unlike((_widened(mentions, at, strong) for at in strong), _IN_A_REASON)
     quoted = '"{}"' if chosen == (text.strip(),) else '"…{}…"'
     return ", ".join(map(quoted.format, chosen))
+
+
+def marked_words(column: TextColumn, text: str, classes: Sequence[int]) -> list[tuple[str, int]]:
+    """Cut a text into stretches, each with 1 if it pushes hard upward, -1 if downward, or 0."""
+    mentions = column.mentions([text])
+    pushes = _pushes(column, mentions, classes)
+    sizes = np.abs(pushes)
+    signs = np.zeros(len(text), np.int8)
+    for at in np.argsort(-sizes, kind="stable")[:_MARKED]:
+        own = signs[mentions.starts[at] - 1 : mentions.stops[at] - 1]  # `joined` leads with a space
+        if sizes[at] > _LEAST_SHARE_IN_A_LIST * sizes.max() and (own * pushes[at] >= 0).all():
+            own[:] = np.sign(pushes[at])
+    cuts = [0, *(np.flatnonzero(np.diff(signs)) + 1).tolist(), len(text)]
+    return [(text[start:stop], int(signs[start])) for start, stop in pairwise(cuts) if stop]
+
+
+def _pushes(column: TextColumn, mentions: Mentions, classes: Sequence[int]) -> Floats:
+    own = [at for at, label in enumerate(column.classes) if label in classes] if classes else [0]
+    # Words such as "was" may push hard, but tell a reader little.
+    pushes: Floats = mentions.pushes[:, own].sum(axis=1) * mentions.rarities
+    return pushes
 
 
 def _widened(mentions: Mentions, chosen: int, strong: list[int]) -> str:

@@ -1,114 +1,98 @@
-// The form: one field for each of the model's columns. Names and values are only ever set as text.
+// The form: the fields that matter most, and a search among the rest.
 
-const LONGEST_LIST = 100;
-const SLIDER_STEPS = 200;
+import { byId, say } from "./dom.js";
+import { Field } from "./field.js";
 
-export const byId = (id) => document.getElementById(id);
+const LEADING = 12;
+const FEW_MORE = 3; // which are not worth hiding
 
-export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-const rounded = (value, digits) => Number(value.toPrecision(digits));
-
-function categoryControl(column) {
-  const options = column.categories.map((text) => element("option", { value: text }, text));
-  const read = (input) => input.value || null;
-  if (options.length && options.length <= LONGEST_LIST) {
-    const blank = element("option", { value: "" }, "(blank)");
-    return { input: element("select", {}, ...options, blank), read };
-  }
-  return { input: element("input", { type: "text" }), choices: options, read };
-}
-
-function dateControl(column) {
-  const hasTime = column.has_time;
-  const input = element("input", { type: hasTime ? "datetime-local" : "date" });
-  const typical = hasTime && column.typical?.length === 10 ? `${column.typical} 00:00` : column.typical;
-  return { input, typical: typical?.slice(0, 16), read: () => input.value || null };
-}
-
-function numberControl(column) {
-  const scale = column.is_percent ? 100 : 1;
-  const input = element("input", { type: "number", step: "any" });
-  const typical = column.typical === null ? null : rounded(column.typical * scale, 15);
-  const read = () => {
-    if (input.value === "") return null;
-    return column.is_percent ? `${input.valueAsNumber.toFixed(8)}%` : input.valueAsNumber;
-  };
-  if (!(column.high > column.low)) return { input, typical, read };
-
-  const [low, high] = [column.low * scale, column.high * scale];
-  const fine = 10 ** Math.floor(Math.log10((high - low) / SLIDER_STEPS));
-  const isWhole = !column.is_percent && column.is_whole;
-  const step = rounded(isWhole ? Math.max(1, fine) : fine, 1);
-  const min = rounded(Math.floor(low / step) * step, 15);
-  // A second handle on the same value, for pointers. The keyboard has the field's arrow keys.
-  const slider = element("input", { type: "range", min, max: high, step, tabIndex: -1 });
-  slider.ariaHidden = "true";
-  slider.addEventListener("input", () => (input.value = slider.value));
-  return { input, typical, slider, read };
-}
-
-function textControl() {
-  return { input: element("textarea", { rows: 3, dir: "auto" }), read: (input) => input.value || null };
-}
-
-const CONTROLS = { category: categoryControl, date: dateControl, number: numberControl };
-
-function buildField(column, place) {
-  const control = (CONTROLS[column.kind] ?? textControl)(column);
-  const { input, slider, choices } = control;
-  input.id = `field-${place}`;
-  const unit = column.is_percent ? "%" : column.unit;
-  const label = element("label", { htmlFor: input.id }, column.name + (unit ? ` (${unit})` : ""));
-  const box = element("div", { className: "field" }, label, input);
-  if (slider) box.append(slider);
-  if (choices) {
-    box.append(element("datalist", { id: `choices-${place}` }, ...choices));
-    input.setAttribute("list", `choices-${place}`);
-  }
-  input.value = control.typical ?? column.typical ?? "";
-  return { ...control, name: column.name, box, typical: input.value };
-}
+// So that "year built" finds both YearBuilt and year_built.
+const folded = (text) => text.normalize("NFKD").toLowerCase().replace(/[\s_.\-\p{M}]/gu, "");
 
 export class Form {
-  constructor(columns, onChange) {
-    this.fields = columns.map(buildField);
-    byId("fields").replaceChildren(...this.fields.map((field) => field.box));
-    const changed = () => {
-      this.refresh();
-      onChange();
-    };
-    byId("values").addEventListener("input", changed);
-    byId("values").addEventListener("submit", (event) => event.preventDefault());
-    byId("reset").addEventListener("click", () => {
-      for (const field of this.fields) field.input.value = field.typical;
-      changed();
+  #ranked;
+  #onEdit;
+  #isShort;
+  #showsAll = false;
+
+  constructor(model, onEdit) {
+    this.fields = model.fields.map((about, place) => new Field(about, place, onEdit));
+    this.#ranked = model.ranked.map((place) => this.fields[place]);
+    this.#onEdit = onEdit;
+    this.#isShort = this.fields.length <= LEADING + FEW_MORE;
+    byId("fields").replaceChildren(...this.#ranked.map((field) => field.element));
+    byId("values").onsubmit = (event) => event.preventDefault();
+    byId("reset").onclick = () => this.reset();
+    byId("more").onclick = () => this.#toggleRest();
+    Object.assign(byId("search"), {
+      hidden: this.#isShort,
+      value: "",
+      placeholder: `Find one of the ${this.fields.length.toLocaleString("en")} fields`,
+      oninput: () => this.#filter(),
     });
-    this.refresh();
   }
 
-  refresh() {
-    for (const { box, input, slider, typical } of this.fields) {
-      box.classList.toggle("changed", input.value !== typical);
-      if (slider && input.value !== "") slider.value = input.value;
+  get texts() {
+    return this.fields.map((field) => field.text);
+  }
+
+  reset() {
+    const typical = this.fields.map((field) => field.typical);
+    this.startFrom(typical, "typical values");
+  }
+
+  startFrom(texts, origin) {
+    this.fields.forEach((field, place) => field.startFrom(texts[place]));
+    say(byId("origin"), `Starting from ${origin}. Leave blank what is unknown.`);
+    this.#filter();
+    this.#onEdit();
+  }
+
+  // Take over what was entered in another model's form.
+  inherit(older) {
+    for (const { name, text, typical } of older.fields) {
+      const own = this.fields.find((field) => field.name === name);
+      if (own && text !== typical) own.text = text;
     }
+    this.#filter();
+    this.#onEdit();
   }
 
-  // A browser reports a half-typed number or date as empty, which must not pass for a blank.
-  record() {
-    const unread = this.fields.find((field) => field.input.validity.badInput);
-    if (unread) {
-      const problem = new Error(`${unread.name} is incomplete. Finish it, or leave it blank.`);
-      throw Object.assign(problem, { field: unread.name });
+  remark(remarks, texts) {
+    const isSearching = byId("search").value !== "";
+    this.fields.forEach((field, place) => {
+      field.remark(remarks[place], texts[place]);
+      if (field.element.hidden && !isSearching && field.needsALook) this.#filter();
+    });
+  }
+
+  goTo(field) {
+    if (field.element.hidden) {
+      byId("search").value = field.name;
+      this.#filter();
     }
-    return Object.fromEntries(this.fields.map((field) => [field.name, field.read(field.input)]));
+    field.focus();
   }
 
-  blame(culprit) {
-    for (const { name, input } of this.fields) input.ariaInvalid = name === culprit ? "true" : null;
+  #toggleRest() {
+    const firstHidden = this.#ranked.find((field) => field.element.hidden);
+    this.#showsAll = !this.#showsAll;
+    this.#filter();
+    if (firstHidden) firstHidden.focus();
+    else byId("more").scrollIntoView({ block: "nearest" });
+  }
+
+  #filter() {
+    const sought = folded(byId("search").value);
+    const showsAll = this.#showsAll || this.#isShort;
+    this.#ranked.forEach((field, rank) => {
+      const isUsual = showsAll || rank < LEADING || field.needsALook;
+      field.element.hidden = !(sought ? folded(field.name).includes(sought) : isUsual);
+    });
+    const hidden = this.fields.filter((field) => field.element.hidden).length;
+    const found = `${this.fields.length - hidden} of ${this.fields.length} names match.`;
+    say(byId("found"), sought && found);
+    say(byId("more"), showsAll ? "Show only those that matter most" : `Show ${hidden} more, which matter less`);
+    byId("more").hidden = this.#isShort || sought !== "" || (!showsAll && !hidden);
   }
 }
