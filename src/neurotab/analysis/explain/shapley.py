@@ -24,10 +24,11 @@ _EXACT_COLUMNS = 8
 _CELLS_AT_ONCE = 2_000_000
 
 # The RMS error to aim for, as a share of a row's largest contribution.
-_TOLERANCE = 0.028
+_TOLERANCE = 0.03
 # A pair's error, as measured on public tables: for each unit by which its two walks differ from
 # their mean, and for each by which its team misses the whole model's change.
-_PER_ASYMMETRY, _PER_MISS = 0.45, 0.7
+_PER_ASYMMETRY, _PER_MISS = 0.5, 0.6
+_PAIRS_OF_TRUST = 6  # how many pairs of the second round weigh as much as that guess
 # A row gets at most so many rounds, and past the second, at most so many steps.
 _MOST_ROUNDS, _MOST_STEPS = 15, 8192
 
@@ -120,21 +121,7 @@ class _Block:
 
     def estimate(self, totals: Floats) -> Floats:
         """(row, column), which add up to the mean of the (row, origin) changes in `totals`."""
-        rows, origins, columns = self.differs.shape
-        first = self._walk(*np.divmod(np.arange(rows * origins), origins))
-        first = first.reshape(rows, origins, 2, columns)
-        # The last pair counts only in part, so that rounding cannot make the result jump.
-        pairs = origins * _rounds_needed(first, totals)
-        weights = np.clip(
-            pairs[:, None] - np.arange(origins * math.ceil(pairs.max() / origins)), 0, 1
-        )
-        by_round = weights.reshape(rows, -1, origins)
-        by_round /= 2 * origins * by_round.sum(axis=1, keepdims=True)
-        found: Floats = np.einsum("ro,rodc->rc", weights[:, :origins], first)
-        row, later = np.nonzero(weights[:, origins:])
-        if row.size:
-            changes = self._walk(row, later + origins).sum(axis=1)
-            np.add.at(found, row, changes * weights[row, later + origins, None])
+        found = self._sample(totals)
         # The teams' average misses the whole model's answer a little. Sharing that out by size
         # keeps the signs, and leaves an idle column at zero.
         sizes = np.abs(found)
@@ -142,6 +129,45 @@ class _Block:
         shares = _ratio(sizes, sizes.sum(axis=1, keepdims=True))
         found += shares * (totals.mean(axis=1) - found.sum(axis=1))[:, None]
         return found
+
+    def _sample(self, totals: Floats) -> Floats:
+        """(row, column): the average over as many pairs as each row needs."""
+        rows, origins, columns = self.differs.shape
+        most = _most_rounds(columns, origins) * origins
+        both = self._walk(*np.divmod(np.arange(rows * origins), origins))
+        both = both.reshape(rows, origins, 2, columns)
+        first = both.mean(axis=2)
+        largest = np.abs(first.mean(axis=1)).max(axis=1)[:, None, None]
+        asymmetries = _PER_ASYMMETRY * (both[:, :, 0] - first)
+        misses = _PER_MISS * (totals - first.sum(axis=2))[:, :, None]
+        guessed = _pairs_needed(asymmetries, largest) + _pairs_needed(misses, largest) / columns
+        guess = guessed.mean(axis=1)
+
+        # As much of a second round as the guess asks for shows how far off the guess is.
+        tried = _weights(np.fmax(guess - origins, 0), origins)  # NaN needs no more
+        second = self._walk_where(tried, origins)
+        seen = _pairs_needed(second - first, largest) / 2
+        prior = _PAIRS_OF_TRUST * guess
+        factor = _ratio(prior + np.vecdot(tried, seen), prior + np.vecdot(tried, guessed))
+        pairs = np.fmin(np.fmax(guess * factor, origins + tried.sum(axis=1)), most)
+
+        weights = _weights(pairs, origins * max(2, math.ceil(pairs.max() / origins)))
+        later = weights[:, origins:].copy()
+        later[:, :origins][tried > 0] = 0
+        changes = np.hstack([first, self._walk_where(later, origins)])
+        changes[:, origins : 2 * origins] += second
+        by_round = weights.reshape(rows, -1, origins)
+        by_round = by_round / (origins * by_round.sum(axis=1, keepdims=True))
+        found: Floats = (by_round.reshape(rows, 1, -1) @ changes)[:, 0]
+        return found
+
+    def _walk_where(self, weights: Floats, first_pair: int) -> Floats:
+        """(row, pair, column): the mean changes of the pairs that have a weight, and else zeros."""
+        changes = np.zeros((*weights.shape, self.differs.shape[2]))
+        if weights.any():
+            rows, pairs = np.nonzero(weights)
+            changes[rows, pairs] = self._walk(rows, pairs + first_pair).mean(axis=1)
+        return changes
 
     def _walk(self, rows: Ints, pairs: Ints) -> Floats:
         """(pair, direction, column): what each step changes, in the numbered pairs of some rows."""
@@ -165,19 +191,18 @@ class _Block:
         return changes.reshape(-1, 2, columns)
 
 
-def _rounds_needed(first: Floats, totals: Floats) -> Floats:
-    """(row,), from the (row, origin, direction, column) changes of the first round."""
-    _, origins, _, columns = first.shape
-    pairs = first.mean(axis=2)
-    largest = np.abs(pairs.mean(axis=1)).max(axis=1)[:, None, None]
-    asymmetries = _ratio(first[:, :, 0] - pairs, largest)
-    misses = _ratio((totals - pairs.sum(axis=2))[:, :, None], largest)
-    variances = (
-        np.square(_PER_ASYMMETRY * asymmetries).mean(axis=(1, 2))
-        + np.square(_PER_MISS * misses).mean(axis=(1, 2)) / columns
-    )
-    needed: Floats = np.fmax(variances / origins / _TOLERANCE**2, 1)  # NaN needs no more
-    return needed.clip(max=_most_rounds(columns, origins))
+def _pairs_needed(errors: Floats, largest: Floats) -> Floats:
+    """(row, origin, column) -> (row, origin): how many such pairs would meet the tolerance."""
+    needed: Floats = np.square(_ratio(errors, largest * _TOLERANCE)).mean(axis=2)
+    return needed
+
+
+def _weights(pairs: Floats, places: int) -> Floats:
+    """(row, place): 1 for a row's first `pairs`, and then 0.
+
+    The last pair counts only in part, so that rounding cannot make a row's result jump.
+    """
+    return np.clip(pairs[:, None] - np.arange(places), 0, 1)
 
 
 def _most_rounds(columns: int, origins: int) -> int:
