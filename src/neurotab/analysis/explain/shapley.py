@@ -202,7 +202,8 @@ def _weights(pairs: Floats, places: int) -> Floats:
 
     The last pair counts only in part, so that rounding cannot make a row's result jump.
     """
-    return np.clip(pairs[:, None] - np.arange(places), 0, 1)
+    weights: Floats = np.clip(pairs[:, None] - np.arange(places), 0, 1)
+    return weights
 
 
 def _most_rounds(columns: int, origins: int) -> int:
