@@ -68,6 +68,16 @@ class Roster:
         """The share of strangers that pass for known."""
         return float(np.bitwise_count(self.bits).mean()) / 8
 
+    @property
+    def size(self) -> int:
+        """How many subjects there are, unless it `is_full`."""
+        return max(1, len(self.bits) // _BYTES_FOR_EACH)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether there are more subjects than it has room for."""
+        return len(self.bits) >= _MOST_BYTES
+
     def knows(self, table: Table) -> Bools | None:
         """Say which rows may be of a known subject, or None if the table cannot show it."""
         if not all(map(table.has, self.columns)):

@@ -2,9 +2,8 @@
 
 import gc
 import inspect
-import io
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -23,7 +22,7 @@ from neurotab.analysis.explain.reasons import Contributions
 from neurotab.analysis.explain.words import texts_in
 from neurotab.analysis.extrapolation import OutOfRange
 from neurotab.analysis.segmentation import By
-from neurotab.base.errors import OptionError, OutputError, require_extra, warn
+from neurotab.base.errors import OptionError, require_extra, warn
 from neurotab.base.files import PathLike, check_output
 from neurotab.base.threads import CallsInOrder, Progress, silent
 from neurotab.events.days import AsOf
@@ -54,6 +53,7 @@ from neurotab.table import (
 )
 from neurotab.table.io.frames import PandasFrame, is_pandas
 from neurotab.table.io.read import join_batches
+from neurotab.table.io.spool import ReadAgain, Spool, rereading
 from neurotab.training.cluster import Cluster, ClusterLike, connect
 
 _Pandas = TypeVar("_Pandas", bound=PandasFrame)
@@ -79,9 +79,14 @@ class _PredictOptions(TypedDict, total=False):
     adverse: bool
     adverse_outcome: Outcome
     top: int | None
+    rank_by: Outcome
+    per: str | None
+    time: str | None
     value: str | None
     interval: float | None
     scores_only: bool
+    ids_only: bool
+    keep: str | Sequence[str]
     stamp: bool
     bad_cells: BadCells
     out_of_range: OutOfRange
@@ -206,12 +211,17 @@ class Model:
             adverse_outcome: The bad outcome, which implies `adverse`: a class, a list of classes,
                 or `high` or `low` for a number. By default it is the positive class, or `high`.
             top: Keep this many rows, highest first: by the probability of the positive class, or
-                by the predicted number.
+                by the predicted number. Of a subject's several rows, only the latest counts.
+            rank_by: What `top` ranks by instead: a class, a list of classes, or `low`.
+            per: The column that names the subjects, or `none` to let `top` rank every row.
+            time: The column that says which row is the latest, or `none` for the last in the table.
             value: A column of amounts. Adds `value_at_risk`, the amount times the probability of
                 the positive class, which `top` then ranks by.
             interval: For a predicted number, add `lower` and `upper`, between which the truth
                 falls for this share of rows.
             scores_only: Leave out the input's columns.
+            ids_only: Of the input's columns, keep only those that say whose each row is.
+            keep: Of the input's columns, keep only these, and any that `ids_only` keeps.
             stamp: Add `model_id`, `model_date` and `model_fingerprint` to every row.
             bad_cells: At a cell that cannot be read, `stop`, or take it as `missing`.
             out_of_range: Where most cells of a column that matters lie outside training's range,
@@ -249,8 +259,9 @@ class Model:
         else:
             with connect(asked.cluster) as executor:
                 tables = self._to_score(data, asked)
-                frames = []
-                for each in scorer.score(tables, asked, surprises, _in_order(executor)):
+                frames, again = [], self._to_score_again(data, asked)
+                in_order = _in_order(executor)
+                for each in scorer.score(tables, asked, surprises, in_order, read_again=again):
                     frames.append(scorer.as_frame(each, asked))
             # A pandas frame comes in one batch, whose rows `top` may have chosen and ordered.
             if is_pandas(data) and derivation and holds_events(derivation, data):
@@ -274,7 +285,7 @@ class Model:
         """Score rows as `predict` does, straight into a file, and return how many were written.
 
         Memory does not grow with a CSV or Parquet file. The extension of `output` chooses its
-        format, and `-` is CSV on standard output.
+        format, and `-` is CSV on standard output. With `top`, a workbook is a call list.
         """
         asked = _Options(**options)
         if output != "-":
@@ -282,7 +293,7 @@ class Model:
             check_format(output)
         scorer, surprises, written = self._scorer, Surprises(), []
         scorer.check(asked)
-        tables = self._to_score(data, asked, progress)
+        tables, again = self._to_score(data, asked, progress), self._to_score_again(data, asked)
         is_ranked = asked.top is not None
         most_rows = _ROWS_EXPLAINED_AT_ONCE if asked.explain and not is_ranked else None
         with connect(asked.cluster) as executor:
@@ -291,10 +302,18 @@ class Model:
             # Reasons that are worked out in one go must report their own progress.
             is_all = first.progress == 1 and len(first) < _ROWS_EXPLAINED_AT_ONCE
             of_reasons = progress if (is_ranked or is_all) and executor is None else silent
+            scoring = chain([first], tables), asked, surprises, _in_order(executor), of_reasons
+            if is_ranked and str(output).lower().endswith(".xlsx"):
+                from neurotab.report.calls import reason_phrase, write_call_list
+
+                phrase = reason_phrase(self.trained, asked)
+                (best,) = scorer.score(*scoring, read_again=again, phrase=phrase)
+                write_call_list(self.trained, best, asked, first, surprises.notes, output)
+                warn(surprises.notes)
+                return len(best.rows)
 
             def frames() -> Iterator[pl.DataFrame]:
-                every = chain([first], tables)
-                for each in scorer.score(every, asked, surprises, _in_order(executor), of_reasons):
+                for each in scorer.score(*scoring, read_again=again):
                     written.append(len(each.rows))
                     yield scorer.as_frame(each, asked)
 
@@ -307,6 +326,11 @@ class Model:
             write_batches(written_frames, output, like=first)
         warn(surprises.notes)
         return sum(written)
+
+    def _to_score_again(self, data: Data | Table, asked: _Options) -> ReadAgain | None:
+        if asked.top is None or self.trained.derivation:  # a log's rows are slow to derive
+            return None
+        return rereading(data, lambda: self._to_score(data, asked))
 
     def _to_score(
         self, data: Data | Table, asked: _Options, progress: Progress = silent
@@ -598,25 +622,17 @@ def _in_order(cluster: Cluster | None) -> CallsInOrder:
 def _held_back(
     frames: Iterator[pl.DataFrame], is_in_doubt: Callable[[], bool]
 ) -> Iterator[pl.DataFrame]:
-    """Yield the frames in order. While there is doubt, they wait in a nameless scratch file."""
+    """Yield the frames in order. While there is doubt, they wait in a spool."""
     for frame in frames:
         if not is_in_doubt():
             yield frame
             continue
-        with tempfile.TemporaryFile() as scratch:
-            sizes = []
+        with closing(Spool()) as spool:
             for held in chain([frame], frames):
-                try:
-                    sizes.append(scratch.write(held.write_ipc(None).getbuffer()))
-                except OSError as error:
-                    raise OutputError(
-                        f"Cannot keep rows in {tempfile.gettempdir()} until all are checked: "
-                        f"{error.strerror}. Give -o a file, or set TMPDIR to a folder with room."
-                    ) from error
+                spool.add(held)
                 if not is_in_doubt():
                     break
-            scratch.seek(0)
-            yield from (pl.read_ipc(io.BytesIO(scratch.read(size))) for size in sizes)
+            yield from spool
 
 
 def watched(

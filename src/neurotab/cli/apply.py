@@ -77,6 +77,25 @@ def predict(
     top: Annotated[
         int | None, count_option("Keep the N rows of highest risk or number, highest first.")
     ] = None,
+    rank_by: Annotated[
+        list[str] | None,
+        Option(
+            metavar="OUTCOME",
+            help="What --top ranks by: a class (repeat it for several), or low for a number. "
+            "By default, the positive class or high.",
+        ),
+    ] = None,
+    per: Annotated[
+        str | None,
+        Option(
+            metavar="COL",
+            help="--top keeps the latest row of each subject. This names them, or none keeps all.",
+        ),
+    ] = None,
+    time: Annotated[
+        str | None,
+        Option(metavar="COL", help="Says which row is the latest, or none for the table's order."),
+    ] = None,
     value: Annotated[
         str | None,
         Option(metavar="COL", help="Weigh each risk by this column, as value_at_risk."),
@@ -87,6 +106,12 @@ def predict(
     scores_only: Annotated[
         bool, Option("--scores-only", help="Leave out the input's columns.")
     ] = False,
+    ids_only: Annotated[
+        bool, Option("--ids-only", help="Keep only the input's columns that say whose a row is.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="Keep only this input column. Repeatable.")
+    ] = None,
     stamp: Annotated[
         bool, Option("--stamp", help="Add the model's id, date and table fingerprint to each row.")
     ] = False,
@@ -105,6 +130,7 @@ def predict(
 
     Every row comes back, in order, followed by its prediction and each class's probability.
     A log gives one row for each active subject, with the columns that were derived for it.
+    --top with -o FILE.xlsx writes a call list: rank, who, risk and reasons, ready to hand on.
 
     \b
     Examples:
@@ -140,9 +166,14 @@ def predict(
             adverse=adverse,
             adverse_outcome=adverse_outcome or None,
             top=top,
+            rank_by=rank_by or None,
+            per=per,
+            time=time,
             value=value,
             interval=interval,
             scores_only=scores_only,
+            ids_only=ids_only,
+            keep=keep or (),
             stamp=stamp,
             join=join,
             as_of=as_of,
@@ -154,7 +185,9 @@ def predict(
             progress=progress,
         )
     tell(notes)
-    if (explain or adverse or adverse_outcome) and (background := trained.background):
+    is_call_list = top is not None and output.lower().endswith(".xlsx")  # which explains itself
+    has_reasons = (explain or adverse or adverse_outcome) and not is_call_list
+    if has_reasons and (background := trained.background):
         from neurotab.analysis.explain.adverse import Adverse
         from neurotab.report.wording import adverse_note, reasons_note
 
@@ -162,7 +195,8 @@ def predict(
         against = (
             Adverse.of(trained.target, adverse_outcome) if adverse or adverse_outcome else None
         )
-        tell([reasons_note(trained.target, bases.tolist(), against.classes if against else ())])
+        pooled = Adverse.of(trained.target, rank_by) if rank_by else against
+        tell([reasons_note(trained.target, bases.tolist(), pooled.classes if pooled else ())])
         if against:
             tell([adverse_note(trained.target, against, is_default=not adverse_outcome)])
     if output != "-":

@@ -63,8 +63,8 @@ def _walk_through() -> None:
     train(data=[_PAST], target="Exited", output=_MODEL)
     _announce(f"evaluate {_MODEL} {_LATER}")
     evaluate(_MODEL, _LATER)
-    _announce(f"predict {_MODEL} {_NEW} --top 5 --explain 2 --scores-only")
-    predict(_MODEL, _NEW, top=5, explain=2, scores_only=True)
+    _announce(f"predict {_MODEL} {_NEW} --top 5 --explain 2 --ids-only")
+    predict(_MODEL, _NEW, top=5, explain=2, ids_only=True)
     _from_a_log()
 
 
@@ -79,8 +79,8 @@ def _from_a_log() -> None:
     train(data=[_ORDERS], target="inactive", output=_SHOP_MODEL, **options)
     _announce(f"predict {_SHOP_MODEL} {_ORDERS} --top 50 --explain 2 -o {_CALLS}")
     predict(_SHOP_MODEL, _ORDERS, output=_CALLS, top=50, explain=2)
-    calls = read_table(_CALLS).cells.select("customer_id", "probability_inactive", "reason_1")
-    rows = [[f"{who}", f"{float(risk):.1%}", why] for who, risk, why in calls.head(3).iter_rows()]
+    calls = read_table(_CALLS).cells.head(3).iter_rows()
+    rows = [[f"{who}", f"{float(risk):.1%}", why] for _rank, who, _day, risk, why, *_ in calls]
     page = new_page()
     page.say("The list starts with these:")
     page.table([["Customer", "Risk", "Main reason"], *rows], "<><")

@@ -4,24 +4,30 @@ Rows come in batches, as tables or as records. Each batch is read, predicted, pe
 riskiest rows, and given its intervals and reasons. The result shows itself as a frame or as dicts.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
+from itertools import chain
 from numbers import Integral, Real
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 import polars as pl
 
 from neurotab.analysis.explain.adverse import USUAL_REASONS, Adverse, Outcome
+from neurotab.analysis.explain.reasons import Phrase
 from neurotab.analysis.explain.words import Texts, texts_in
 from neurotab.analysis.extrapolation import OutOfRange, RangeCounter, check_out_of_range
 from neurotab.base.arrays import Bools, Floats
 from neurotab.base.errors import OptionError
 from neurotab.base.threads import CallsInOrder, Progress, run_repeatably, silent
+from neurotab.base.words import listed
 from neurotab.events.subjects import SubjectTable, call_list
 from neurotab.metrics import decide
+from neurotab.model.latest import Ledger, highest
 from neurotab.model.trained import TrainedModel, require_kept
+from neurotab.model.whose import row_numbers, whose_columns
 from neurotab.table import (
     BadCells,
     CellError,
@@ -36,7 +42,9 @@ from neurotab.table import (
     join_scores,
     parse_numbers,
 )
-from neurotab.table.io.frames import INPUT_SUFFIX
+from neurotab.table.io.frames import INPUT_SUFFIX, from_records
+from neurotab.table.io.spool import ReadAgain
+from neurotab.table.table import require_polars
 
 _Rows = TypeVar("_Rows", Table, Records)
 _Item = TypeVar("_Item")
@@ -52,8 +60,13 @@ class Request:
     adverse_outcome: Outcome = None
     interval: float | None = None
     top: int | None = None
+    rank_by: Outcome = None
+    per: str | None = None
+    time: str | None = None
     value: str | None = None
     scores_only: bool = False
+    ids_only: bool = False
+    keep: str | Sequence[str] = ()
     stamp: bool = False
     bad_cells: BadCells = "stop"
     out_of_range: OutOfRange = "stop"
@@ -70,6 +83,22 @@ class Request:
     def against(self, target: Target) -> Adverse | None:
         """What counts against a row, if only such reasons are wanted."""
         return Adverse.of(target, self.adverse_outcome) if self.adverse else None
+
+    def ranked(self, target: Target) -> Adverse:
+        """The outcome whose chance, or the end of the numbers, comes first."""
+        if self.rank_by is not None or target.task != "multiclass":
+            return Adverse.of(target, self.rank_by, "--rank-by")
+        if against := self.against(target):
+            return against
+        raise OptionError(
+            "--top and --value go by the chance of one outcome, and this model has many classes. "
+            f"Name one with --rank-by, among {listed(target.classes)}."
+        )
+
+    def pooled(self, target: Target) -> tuple[int, ...]:
+        """Of many classes, those whose chance the reasons explain, if not the likeliest's."""
+        chosen = self.ranked(target) if self.rank_by is not None else self.against(target)
+        return chosen.classes if chosen else ()
 
 
 @dataclass(slots=True)
@@ -99,6 +128,9 @@ class Scored(Generic[_Rows]):
     predicted: Floats  # (row, class) or (row, 1)
     # Further columns by name, each (row,): the interval, the reasons and the value at risk.
     added: dict[str, Any] = field(default_factory=dict)
+    # The only columns of the input to give back, if some were chosen. With none, a row's number.
+    shown: tuple[str, ...] | None = None
+    subject: tuple[str, ...] = ()  # the columns by which each subject's latest row was found
 
 
 class Scorer:
@@ -122,18 +154,22 @@ class Scorer:
             if not isinstance(level, Real):
                 raise OptionError(f"--interval cannot be {level!r}. Give a share, such as 0.9.")
             self.trained.require_error_model().check_level(level)
+        if asked.value is not None and not self._labels:
+            raise OptionError(
+                "--value multiplies a column by the chance of an outcome, "
+                "so it needs a model of two classes or more."
+            )
         if asked.top is not None:
             _check_count("--top", asked.top, "rows, such as 500")
-            if self.trained.target.task == "multiclass":
-                raise OptionError(
-                    "--top ranks by the chance of the positive class, or by a predicted number, "
-                    "and this model has many classes. Sort its output by a probability_ column."
-                )
-        if asked.value is not None and self._positive is None:
-            raise OptionError(
-                "--value multiplies a column by the chance of the positive class, "
-                "so it needs a model of two classes."
-            )
+        elif asked.per is not None or asked.time is not None:
+            raise OptionError("--per and --time say which rows --top ranks. Give --top too.")
+        if asked.top is not None or asked.value is not None:
+            target = self.trained.target
+            ranked, against = asked.ranked(target), asked.against(target)
+            if against and against.classes != ranked.classes:
+                raise OptionError("--rank-by and --adverse-outcome must name the same classes.")
+        elif asked.rank_by is not None:
+            raise OptionError("--rank-by says what --top ranks by. Give --top too.")
 
     def read(self, rows: Table | Records, bad_cells: BadCells, surprises: Surprises) -> Floats:
         """Read rows as the model's inputs, and note what was odd about them."""
@@ -189,20 +225,26 @@ class Scorer:
         surprises: Surprises,
         in_order: CallsInOrder | None = None,
         progress: Progress = silent,
+        *,
+        read_again: ReadAgain | None = None,
+        phrase: Phrase | None = None,
     ) -> Iterator[Scored[_Rows]]:
         """Yield each batch with its scores; or with `top`, one batch of the highest rows.
 
         `in_order` does the arithmetic elsewhere. `progress` is called while reasons are worked out.
         Rows that are out of range are judged as a whole, so their error comes after the last batch.
+        `read_again` gives the same batches, which spares `top` a copy. `phrase` words the reasons.
         """
         self.check(asked)
         scored = self._predicted(batches, asked, surprises, in_order)
         # Reasons are slow, so they wait until the rows are chosen.
-        if asked.top is not None:
-            scored = iter([self._highest(scored, asked.top)])
+        if asked.top is not None or asked.ids_only or asked.keep:
+            scored = self._chosen(scored, asked, surprises, read_again)
         if asked.explain or asked.interval is not None:
             # These may go to a cluster, which the request itself may name.
-            wanted = asked.interval, asked.explain, asked.against(self.trained.target)
+            target = self.trained.target
+            sign = against.sign if (against := asked.against(target)) else 0
+            wanted = asked.interval, asked.explain, sign, asked.pooled(target), phrase
             extras = partial(_extras, self.trained, *wanted, progress)
             calls = (
                 (each, partial(extras, each.values, each.predicted, texts))
@@ -232,6 +274,8 @@ class Scorer:
         for name, cells in scored.added.items():
             for row, cell in zip(scores, cells.tolist(), strict=True):
                 row[name] = cell if cell == cell else None
+        if scored.shown is not None:
+            return list(map(_join_record, _shown_cells(scored.rows, scored.shown), scores))
         return scores if asked.scores_only else list(map(_join_record, scored.rows.rows, scores))
 
     def as_frame(self, scored: Scored[Table], asked: Request) -> pl.DataFrame:
@@ -248,6 +292,10 @@ class Scorer:
             for name, cells in scored.added.items()
         }
         scores = pl.DataFrame(dict(zip(self._names, columns, strict=True)) | added)
+        if scored.shown:
+            return join_scores(scored.rows.only(scored.shown), scores)
+        if scored.shown is not None:
+            return scores.insert_column(0, row_numbers(scored.rows))
         if (log := self.trained.derivation) and isinstance(scored.rows, SubjectTable):
             return call_list(log, scored.rows, scores, asked.scores_only)
         return scores if asked.scores_only else join_scores(scored.rows, scores)
@@ -269,7 +317,8 @@ class Scorer:
             added = {}
             if asked.value is not None:
                 amounts = self._amounts(rows, values, asked.value, asked.bad_cells)
-                added["value_at_risk"] = predicted[:, self._positive] * amounts
+                places = asked.ranked(target := self.trained.target).places(target)
+                added["value_at_risk"] = predicted[:, places].sum(axis=1) * amounts
             yield Scored(rows, values, predicted, added)
         if surprises.ranges and asked.out_of_range == "stop":
             surprises.ranges.check()
@@ -292,18 +341,88 @@ class Scorer:
                 )
         return parse_numbers(rows, found, bad_cells=bad_cells)
 
-    def _highest(self, batches: Iterable[Scored[_Rows]], count: int) -> Scored[_Rows]:
-        """The `count` riskiest rows, highest first. Ties keep their order, and NaN comes last."""
+    def _chosen(
+        self,
+        batches: Iterator[Scored[_Rows]],
+        asked: Request,
+        surprises: Surprises,
+        read_again: ReadAgain | None,
+    ) -> Iterator[Scored[_Rows]]:
+        """Keep only the rows, and the input's columns, that were asked for."""
+        first = next(batches)
+        table: Table = _as_table(first.rows)
+        batches = chain([first], batches)
+        shown: list[str] | None = None
+        if asked.ids_only or asked.keep:
+            named = [asked.keep] if isinstance(asked.keep, str) else asked.keep
+            # Without a record, there is no column to find.
+            shown = [table.find(name) for name in named if table.headers]
+            shown = whose_columns(self.trained, table) + shown if asked.ids_only else shown
+        if asked.top is not None:
+            ledger = Ledger(self.trained, asked.per, asked.time, asked.bad_cells, read_again)
+            with ledger:
+                best: Scored[_Rows] = self._highest(batches, asked, ledger, table)
+            surprises.skipped += ledger.notes
+            batches = iter([best])
+            shown = [*best.subject[:1], *(shown or ())] if asked.ids_only else shown
+        columns = None if shown is None else tuple(dict.fromkeys(shown))
+        return (replace(each, shown=columns) for each in batches)
+
+    def _highest(
+        self, batches: Iterable[Scored[_Rows]], asked: Request, ledger: Ledger, first: Table
+    ) -> Scored[_Rows]:
+        """The riskiest rows, highest first, of those that no later row replaces."""
+        target, count = self.trained.target, asked.top or 0
+        ranked = asked.ranked(target)
+        sign = 1 if target.classes else ranked.sign
+
+        def risks(each: Scored[_Rows]) -> Floats:
+            found: Floats | None = each.added.get("value_at_risk")
+            if found is None:
+                found = sign * each.predicted[:, ranked.places(target)].sum(axis=1)
+            return found
 
         def best(each: Scored[_Rows]) -> Scored[_Rows]:
-            risks = each.added.get("value_at_risk", each.predicted[:, self._positive or 0])
-            chosen = np.argsort(-risks, kind="stable")[:count]
+            chosen = highest(risks(each), count)
             added = {name: cells[chosen] for name, cells in each.added.items()}
             return Scored(
                 each.rows.take(chosen), each.values[chosen], each.predicted[chosen], added
             )
 
-        return reduce(lambda kept, batch: best(_joined(kept, batch)), map(best, batches))
+        kept = None
+        for batch in batches:
+            table = batch.rows if isinstance(batch.rows, Table) else first
+            ledger.add(table, risks(batch), batch.predicted)
+            kept = best(_joined(kept, best(batch)) if kept else batch)
+        if (latest := ledger.latest(count)) is None:
+            return cast(Scored[_Rows], kept)
+        entries = latest.entries
+        # Records come all at once.
+        rows = batch.rows.take(entries.places) if isinstance(batch.rows, Records) else latest.rows
+        values = self.trained.schema.read(latest.rows, "missing").values
+        added = {} if asked.value is None else {"value_at_risk": entries.risks}
+        return Scored(rows, values, entries.predicted, added, subject=latest.columns)
+
+
+def _as_table(rows: Table | Records) -> Table:
+    if isinstance(rows, Table):
+        return rows
+    require_polars()
+    return from_records(rows.name, rows.rows)
+
+
+def _shown_cells(rows: Records, names: Sequence[str]) -> list[Record]:
+    """Some cells of each record, or else its number. One that it lacks is blank."""
+    if not names:
+        numbers = row_numbers(rows)
+        return [{numbers.name: number} for number in numbers]
+
+    def cell(name: str, row: int) -> object:
+        with suppress(CellError):
+            return rows.cell(name, row)
+        return None
+
+    return [{name: cell(name, row) for name in names} for row in range(len(rows))]
 
 
 def _here(calls: Iterable[tuple[_Item, Callable[[], _Result]]]) -> Iterator[tuple[_Item, _Result]]:
@@ -330,7 +449,9 @@ def _extras(
     trained: TrainedModel,
     level: float | None,
     explain: int,
-    adverse: Adverse | None,
+    sign: int,
+    pooled: tuple[int, ...],
+    phrase: Phrase | None,
     progress: Progress,
     values: Floats,
     predicted: Floats,
@@ -342,11 +463,10 @@ def _extras(
         intervals = trained.intervals(values, predicted, level)
         extras = {"lower": intervals.lower, "upper": intervals.upper}
     if count := min(explain, len(trained.schema.used)):
-        sign, pooled = (adverse.sign, adverse.classes) if adverse else (0, ())
         reasons = []
         if len(values):
             shared = trained.contributions(values, progress, pooled, texts)
-            reasons = shared.reasons(count, sign=sign)
+            reasons = shared.reasons(count, sign=sign, phrase=phrase)
         by_rank = np.array(reasons, dtype=object).reshape(len(values), count).T
         extras |= {f"reason_{rank}": cells for rank, cells in enumerate(by_rank, 1)}
     return extras

@@ -46,8 +46,8 @@ def points(change: float) -> str:
     >>> [points(change) for change in (-0.089, 0.234, 0.01, 0.0003, 0.0996)]
     ['8.9 points', '23 points', '1.0 points', 'under 0.1 points', '10 points']
     """
-    size = round(100 * abs(change), 1)
-    return f"{size:.{0 if size >= 10 else 1}f} points" if size else "under 0.1 points"
+    size = 100 * abs(change)
+    return f"{size:.{0 if size >= 9.95 else 1}f} points" if size >= 0.05 else "under 0.1 points"
 
 
 def change_words(change: float, *, is_probability: bool) -> str:

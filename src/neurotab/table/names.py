@@ -43,6 +43,15 @@ def named_as_subject(name: str) -> bool:
     )
 
 
+def named_as_name(name: str) -> bool:
+    """Say whether a name is that of a column of people's or firms' names.
+
+    >>> [named_as_name(name) for name in ("Surname", "first_name", "Nombre", "nominal")]
+    [True, True, True, False]
+    """
+    return bool(re.search("name$|naam$|navn$|^(?:pr[ée])?nom(?:e|bre)?$|姓名|氏名", name_key(name)))
+
+
 def named_as_code(name: str) -> bool:
     """Say whether a name, such as `zip` or `store_id`, is that of a label written in digits."""
     return named_as_id(name) or named_as_subject(name) or bool(_CODE_NAME.search(name_key(name)))

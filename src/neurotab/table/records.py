@@ -5,6 +5,8 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from neurotab.base.arrays import Ints
 from neurotab.base.errors import TableError, suggest
 from neurotab.base.limits import MAX_RECORD_DEPTH
@@ -19,11 +21,13 @@ _SINGLE = frozenset({str, int, float, bool, type(None)})  # which spares the slo
 class Records:
     """A list of dicts. Each must have every column that is asked for, if only as None."""
 
-    __slots__ = ("name", "rows")
+    __slots__ = ("_places", "name", "rows")
     notes: tuple[str, ...] = ()
 
-    def __init__(self, rows: Sequence[Record], name: str = "The input") -> None:
-        self.rows, self.name = rows, name
+    def __init__(
+        self, rows: Sequence[Record], name: str = "The input", places: Ints | None = None
+    ) -> None:
+        self.rows, self.name, self._places = rows, name, places
         for number, record in enumerate(rows, 1):
             if type(record) is not dict and not isinstance(record, Mapping):
                 raise TableError(
@@ -34,9 +38,14 @@ class Records:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def source_rows(self) -> Ints:
+        """Each row's place in the list that was given, from 0."""
+        return np.arange(len(self)) if self._places is None else self._places
+
     def take(self, rows: Ints) -> "Records":
         """Return some rows."""
-        return Records([self.rows[row] for row in rows], self.name)
+        return Records([self.rows[row] for row in rows], self.name, self.source_rows[rows])
 
     def followed_by(self, other: "Records") -> "Records":
         """Return these rows, and then some more."""

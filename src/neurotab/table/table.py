@@ -80,6 +80,14 @@ class Table:
         nested = None if self.nested is None else pl.concat([self.as_found, other.as_found])
         return replace(self, cells=cells, nested=nested, source_rows=source_rows)
 
+    def only(self, names: Sequence[str]) -> Self:
+        """Return the columns with these exact names."""
+        places = [self._places[name] for name in names]
+        cells = pl.DataFrame([self.cells.to_series(place) for place in places])
+        return replace(
+            self, cells=cells, headers=tuple(self.headers[p] for p in places), nested=None
+        )
+
     @property
     def as_found(self) -> pl.DataFrame:
         """The cells for an output, with any records whole."""

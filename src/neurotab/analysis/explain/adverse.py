@@ -27,18 +27,18 @@ class Adverse:
     classes: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, target: Target, outcome: Outcome) -> Self:
-        """Read `--adverse-outcome`. By default it is what `--top` ranks first."""
+    def of(cls, target: Target, outcome: Outcome, option: str = "--adverse-outcome") -> Self:
+        """Read an option that names an outcome. By default it is the positive class, or `high`."""
         names = () if outcome is None else as_markers(outcome)
         if target.task == "regression":
             if names not in ((), ("high",), ("low",)):
                 raise OptionError(
-                    f"--adverse-outcome is 'high' or 'low' for a number, and not {listed(names)}."
+                    f"{option} is 'high' or 'low' for a number, and not {listed(names)}."
                 )
             return cls(-1 if names == ("low",) else 1)
-        classes = sorted({_place(target, name) for name in names})
+        classes = sorted({_place(target, name, option) for name in names})
         if len(classes) == len(target.classes):
-            raise OptionError("--adverse-outcome names every class. Name only the unwelcome ones.")
+            raise OptionError(f"{option} names every class. Leave at least one out.")
         if target.positive is not None:
             return cls(1 if classes in ([], [target.positive_index]) else -1)
         if not classes:
@@ -48,10 +48,16 @@ class Adverse:
             )
         return cls(1, tuple(classes))
 
+    def places(self, target: Target) -> list[int]:
+        """The outputs whose sum is the outcome's probability, or the number."""
+        if (positive := target.positive_index) is None:
+            return list(self.classes) or [0]
+        return [positive if self.sign > 0 else 1 - positive]
 
-def _place(target: Target, name: str) -> int:
+
+def _place(target: Target, name: str, option: str) -> int:
     code = Levels(target.classes).code(name)
     if not code >= 0:
         hint = suggest(name, target.classes)
-        raise OptionError(f"--adverse-outcome: {target.name!r} has no class {name!r}. {hint}")
+        raise OptionError(f"{option}: {target.name!r} has no class {name!r}. {hint}")
     return int(code)

@@ -26,6 +26,8 @@ _CANDIDATES = 8
 # A contribution this small beside the prediction and its base is rounding in the network.
 _ROUNDING = 1e-6
 
+Phrase = Callable[[str, str, float], str]  # words a column's name, its cell and its contribution
+
 
 @dataclass(frozen=True, kw_only=True)
 class Background:
@@ -89,7 +91,9 @@ class Contributions:
         """Those of `contributions`, in order."""
         return self.schema.used
 
-    def reasons(self, count: int, *, sign: int = 0) -> list[list[str | None]]:
+    def reasons(
+        self, count: int, *, sign: int = 0, phrase: Phrase | None = None
+    ) -> list[list[str | None]]:
         """Each row's `count` strongest reasons, such as `Age = 61 (+0.23)`, padded with None.
 
         A `count` past the number of columns gives one for each column. With a `sign` of 1 or -1,
@@ -99,7 +103,10 @@ class Contributions:
             raise OptionError(f"--explain cannot be {count}. Give a number of reasons, such as 3.")
         is_wanted = sign * self.contributions >= 0
         return [
-            [self._reason(row, place) if is_wanted[row, place] else None for place in places]
+            [
+                self._reason(row, place, phrase) if is_wanted[row, place] else None
+                for place in places
+            ]
             for row, places in enumerate(self._strongest(sign)[:, :count].tolist())
         ]
 
@@ -131,10 +138,12 @@ class Contributions:
         sizes = sign * self.contributions if sign else np.abs(self.contributions)
         return np.argsort(-sizes, axis=1, kind="stable")
 
-    def _reason(self, row: int, place: int) -> str | None:
+    def _reason(self, row: int, place: int, phrase: Phrase | None) -> str | None:
         column, amount = self.columns[place], float(self.contributions[row, place])
         if abs(amount) <= _ROUNDING * max(abs(self.base[row]), abs(self.prediction[row])):
             return None
+        if phrase:
+            return phrase(column.name, self._shown(row, place), amount)
         shown = _signed(amount, digits=2 if self.classes else 3)
         return f"{column.name} = {self._shown(row, place)} ({shown})"
 

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from neurotab.base.errors import TableError
@@ -30,6 +31,14 @@ def unchanged(data: PathLike, batches: Iterator[Table]) -> Iterator[Table]:
         check(files)  # A file that is half written looks damaged.
         raise
     check({*files, *_files(path)})  # A part may have been added.
+
+
+def watch_table(data: PathLike) -> Callable[[], None] | None:
+    """Return a check that a file or folder is still what it is now, unless it is a pipe."""
+    files = _files(Path(os.path.expanduser(data)))  # noqa: PTH111
+    if data == "-" or not (files and all(map(_stamp, files))):
+        return None
+    return partial(watch(str(data), files), files)
 
 
 def watch(name: str, files: Iterable[Path]) -> Callable[[Iterable[Path]], None]:

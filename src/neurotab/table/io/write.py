@@ -86,13 +86,7 @@ def write_stream(
         # Only workbooks pay for the import.
         from neurotab.table.io.excel_output import write_workbook
 
-        write_workbook(
-            batches,
-            headers,
-            stream,
-            as_numbers=not decimal_comma and (not semicolons or decimal == "."),
-            from_1904=like is not None and like.counts_from_1904,
-        )
+        write_workbook(batches, headers, stream, like)
     elif suffix == ".parquet":
         from neurotab.table.io.parquet import write_parquet
 

@@ -99,6 +99,32 @@ class UnusedColumn:
         """The reason, and the option that brings the column back."""
         return f"{self.reason}; {self.undo} brings it back" if self.undo else self.reason
 
+    # Models of every format word their reasons alike, and keep nothing else of these verdicts.
+    @property
+    def is_identifier(self) -> bool:
+        """Whether it only tells rows, or their subjects, apart."""
+        return self.reason.startswith("an identifier") or self.counts_rows
+
+    @property
+    def names_subjects(self) -> bool:
+        """Whether it is an identifier that several rows share."""
+        return self.reason.startswith("an identifier that repeats")
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether it had every whole number from 0 or 1 up."""
+        return self.reason == "row numbers"
+
+    @property
+    def holds_names(self) -> bool:
+        """Whether it is like a column of surnames, some of which repeat."""
+        return "like names" in self.reason
+
+    @property
+    def was_ignored(self) -> bool:
+        """Whether training never looked at its cells."""
+        return self.reason.startswith(("you asked", "it has no name"))
+
     @property
     def undo(self) -> str:
         """The option that brings the column back, if there is any use in that."""
