@@ -110,7 +110,7 @@ def test_the_demo_learns_and_the_manuals_examples_run_on_its_files(cli, tmp_path
     assert model.evaluate("synthetic_later.csv").metrics["auc"].value > 0.8
 
     calls = pl.read_excel("calls.xlsx")
-    assert len(calls) == 50 and calls["probability_inactive"].min() > 0.8
+    assert len(calls) == 50 and calls["Chance of no event in the next 90 days"].min() > 0.8
     assert neurotab.load("synthetic_orders.ntab").evaluation.metrics["auc"].value > 0.8
 
     # Reasons for hundreds of rows would take most of this test's time.
