@@ -150,6 +150,15 @@ def test_without_a_time_the_last_row_counts_and_a_countdown_is_no_time(bank):
     assert "its last in the table" in notes and "--time" in notes
 
 
+@pytest.mark.parametrize("trained_on", ["every month", "one month"])
+def test_subjects_are_found_with_no_time_and_no_telling_name(trained_on):
+    past = monthly(400).drop("m").with_columns(noise=pl.col("spend").reverse())
+    model = neurotab.train(
+        past if trained_on == "every month" else past[::MONTHS], target="left", recipe=TINY
+    )
+    assert top(model, past)[0].equals(latest_of_each(model.predict(past), "k", None, 20))
+
+
 def test_options_overrule_what_the_rows_show():
     model, data = monthly_model(), LATER.reverse()
     rows, notes = top(model, data, per="none")

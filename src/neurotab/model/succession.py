@@ -2,7 +2,7 @@
 
 A customer's monthly rows do. The houses of a town and the lines of an order do not, and a row is
 left out of a list only on proof. The proof is in the rows of some subjects: they come at even steps
-of time, one at each, or most of their inputs never change.
+of time, one at each, or their inputs stay the same as those of a town's houses would not.
 """
 
 import math
@@ -61,8 +61,13 @@ class Repeats:
         has_steps = any(self._has_steps(time, times) for time, times in self._clocks)
         if has_steps and (is_known or fixed > 0):
             return True
-        # Most of what is known of a house may be its town's, but towns differ greatly in size.
         sizes = np.unique(self._subjects, return_counts=True)[1]
+        # In training each had one row, or here each has as many, as towns never do.
+        is_unit = tag.is_identifier and not tag.is_group
+        are_even = len(sizes) >= _SOME_ROWS and np.mean(sizes == np.median(sizes)) >= _MOST_FIXED
+        if fixed and np.median(sizes) > 1 and (is_unit or (is_known and are_even)):
+            return True
+        # Most of what is known of a house may be its town's, but towns differ greatly in size.
         return share >= _MOST_FIXED and sizes.max() <= max(_SOME_ROWS, 2 * np.median(sizes))
 
     @property

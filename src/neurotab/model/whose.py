@@ -14,7 +14,7 @@ from neurotab.table.kinds.text import TextColumn
 from neurotab.table.names import named_as_id, named_as_name, named_as_subject
 from neurotab.table.table import as_text, is_nested
 
-_JUDGED_ROWS = 1000
+_JUDGED_ROWS, _ROWS_COUNTED = 1000, 100
 _FEWEST_JUDGED, _LONGEST_NAME = 10, 60
 _FRACTION_OR_DATE = re.compile(
     r"\W*\d[\d,. ']*[.,]\d*[1-9]\d*\W*|(?:\d{4}[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})(?:\D.*)?"
@@ -59,7 +59,7 @@ class Tag:
     @property
     def counts_rows(self) -> bool:
         """Whether it may be only a row's number in its file."""
-        start = self.cells[:_FEWEST_JUDGED]
+        start = self.cells[:_ROWS_COUNTED]
         runs = ([str(at) for at in range(first, first + len(start))] for first in (0, 1))
         did_count = isinstance(self.trained_as, UnusedColumn) and self.trained_as.counts_rows
         return (did_count or start in runs) and not named_as_subject(self.name)
