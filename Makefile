@@ -44,7 +44,7 @@ $(VENV)/.installed-dev: pyproject.toml $(VENV)/.created
 $(LOWEST)/.installed: pyproject.toml $(VENV)/.installed-dev
 	"$(BIN)/uv" venv --quiet --clear --python "$(BIN)/python" "$(LOWEST)"
 	"$(BIN)/uv" pip compile --quiet --python "$(LOWEST)" --resolution lowest-direct \
-		$(addprefix --extra=,sklearn serve onnx tune cluster) \
+		$(addprefix --extra=,sklearn serve onnx tune cluster sql) \
 		--output-file "$(LOWEST)/versions.txt" pyproject.toml
 	"$(BIN)/uv" pip install --quiet --python "$(LOWEST)" \
 		--constraints "$(LOWEST)/versions.txt" --editable ".[dev]"

@@ -42,6 +42,9 @@ def test_the_command_line_and_python_take_the_same_options():
     for name, verb in verbs.items():
         options = set(inspect.signature(commands[name]).parameters)
         options -= {"model", "output", "as_json", "cells", "paths"}
+        if name == "predict":  # With an output, it is this verb.
+            assert options <= set(inspect.signature(neurotab.Model.write_predictions).parameters)
+            options -= {"into"}
         assert options <= set(inspect.signature(verb).parameters), name
 
 

@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any, Unpack
 
 from neurotab.analysis.compare import Comparison
 from neurotab.analysis.segmentation import By
+from neurotab.api.keywords import with_keywords
 from neurotab.api.model import Model, load, watched
 from neurotab.base.errors import OptionError, warn
 from neurotab.base.files import PathLike
@@ -22,8 +23,8 @@ from neurotab.report.comparison import comparison_sections
 from neurotab.report.save import check_report, write_page
 from neurotab.report.terminal.page import Page
 from neurotab.report.terminal.sections import show_sections
-from neurotab.table import BadCells, Data, read_batches, read_table
-from neurotab.table.io.read import join_batches
+from neurotab.table import BadCells, Data, Selection, locate, read_batches, read_table
+from neurotab.table.io.read import join_batches, rereadable
 
 _Model = Model | PathLike
 
@@ -42,6 +43,7 @@ class Compared(Comparison):
         return comparison_page(self, is_fragment=True)
 
 
+@with_keywords(Selection)
 def compare(
     *models_and_data: _Model | Sequence[_Model] | Mapping[str, _Model] | Data,
     by: By = None,
@@ -54,6 +56,7 @@ def compare(
     encoding: str = "utf-8",
     sheet: str | None = None,
     progress: Progress = silent,
+    **selection: Unpack[Selection],
 ) -> Compared:
     """Score models on the same rows, and judge each against those before it.
 
@@ -76,7 +79,7 @@ def compare(
     if len(models_and_data) < 2 or isinstance(models_and_data[-1], Model):
         raise OptionError("Give two models or more, and then the table: compare(old, new, data).")
     *given, last = models_and_data
-    data, named = cast(Data, last), _named(given)
+    (data, join), named = locate(selection, last, join=join), _named(given)
     check_report(report, data, join, *named.values())
     models = {name: _trained(model) for name, model in named.items()}
     surprises = Surprises()
@@ -85,12 +88,12 @@ def compare(
         shared_target(models)  # before any slow work
         # Each model reads the log afresh, which standard input does not allow.
         is_once = isinstance(data, str) and data == "-"
-        log = read_table(data, encoding=encoding, only_data=True) if is_once else data
+        log = read_table(data, encoding=encoding, only_data=True) if is_once else rereadable(data)
         read = partial(
             read_rows,
             data=log,
             with_outcomes=True,
-            join=join,
+            join=rereadable(join),
             as_of=as_of,
             bad_cells=bad_cells,
             encoding=encoding,

@@ -1,14 +1,13 @@
 """`neurotab.Model`: a trained model and its verbs. A view is imported only when it is asked for."""
 
 import gc
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from numbers import Real
-from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, TypeVar, Unpack, cast, overload
 
 import polars as pl
 
@@ -22,9 +21,11 @@ from neurotab.analysis.explain.reasons import Contributions
 from neurotab.analysis.explain.words import texts_in
 from neurotab.analysis.extrapolation import OutOfRange
 from neurotab.analysis.segmentation import By
+from neurotab.api.keywords import with_keywords
 from neurotab.base.errors import OptionError, require_extra, warn
 from neurotab.base.files import PathLike, check_output
 from neurotab.base.threads import CallsInOrder, Progress, silent
+from neurotab.base.urls import is_url
 from neurotab.events.days import AsOf
 from neurotab.model.evaluate import (
     Assessment,
@@ -45,19 +46,22 @@ from neurotab.table import (
     Data,
     Record,
     Records,
+    Selection,
     Table,
     Upload,
     check_format,
     like_input,
+    locate,
+    selection_in,
     write_batches,
 )
 from neurotab.table.io.frames import PandasFrame, is_pandas
 from neurotab.table.io.read import join_batches
 from neurotab.table.io.spool import ReadAgain, Spool, rereading
+from neurotab.table.io.stream import ArrowStream, Stream
 from neurotab.training.cluster import Cluster, ClusterLike, connect
 
 _Pandas = TypeVar("_Pandas", bound=PandasFrame)
-_Method = TypeVar("_Method", bound=Callable[..., object])
 _ROWS_EXPLAINED_AT_ONCE = 500
 
 
@@ -70,9 +74,13 @@ class _Options(Request):
     cluster: ClusterLike = None
     encoding: str = "utf-8"
     sheet: str | None = None
+    query: str | None = None
+    table: str | None = None
+    join_query: str | None = None
+    join_table: str | None = None
 
 
-class _PredictOptions(TypedDict, total=False):
+class _PredictOptions(Selection, total=False):
     """The same keywords, for type checkers."""
 
     explain: int
@@ -95,15 +103,6 @@ class _PredictOptions(TypedDict, total=False):
     cluster: ClusterLike
     encoding: str
     sheet: str | None
-
-
-def _with_options(method: _Method) -> _Method:
-    """Show each keyword, in place of `**options`, to `help` and to notebooks."""
-    signature = inspect.signature(method)
-    *own, _ = signature.parameters.values()
-    every = [*own, *inspect.signature(_Options).parameters.values()]
-    method.__signature__ = signature.replace(parameters=every)  # type: ignore[attr-defined]
-    return method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,12 +199,15 @@ class Model:
     ) -> list[dict[str, Any]]: ...
     @overload
     def predict(self, data: _Pandas, **options: Unpack[_PredictOptions]) -> _Pandas: ...
-    @_with_options
+    @overload
+    def predict(self, data: ArrowStream, **options: Unpack[_PredictOptions]) -> pl.DataFrame: ...
+    @with_keywords(_Options)
     def predict(self, data: Data, **options: Unpack[_PredictOptions]) -> object:
         """Score rows, whose columns are found by name.
 
         Args:
-            data: One row as a dict, a list of dicts, a pandas or Polars frame, or a path.
+            data: One row as a dict, a list of dicts, a pandas or Polars frame, an Arrow stream,
+                a path, or a database's URL.
             explain: Add this many of each row's strongest reasons, as `reason_1`, `reason_2`...
             adverse: Give only the reasons that count against a row: four, unless `explain` says.
             adverse_outcome: The bad outcome, which implies `adverse`: a class, a list of classes,
@@ -231,6 +233,10 @@ class Model:
             cluster: Score on Dask: a scheduler's address, or a `distributed.Client`.
             encoding: Of a text file.
             sheet: Of a workbook.
+            query: The SQL whose rows to read, where `data` is a URL.
+            table: In place of that, a table or a view to read whole.
+            join_query: The same for `join`, which is by default in the database of `data`.
+            join_table: Likewise.
 
         Returns:
             Each row with `prediction` and one `probability_<class>` for each class. A dict gives
@@ -248,6 +254,8 @@ class Model:
         derivation, is_list = self.trained.derivation, isinstance(data, list | tuple)
         if is_one or (is_list and not (derivation and holds_events(derivation, data))):
             refuse_log_options(asked.join, asked.as_of)
+            if asked.query or asked.table or asked.join_query or asked.join_table:
+                locate(selection_in(asked), data, join=None)  # which refuses them
             batches = [Records(cast(Sequence[Record], [data] if is_one else data))]
             if asked.cluster is None:
                 (scored,) = scorer.score(batches, asked, surprises)
@@ -257,6 +265,7 @@ class Model:
             records = scorer.as_records(scored, asked)
             result = records[0] if is_one else records
         else:
+            data, asked.join = locate(selection_in(asked), data, join=asked.join)
             with connect(asked.cluster) as executor:
                 tables = self._to_score(data, asked)
                 frames, again = [], self._to_score_again(data, asked)
@@ -273,22 +282,31 @@ class Model:
         warn(surprises.notes)
         return result
 
-    @_with_options
+    @with_keywords(_Options)
     def write_predictions(
         self,
         data: Data | Table,
         output: PathLike,
         *,
+        into: str | None = None,
         progress: Progress = silent,
         **options: Unpack[_PredictOptions],
     ) -> int:
         """Score rows as `predict` does, straight into a file, and return how many were written.
 
-        Memory does not grow with a CSV or Parquet file. The extension of `output` chooses its
-        format, and `-` is CSV on standard output. With `top`, a workbook is a call list.
+        Memory does not grow with a CSV or Parquet file, a database or a stream. The extension of
+        `output` chooses its format, and `-` is CSV on standard output. With `top`, a workbook is a
+        call list. If `output` is a database's URL, the scores replace those in the table `into`,
+        all or nothing.
         """
         asked = _Options(**options)
-        if output != "-":
+        data, asked.join = locate(selection_in(asked), data, join=asked.join)
+        destination = None
+        if into is not None or is_url(output):
+            from neurotab.table.io.database.writing import Destination
+
+            (destination := Destination.of(output, into)).check()
+        elif output != "-":
             check_output(output, data, asked.join, sort="a table")
             check_format(output)
         scorer, surprises, written = self._scorer, Surprises(), []
@@ -303,7 +321,7 @@ class Model:
             is_all = first.progress == 1 and len(first) < _ROWS_EXPLAINED_AT_ONCE
             of_reasons = progress if (is_ranked or is_all) and executor is None else silent
             scoring = chain([first], tables), asked, surprises, _in_order(executor), of_reasons
-            if is_ranked and str(output).lower().endswith(".xlsx"):
+            if is_ranked and into is None and str(output).lower().endswith(".xlsx"):
                 from neurotab.report.calls import reason_phrase, write_call_list
 
                 phrase = reason_phrase(self.trained, asked)
@@ -323,14 +341,18 @@ class Model:
             # What has been printed cannot be taken back, as a file's rows can.
             can_stop = output == "-" and asked.out_of_range == "stop"
             written_frames = _held_back(frames(), is_in_doubt) if can_stop else frames()
-            write_batches(written_frames, output, like=first)
+            if destination:
+                destination.write(written_frames, first, [data, asked.join])
+            else:
+                write_batches(written_frames, output, like=first)
         warn(surprises.notes)
         return sum(written)
 
     def _to_score_again(self, data: Data | Table, asked: _Options) -> ReadAgain | None:
         if asked.top is None or self.trained.derivation:  # a log's rows are slow to derive
             return None
-        return rereading(data, lambda: self._to_score(data, asked))
+        read = partial(self._to_score, data, asked)
+        return read if isinstance(data, Stream) else rereading(data, read)
 
     def _to_score(
         self, data: Data | Table, asked: _Options, progress: Progress = silent
@@ -348,6 +370,7 @@ class Model:
             progress=progress,
         )
 
+    @with_keywords(Selection)
     def contributions(
         self,
         data: Data,
@@ -357,11 +380,13 @@ class Model:
         bad_cells: BadCells = "stop",
         encoding: str = "utf-8",
         sheet: str | None = None,
+        **selection: Unpack[Selection],
     ) -> Contributions:
         """The Shapley values behind `predict(explain=...)`, for every row and column.
 
         For each row, `base` plus its `contributions` is its `prediction`.
         """
+        data, join = locate(selection, data, join=join)
         table = join_batches(
             [
                 *read_rows(
@@ -379,6 +404,7 @@ class Model:
         warn(surprises.notes)
         return self.trained.contributions(values, texts=texts_in(self.trained.schema, table))
 
+    @with_keywords(Selection)
     def evaluate(
         self,
         data: Data,
@@ -393,6 +419,7 @@ class Model:
         encoding: str = "utf-8",
         sheet: str | None = None,
         progress: Progress = silent,
+        **selection: Unpack[Selection],
     ) -> Scores:
         """Measure the model, at its cut-off, on rows whose target is known.
 
@@ -412,6 +439,7 @@ class Model:
         """
         from neurotab.report.wording import caution
 
+        data, join = locate(selection, data, join=join)
         check_report(report, data, join)
         surprises = Surprises()
         batches = read_rows(
@@ -437,6 +465,7 @@ class Model:
         warn(filter(None, [caution(result), *surprises.notes]))
         return Scores(**vars(result))
 
+    @with_keywords(Selection)
     def explain(
         self,
         data: Data | None = None,
@@ -448,12 +477,14 @@ class Model:
         encoding: str = "utf-8",
         sheet: str | None = None,
         progress: Progress = silent,
+        **selection: Unpack[Selection],
     ) -> Drivers:
         """Rank the columns by the loss that shuffling each costs, with each one's effect.
 
         Without `data`, which needs the target column, this is what training measured on held-out
         rows. These are associations, not causes. `report` is an HTML file to write.
         """
+        data, join = locate(selection, data, join=join)
         check_report(report, data, join)
         surprises = Surprises()
         if data is None:
@@ -528,6 +559,7 @@ class Model:
         aim = cutoff.aim if isinstance(cutoff, ChosenCutoff) else None
         return Model(replace(self.trained, cutoff=float(cutoff), aim=aim))
 
+    @with_keywords(Selection)
     def drift(
         self,
         data: Data,
@@ -539,11 +571,13 @@ class Model:
         encoding: str = "utf-8",
         sheet: str | None = None,
         progress: Progress = silent,
+        **selection: Unpack[Selection],
     ) -> Drift:
         """Compare rows with the training rows: each column, the scores and the share flagged.
 
         See the result's `is_serious`. `report` is an HTML file to write.
         """
+        data, join = locate(selection, data, join=join)
         check_report(report, data, join)
         batches = read_rows(
             self.trained,

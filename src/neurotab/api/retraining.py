@@ -1,8 +1,9 @@
 """The verb that replaces a model: `retrain`."""
 
 import os
-from typing import Any
+from typing import Any, Unpack
 
+from neurotab.api.keywords import with_keywords
 from neurotab.api.model import Model, load
 from neurotab.base.errors import OptionError, WorseModelError, warn
 from neurotab.base.files import PathLike
@@ -16,7 +17,7 @@ from neurotab.report.replacement import replacement_sections
 from neurotab.report.save import check_report, report_or_note
 from neurotab.report.terminal.page import Page
 from neurotab.report.terminal.sections import show_sections
-from neurotab.table import Data, Tables, sources
+from neurotab.table import Data, SelectionWithTest, Tables, locate, sources
 from neurotab.training.cluster import ClusterLike, connect
 
 
@@ -43,6 +44,7 @@ class RetrainedModel(Model):
         return Model, (public(self.trained),)
 
 
+@with_keywords(SelectionWithTest)
 def retrain(
     model: Model | PathLike,
     data: Tables,
@@ -57,6 +59,7 @@ def retrain(
     encoding: str = "utf-8",
     sheet: str | None = None,
     progress: Progress = silent,
+    **selection: Unpack[SelectionWithTest],
 ) -> RetrainedModel:
     """Train a model again on these rows, with the same options, columns, design and aim.
 
@@ -82,6 +85,7 @@ def retrain(
         old = load(model)
     else:
         raise OptionError(f"retrain takes a model or its path first, not a {type(model).__name__}.")
+    data, join, test = locate(selection, data, join=join, test=test)
     check_report(report, model, test, join, *sources(data))
     # These import JAX, which takes about a second.
     from neurotab.training.retrain import retrain_model

@@ -15,7 +15,7 @@ from neurotab.network.library import recipe_toml
 from neurotab.report.save import check_report, report_or_note
 from neurotab.report.terminal.page import Page
 from neurotab.report.terminal.tuning import show_leaderboard
-from neurotab.table import Tables, sources
+from neurotab.table import SelectionWithTest, Tables, locate, sources
 from neurotab.training.cluster import connect
 from neurotab.training.options import Options, TuneOptions
 from neurotab.training.tuning.leaderboard import Leaderboard
@@ -46,6 +46,9 @@ def _verb(
             for name in given.keys() - keywords.keys():
                 hint = suggest(name, keywords)
                 raise OptionError(f"{verb.__name__} has no option {name!r}. {hint}")
+            chosen = {key: given.get(key) for key in SelectionWithTest.__annotations__}
+            others = {role: given.get(role) for role in ("join", "test")}
+            data, given["join"], given["test"] = locate(chosen, data, **others)
             checked = options(*args, **given)
             check_report(checked.report, *sources(data), *checked.files)
             model = verb(data, checked)
@@ -70,8 +73,8 @@ def train(data: Tables, options: Options) -> Model:
     """Learn to predict one column of a table from the others.
 
     Args:
-        data: A path (CSV, Excel, Parquet or JSON), a pandas or Polars frame, or a list of dicts.
-            A list of paths or frames with the same columns is one table.
+        data: A path (CSV, Excel, Parquet or JSON), a database's URL, a pandas or Polars frame, an
+            Arrow stream, or a list of dicts. Several with the same columns, in a list, are one.
         target: The column to predict.
         ignore: Columns to leave out.
         kind: What some columns hold, such as `{"Postcode": "category"}`. The kinds are `number`,
@@ -111,6 +114,12 @@ def train(data: Tables, options: Options) -> Model:
         report: An HTML file to write. If that fails, you get a warning and still get the model.
         encoding: Of a text file.
         sheet: Of a workbook.
+        query: The SQL whose rows to read, where `data` is a URL.
+        table: In place of that, a table or a view to read whole.
+        join_query: The same for `join`, which is by default in the database of `data`.
+        join_table: Likewise.
+        test_query: The same for `test`.
+        test_table: Likewise.
         progress: Called with the stage and the share of it that is done, from any thread.
 
     Raises:
@@ -164,8 +173,8 @@ def tune(data: Tables, options: TuneOptions) -> TunedModel:
     """Search network designs, and blend the best with the default model. Needs the `tune` extra.
 
     Args:
-        data: A path (CSV, Excel, Parquet or JSON), a pandas or Polars frame, or a list of dicts.
-            A list of paths or frames with the same columns is one table.
+        data: A path (CSV, Excel, Parquet or JSON), a database's URL, a pandas or Polars frame, an
+            Arrow stream, or a list of dicts. Several with the same columns, in a list, are one.
         minutes: About how long the whole call may take: 2, unless `trials` is given.
         trials: How many designs to try. With no `minutes`, a seed always gives the same model.
         journal: A folder to keep finished trials in. A later call with the same table and

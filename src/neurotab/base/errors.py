@@ -14,6 +14,7 @@ _MODULES = {
     "onnx": ("ndonnx", "onnxruntime"),
     "tune": ("optuna",),
     "cluster": ("distributed",),
+    "sql": ("adbc_driver_postgresql", "adbc_driver_sqlite"),
 }
 
 

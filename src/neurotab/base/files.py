@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, TextIO
 
 from neurotab.base.errors import OutputError
+from neurotab.base.urls import is_url, refuse_url
 
 PathLike = str | os.PathLike[str]
 Sort = Literal["a model", "an ONNX file", "a report", "a recipe", "a table"]
@@ -40,6 +41,7 @@ def check_output(path: PathLike, *inputs: object, sort: Sort | None = None) -> N
 
     It may replace none of `inputs`, and no file of another `sort` than its own.
     """
+    refuse_url(path, sort or "the output")
     output = Path(path)
     if output.is_dir():
         raise OutputError(f"{output} is a folder. Give the name of a file to write.")
@@ -57,7 +59,7 @@ def check_apart(path: PathLike, *inputs: object) -> None:
     """Refuse an output that is one of `inputs`, or would become a part of one."""
     output = Path(path)
     for given in inputs:
-        if not isinstance(given, str | os.PathLike):
+        if not isinstance(given, str | os.PathLike) or is_url(given):
             continue
         # Standard input may be a file too.
         source = Path("/dev/stdin" if given == "-" else os.path.expanduser(given))  # noqa: PTH111

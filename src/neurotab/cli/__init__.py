@@ -10,11 +10,12 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import NoReturn
+from contextlib import AbstractContextManager, nullcontext, redirect_stderr, suppress
+from typing import Any, NoReturn, TextIO, cast
 
 from neurotab.base.errors import NeurotabError, is_fault
 from neurotab.base.files import buffered
+from neurotab.base.urls import secret_part
 
 _COMMANDS_THAT_COMPILE = ("train", "tune", "retrain", "demo")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -68,12 +69,35 @@ def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     try:
-        return _run(arguments)
+        with _hiding_passwords(arguments):
+            return _run(arguments)
     except SystemExit as stopped:
         # Typer exits 1 on a closed pipe, which a caller would take for `drift`'s verdict.
         if isinstance(stopped.__context__, BrokenPipeError):
             return _CLOSED_PIPE
         return int(stopped.code or 0)
+
+
+class _Censored:
+    """Standard error, less some words."""
+
+    def __init__(self, stream: TextIO, secrets: Sequence[str]) -> None:
+        self._stream, self._secrets = stream, sorted(secrets, key=len, reverse=True)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        for secret in self._secrets:
+            text = text.replace(secret, "...").replace(repr(secret)[1:-1], "...")
+        return self._stream.write(text)
+
+
+def _hiding_passwords(arguments: Sequence[str]) -> AbstractContextManager[object]:
+    """A URL in the wrong place would be repeated, by Typer too, as any other mistake is."""
+    if sys.stderr and (secrets := [*filter(None, map(secret_part, arguments))]):
+        return redirect_stderr(cast(TextIO, _Censored(sys.stderr, secrets)))
+    return nullcontext()
 
 
 def _run(arguments: Sequence[str]) -> int:

@@ -4,13 +4,14 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
 import neurotab
 from neurotab.base.errors import OptionError
 from neurotab.base.files import check_apart
+from neurotab.base.urls import is_url
 from neurotab.base.words import count
 from neurotab.cli.arguments import (
     AsJson,
@@ -27,6 +28,7 @@ from neurotab.cli.arguments import (
     check_destination,
     check_order,
     count_option,
+    reads_databases,
     share_option,
     split_pair,
 )
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
     from neurotab.table import Table
 
 
+@reads_databases
 def predict(
     model: ModelPath,
     data: OptionalDataPath = None,
@@ -53,10 +56,15 @@ def predict(
             "-o",
             "--output",
             metavar="FILE",
-            help="A .csv, .xlsx, .parquet or .json file. By default, CSV on standard output.",
+            help="A .csv, .xlsx, .parquet or .json file, or a database's URL. By default, CSV on "
+            "standard output.",
             show_default=False,
         ),
     ] = "-",
+    into: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The table to write, all or nothing, where -o is a URL."),
+    ] = None,
     cells: Annotated[
         list[str] | None,
         Option("--set", metavar="COL=VALUE", help="Score one row, with one --set for each column."),
@@ -125,6 +133,7 @@ def predict(
     cluster: Cluster = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
+    **selection: Any,
 ) -> None:
     """Score new rows.
 
@@ -140,6 +149,8 @@ def predict(
       neurotab predict loans.ntab applicants.csv --adverse --adverse-outcome refused
       neurotab predict prices.ntab houses.csv --interval 0.9
       neurotab predict churn.ntab orders.csv --top 300 --explain 3 -o calls.xlsx
+      neurotab predict churn.ntab sqlite:///shop.db --table orders \\
+        -o sqlite:///shop.db --into churn_scores
     """
     if (data is None) == (not cells):
         raise OptionError(
@@ -150,7 +161,7 @@ def predict(
     check_order(model, data)
     if output == "-":
         check_apart("/dev/stdout", model, data, join)
-    else:
+    elif not is_url(output):
         check_destination(output, model, data, join, sort="a table")
     loaded = neurotab.load(model)
     trained = loaded.trained
@@ -162,6 +173,7 @@ def predict(
             if data is None
             else data,
             output,
+            into=into,
             explain=explain,
             adverse=adverse,
             adverse_outcome=adverse_outcome or None,
@@ -183,6 +195,7 @@ def predict(
             encoding=encoding,
             sheet=sheet,
             progress=progress,
+            **selection,
         )
     tell(notes)
     is_call_list = top is not None and output.lower().endswith(".xlsx")  # which explains itself
@@ -200,7 +213,7 @@ def predict(
         if against:
             tell([adverse_note(trained.target, against, is_default=not adverse_outcome)])
     if output != "-":
-        tell([f"Wrote {count(written, 'row')} to {output}."])
+        tell([f"Wrote {count(written, 'row')} to {f'the table {into}' if into else output}."])
 
 
 def _one_row(pairs: Sequence[str], known: Sequence[str]) -> "Table":
@@ -217,6 +230,7 @@ def _one_row(pairs: Sequence[str], known: Sequence[str]) -> "Table":
     return replace(read_table(row), name="The row from --set")
 
 
+@reads_databases
 def evaluate(
     model: ModelPath,
     data: DataPath,
@@ -242,6 +256,7 @@ def evaluate(
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
     as_json: AsJson = False,
+    **selection: Any,
 ) -> None:
     """Measure a model on rows whose outcome is known.
 
@@ -272,6 +287,7 @@ def evaluate(
             encoding=encoding,
             sheet=sheet,
             progress=progress,
+            **selection,
         )
     # The view itself leads with the caution.
     trained, notes = loaded.trained, [note for note in notes if note != caution(result)]
@@ -286,6 +302,7 @@ def evaluate(
         raise Exit(1)
 
 
+@reads_databases
 def compare(
     paths: Annotated[
         list[str],
@@ -315,6 +332,7 @@ def compare(
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
     as_json: AsJson = False,
+    **selection: Any,
 ) -> None:
     """Say whether one model is better than another.
 
@@ -343,6 +361,7 @@ def compare(
             encoding=encoding,
             sheet=sheet,
             progress=progress,
+            **selection,
         )
     tell(notes)
     if as_json:
@@ -357,6 +376,7 @@ def compare(
         tell([f"Wrote the report to {report}."])
 
 
+@reads_databases
 def explain(
     model: ModelPath,
     data: OptionalDataPath = None,
@@ -367,6 +387,7 @@ def explain(
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
     as_json: AsJson = False,
+    **selection: Any,
 ) -> None:
     """Show which columns drive the predictions, and how.
 
@@ -392,6 +413,7 @@ def explain(
             encoding=encoding,
             sheet=sheet,
             progress=progress,
+            **selection,
         )
     tell(notes)
     if as_json:
@@ -402,6 +424,7 @@ def explain(
     save_report(report, loaded.trained, drivers=drivers, notes=notes)
 
 
+@reads_databases
 def drift(
     model: ModelPath,
     data: DataPath,
@@ -412,6 +435,7 @@ def drift(
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
     as_json: AsJson = False,
+    **selection: Any,
 ) -> None:
     """Check that new rows still look like the training rows.
 
@@ -438,6 +462,7 @@ def drift(
             encoding=encoding,
             sheet=sheet,
             progress=progress,
+            **selection,
         )
     tell(notes)
     if as_json:

@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Collection
+import inspect
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,7 +11,7 @@ from typer import Argument, BadParameter, Option
 from neurotab.base.errors import OptionError, OutputError
 from neurotab.base.files import Sort, check_output
 
-TABLE_HELP = "A CSV, Excel, Parquet or JSON file, or - for standard input."
+TABLE_HELP = "A CSV, Excel, Parquet or JSON file, a database's URL, or - for standard input."
 
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model that `train` saved.")]
 DataPath = Annotated[str, Argument(metavar="DATA", help=TABLE_HELP)]
@@ -40,6 +41,36 @@ AsOf = Annotated[
     Option(metavar="DATE", help="For a log, the last day whose events count, or a --join column."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
+
+# What to read, where a table is given as a database's URL. The Python verbs take the same.
+_SELECTION = {
+    "query": "Read the rows of this SELECT, where DATA is postgresql://host/db or sqlite:///path.",
+    "table": "Read this table or view, in place of --query.",
+    "join_query": "The same for --join, which is by default in DATA's database.",
+    "join_table": "Likewise.",
+    "test_query": "The same for --test, which is by default in DATA's database.",
+    "test_table": "Likewise.",
+}
+
+
+def reads_databases(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command that ends in `**selection` --query, --table and their like."""
+    own = inspect.signature(command).parameters
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[
+                str | None, Option(metavar="SQL" if "query" in name else "NAME", help=purpose)
+            ],
+        )
+        for name, purpose in _SELECTION.items()
+        if "test" in own or not name.startswith("test")
+    ]
+    every = [each for each in own.values() if each.kind != each.VAR_KEYWORD] + added
+    command.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+    return command
 
 
 def share_option(purpose: str) -> Any:

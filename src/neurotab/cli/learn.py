@@ -21,6 +21,7 @@ from neurotab.cli.arguments import (
     Sheet,
     check_destination,
     check_order,
+    reads_databases,
     share_option,
     split_pair,
 )
@@ -53,6 +54,7 @@ class Train:
       neurotab train sales.xlsx --target Units --time Date --ignore Notes -o sales.ntab
       neurotab train customers.csv --target Exited --recipe churn-adam -o small.ntab
       neurotab train orders.csv --per id --time date --horizon 90d --target inactive -o churn.ntab
+      neurotab train postgresql://host/shop --table customers --target Exited -o churn.ntab
     """
 
     data: DataPaths
@@ -126,6 +128,7 @@ class Train:
     sheet: Sheet = None
     report: Report = None
     as_json: AsJson = False
+    selection: dict[str, Any]  # what `reads_databases` adds
 
     def run(self) -> None:
         """Train, save and show the model."""
@@ -168,8 +171,9 @@ class Train:
             from neurotab.report.save import check_report
 
             check_report(self.report, self.output, *self._input_files)
-        own = ("data", "output", "report", "as_json")
+        own = ("data", "output", "report", "as_json", "selection")
         return {name: value for name, value in vars(self).items() if name not in own} | {
+            **self.selection,
             "ignore": self.ignore or (),
             "increasing": self.increasing or (),
             "decreasing": self.decreasing or (),
@@ -229,21 +233,23 @@ def _as_command(flags: type[Train]) -> Callable[..., None]:
     """Typer takes a function, and reads the command's options from its signature."""
 
     def command(**given: Any) -> None:
-        flags(**given).run()
+        own = {flag.name: given.pop(flag.name) for flag in parameters}
+        flags(**own, selection=given).run()
 
     # Its help lists the flags that are needed, then those that `train` lacks, then the rest.
     parameters = sorted(
-        inspect.signature(flags).parameters.values(),
+        (flag for flag in inspect.signature(flags).parameters.values() if flag.name != "selection"),
         key=lambda flag: (flag.default is not flag.empty, flag.name in Train.__annotations__),
     )
     command.__name__, command.__doc__ = flags.__name__.lower(), flags.__doc__
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return command
+    return reads_databases(command)
 
 
 train, tune = _as_command(Train), _as_command(Tune)
 
 
+@reads_databases
 def retrain(
     model: ModelPath,
     data: DataPaths,
@@ -264,6 +270,7 @@ def retrain(
     sheet: Sheet = None,
     report: Report = None,
     as_json: AsJson = False,
+    **selection: Any,
 ) -> None:
     """Train a model again on newer rows, with the same choices.
 
@@ -301,6 +308,7 @@ def retrain(
             encoding=encoding,
             sheet=sheet,
             progress=progress,
+            **selection,
         )
     found = new.replacement
     is_saved = force or not found.is_worse

@@ -16,6 +16,7 @@ from pydantic import ConfigDict, TypeAdapter
 from neurotab.base.errors import ModelFileError
 from neurotab.base.files import PathLike, atomic_write
 from neurotab.base.limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
+from neurotab.base.urls import refuse_url
 from neurotab.model.migrations import FORMAT_VERSION, upgrade
 from neurotab.model.public import public
 from neurotab.model.trained import TrainedModel
@@ -81,6 +82,7 @@ def lost_cutoff_notes(model: TrainedModel, path: PathLike) -> list[str]:
 
 def load_model(path: PathLike) -> TrainedModel:
     """Read a model. Nothing in the file is executed."""
+    refuse_url(path, "the model")
     _check_size(Path(path))
     try:
         with safetensors.safe_open(path, "numpy") as file:

@@ -5,11 +5,12 @@ A `Schema` says what each variable is, and which of the user's columns it belong
 """
 
 from neurotab.table.infer import Typed, infer_columns
+from neurotab.table.io.database import Selection, SelectionWithTest, locate, selection_in
 from neurotab.table.io.frames import like_input
 from neurotab.table.io.read import Data, read_batches, read_table
+from neurotab.table.io.scratch import Scratch
 from neurotab.table.io.source import Upload
 from neurotab.table.io.spill import (
-    Scratch,
     StoredColumn,
     StoredTable,
     StoredValues,
@@ -53,6 +54,8 @@ __all__ = [
     "Records",
     "Schema",
     "Scratch",
+    "Selection",
+    "SelectionWithTest",
     "StoredColumn",
     "StoredTable",
     "StoredValues",
@@ -73,6 +76,7 @@ __all__ = [
     "infer_target",
     "join_scores",
     "like_input",
+    "locate",
     "narrowest",
     "open_table",
     "open_tables",
@@ -83,6 +87,7 @@ __all__ = [
     "parse_weights",
     "read_batches",
     "read_table",
+    "selection_in",
     "sources",
     "write_batches",
     "write_stream",

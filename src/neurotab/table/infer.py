@@ -11,9 +11,9 @@ import numpy as np
 
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import OptionError, TableError, suggest
+from neurotab.table.io.scratch import Scratch
 from neurotab.table.io.spill import (
     MOST_CELLS_IN_MEMORY,
-    Scratch,
     StoredColumn,
     StoredTable,
     StoredValues,

@@ -24,7 +24,9 @@ from neurotab.base.words import count, listed
 from neurotab.table.io import spill
 from neurotab.table.io.frames import is_pandas
 from neurotab.table.io.read import Data
-from neurotab.table.io.spill import Scratch, StoredCells, StoredTable, open_table
+from neurotab.table.io.scratch import Scratch
+from neurotab.table.io.spill import StoredCells, StoredTable, open_table
+from neurotab.table.io.stream import Stream
 from neurotab.table.kinds.column import Cells
 from neurotab.table.kinds.date import DateColumn, DateReading, read_dates
 from neurotab.table.kinds.number import NumberColumn, read_numbers
@@ -46,7 +48,8 @@ def sources(data: Tables) -> list[Data]:
     """
     if isinstance(data, list | tuple) and data:
         first = data[0]
-        if isinstance(first, str | os.PathLike | pl.DataFrame | pl.LazyFrame) or is_pandas(first):
+        is_frame = hasattr(first, "__arrow_c_stream__") or is_pandas(first)
+        if is_frame or isinstance(first, str | os.PathLike | pl.LazyFrame | Stream):
             return list(data)
     return [cast(Data, data)]
 
@@ -72,7 +75,7 @@ def open_tables(
         part = open_table(source, scratch, encoding=encoding, sheet=sheet, needed=needed, room=room)
         if len(given) == 1:
             return part
-        if isinstance(source, str | os.PathLike):
+        if isinstance(source, str | os.PathLike | Stream):
             room -= 0 if isinstance(part, StoredTable) else spill.size_in_cells(part)
         else:
             part = replace(part, name=f"Frame {number}")

@@ -17,12 +17,12 @@ from neurotab.base.errors import ModelFileError
 from neurotab.base.words import listed
 from neurotab.model.trained import Choices, TrainedModel
 from neurotab.network.recipe import Recipe
-from neurotab.table import Target
+from neurotab.table import SelectionWithTest, Target
 from neurotab.training.options import Options
 
 # These say where one run's files are, or where it works. `retrain` takes them afresh.
 PER_RUN: tuple[str, ...] = ("test", "device", "cluster", "report", "encoding", "sheet", "progress")
-PER_RUN += ("join", "as_of")
+PER_RUN += ("join", "as_of", *SelectionWithTest.__annotations__)
 # These are kept in another form. A recipe may be a path, and a class may be one row's own label.
 KEPT_ELSEWHERE = ("recipe", "positive")
 

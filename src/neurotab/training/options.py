@@ -81,6 +81,12 @@ class Options:
     report: PathLike | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
+    query: str | None = None
+    table: str | None = None
+    join_query: str | None = None
+    join_table: str | None = None
+    test_query: str | None = None
+    test_table: str | None = None
     progress: Progress = silent
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neurotab.base.errors import TableError
-from neurotab.table import Upload, read_table, write_batches
+from neurotab.table import Scratch, Upload, read_table, write_batches
 from neurotab.table.infer import infer_columns
 from neurotab.table.io import excel_survey, spill
 from tests.helpers.workbooks import cells_of, ods, rewritten, xls, xlsb, xlsx
@@ -129,7 +129,7 @@ def test_a_formula_that_was_never_calculated_stops_only_what_uses_its_column(mak
 def test_a_table_on_disk_still_refuses_them(tmp_path, monkeypatch):
     monkeypatch.setattr(spill, "MOST_CELLS_IN_MEMORY", 1)
     (tmp_path / "book.xlsx").write_bytes(by_xlsxwriter().content)
-    with spill.Scratch() as scratch, pytest.raises(TableError, match="never calculated"):
+    with Scratch() as scratch, pytest.raises(TableError, match="never calculated"):
         infer_columns(spill.open_table(tmp_path / "book.xlsx", scratch))
 
 

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from neurotab.base.errors import TableError
 from neurotab.table import Upload, read_batches, read_table
 from neurotab.table.io import csv, sieve
-from neurotab.table.io.spill import Scratch, open_table
+from neurotab.table.io.scratch import Scratch
+from neurotab.table.io.spill import open_table
 from tests.helpers.tables import read_csv
 
 HEADER = ["ticket", "depot", "crates", "freight", "margin"]

@@ -12,7 +12,7 @@ FORMATS = "CSV, Excel, Parquet, JSON, Arrow or Avro"
 _NOT_TABLES = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture",
     rb"%PDF-": "a PDF document",
-    rb"SQLite format|(?s:.{8})DUCK[^,;]\0|\0\x01\0\0Standard (Jet|ACE)": "a database",
+    rb"(?s:.{8})DUCK[^,;]\0|\0\x01\0\0Standard (Jet|ACE)": "a database",
     rb"<!DOCTYPE|<!doctype|<html|<HTML|<table[ >]|<TABLE[ >]": "a web page",
     rb"<\?xml": "an XML document",
 }
@@ -35,6 +35,11 @@ _CONTROLS_IN_TEXT = 7  # UTF-16 without its mark has a few different ones
 
 def refuse_foreign(source: Source, start: bytes, encoding: str) -> None:
     """Stop at a file that no choice of encoding would turn into a table."""
+    if start.startswith(b"SQLite format"):
+        raise TableError(
+            f"{source.name} is a database, not a table. On the command line or in Python, give "
+            f"sqlite:///{source.name} with --table or --query."
+        )
     for mark, what in _NOT_TABLES.items():
         if re.match(mark, start):
             raise TableError(f"{source.name} is {what}, not a table. Give {FORMATS}.")

@@ -272,9 +272,9 @@ def no_rows(name: str, needed: Sequence[str]) -> Table:
 
 
 @contextmanager
-def polars_errors(name: str) -> Iterator[None]:
+def polars_errors(name: str, remedy: str = "Check it, and save it again.") -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         detail = str(error).partition("\n")[0]
-        raise TableError(f"Cannot read {name}: {detail}. Check it, and save it again.") from error
+        raise TableError(f"Cannot read {name}: {detail}. {remedy}") from error

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from neurotab.base.errors import TableError
 from neurotab.table.io import frames
 from neurotab.table.io.frames import PandasFrame, no_rows, polars_errors
 from neurotab.table.io.source import Upload
+from neurotab.table.io.stream import ArrowStream, GivenStream, Stream
 from neurotab.table.notation import Notation
 from neurotab.table.table import Table, require_polars
 
@@ -23,9 +25,12 @@ Data: TypeAlias = (
     | pl.DataFrame
     | pl.LazyFrame
     | PandasFrame
+    | ArrowStream
+    | Stream
     | Mapping[str, Any]
     | Sequence[Mapping[str, Any]]
 )
+_Data = TypeVar("_Data")
 
 
 def read_table(
@@ -73,14 +78,25 @@ def read_batches(
     unless `only_data` is asked for.
     """
     require_polars()
+    data = rereadable(data)
     batches = _read_any(data, encoding, sheet, needed)
-    if not isinstance(data, str | os.PathLike | Upload | Table):
+    if isinstance(data, GivenStream) and not only_data:
+        batches = (replace(batch, is_unsifted=True) for batch in data.tables(needed))
+    elif not isinstance(data, str | os.PathLike | Upload | Table | Stream):
         [frame] = batches
         batches = iter([only_data_rows(frame) if only_data else replace(frame, is_unsifted=True)])
     for batch in batches:
         # A column that nobody needs may hold anything. Training checks each that it takes up.
         batch.check_calendar(chain.from_iterable(map(batch.matches, needed)) if needed else None)
         yield batch
+
+
+def rereadable(data: _Data) -> _Data | Stream:
+    """Return an Arrow stream as one that can be read again, and anything else as it is."""
+    is_frame = isinstance(data, pl.DataFrame | pl.LazyFrame) or frames.is_pandas(data)
+    if hasattr(data, "__arrow_c_stream__") and not is_frame:
+        return GivenStream(cast(ArrowStream, data))
+    return data
 
 
 def only_data_rows(table: Table) -> Table:
@@ -98,6 +114,10 @@ def _read_any(
         from neurotab.table.io.formats import read_file  # Frames do not pay for the readers.
 
         yield from read_file(data, encoding, sheet, tuple(needed))
+    elif isinstance(data, Stream):
+        from neurotab.table.io.sieve import data_tables
+
+        yield from data_tables(partial(data.tables, needed))
     elif isinstance(data, Table):
         yield data
     elif isinstance(data, pl.DataFrame):
@@ -121,5 +141,5 @@ def _read_any(
     else:
         raise TableError(
             f"Cannot read a {type(data).__name__} as a table. "
-            "Give a path, a pandas or Polars frame, a dict or a list of dicts."
+            "Give a path, a pandas or Polars frame, an Arrow stream, a dict or a list of dicts."
         )

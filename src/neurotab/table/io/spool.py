@@ -1,15 +1,12 @@
 """Going through batches a second time, without holding them all in memory."""
 
-import io
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import BinaryIO
 
 import polars as pl
 
-from neurotab.base.errors import OutputError
+from neurotab.table.io.scratch import Scratch, SpillFile
 from neurotab.table.table import Table
 
 BYTES_IN_MEMORY = 16_000_000
@@ -22,31 +19,22 @@ class Spool:
 
     def __init__(self) -> None:
         self._held: list[pl.DataFrame] = []
-        self._bytes, self._sizes = 0, list[int]()
-        self._file: BinaryIO | None = None
+        self._bytes, self._places = 0, list[range]()
+        self._file: SpillFile | None = None
 
     def add(self, frame: pl.DataFrame) -> None:
-        """Keep one more frame. All must be added before any is read."""
+        """Keep one more frame."""
         self._bytes += int(frame.estimated_size())
         if not self._held or self._bytes <= BYTES_IN_MEMORY:
             self._held.append(frame)
             return
-        try:
-            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 (`close` does)
-            self._sizes.append(self._file.write(frame.write_ipc(None).getbuffer()))
-            self._file.flush()
-        except OSError as error:
-            raise OutputError(
-                f"Cannot keep rows in {tempfile.gettempdir()} until all are checked: "
-                f"{error.strerror}. Set TMPDIR to a folder with room."
-            ) from error
+        self._file = self._file or SpillFile(Scratch())
+        self._places.append(self._file.put(frame.write_ipc(None).getbuffer()))
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         yield from self._held
-        if self._file:
-            self._file.seek(0)
-            for size in self._sizes:
-                yield pl.read_ipc(io.BytesIO(self._file.read(size)))
+        if file := self._file:
+            yield from (pl.read_ipc(file.get(place)) for place in self._places)
 
     def close(self) -> None:
         """Remove the scratch file."""

@@ -15,7 +15,7 @@ from neurotab.base.privacy import LISTED_ROWS, STORED_TERM_ROWS
 from neurotab.base.sampling import own_random
 from neurotab.base.threads import map_on_cores
 from neurotab.table import Scratch
-from neurotab.table.io.spill import SpillFile
+from neurotab.table.io.scratch import SpillFile
 from neurotab.table.kinds.text import SPARE_BITS, Vocabulary, blocks_of, describe, distinct
 from neurotab.table.terms import characters, find_terms, find_words
 from neurotab.training.text.linear import Sparse

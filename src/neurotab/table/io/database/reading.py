@@ -1,0 +1,40 @@
+"""A table or a query in a database, as a source of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from neurotab.table.io.database.address import Address
+from neurotab.table.io.stream import Rows, Stream
+
+if TYPE_CHECKING:
+    from neurotab.table.io.database.connection import Connection, Fetched
+
+
+def connect(address: Address, name: str, *, is_writing: bool = False) -> "Connection":
+    """Return a connection for a `with` block. Only the driver that it needs is imported."""
+    if address.path:
+        from neurotab.table.io.database.sqlite import Sqlite
+
+        return Sqlite(address, name, is_writing=is_writing)
+    from neurotab.table.io.database.postgres import Postgres
+
+    return Postgres(address, name, is_writing=is_writing)
+
+
+@dataclass(eq=False)
+class DatabaseTable(Stream):
+    """It is read in one go, so no transaction stays open while a model trains or scores."""
+
+    address: Address
+    name: str  # Models and reports keep this, so it has no host, user or query.
+    query: str = ""
+    table: str = ""
+
+    @cached_property
+    def fetched(self) -> "Fetched":
+        with connect(self.address, self.name) as connection:
+            return connection.fetch(self.query or connection.select_all(self.table))
+
+    def fetch(self) -> Rows:
+        return self.fetched.rows
