@@ -80,7 +80,7 @@ def shown(model, folder):
 
 def served(model):
     client = TestClient(create_app(model.trained), base_url="http://localhost")
-    answers = {path: client.get(path) for path in ("/model", "/openapi.json")}
+    answers = {path: client.get(path) for path in ("/model", "/openapi.json", "/page/form")}
     return {path: answer.raise_for_status().text for path, answer in answers.items()}
 
 

@@ -87,6 +87,18 @@ def test_a_chosen_file_with_a_bad_cell_says_where_and_can_be_scored_anyway(page,
     expect(page.locator(".notes")).to_contain_text("'Age'")
 
 
+def test_a_file_can_be_sent_again_after_a_lost_connection_or_once_it_is_mended(page, write):
+    page.route("**/page/file?*", lambda route: route.abort(), times=1)
+    drop(page, write(customers(3).drop("Age"), "new.csv"))
+    expect(page.locator(".problem")).to_contain_text("The service does not answer")
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator(".problem")).to_contain_text("'Age'")
+    expect(page.get_by_role("button", name="Try again")).to_be_hidden()
+    drop(page, write(customers(3), "new.csv"))
+    expect(page.locator(".status")).to_contain_text(["Scored 3 rows."])
+    expect(page.get_by_role("article")).to_have_count(1)
+
+
 def test_options_belong_to_one_file(page, tmp_path):
     text = customers(3).with_columns(Name=pl.lit("Zoë")).write_csv()
     for encoding in ("cp1252", "utf-8"):

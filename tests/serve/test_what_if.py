@@ -23,6 +23,7 @@ from neurotab.table.kinds.number import NumberColumn, Style
 from tests.helpers.browsing import LONG_NAME, MARKUP, house_model, houses
 from tests.helpers.members import MODEL
 from tests.helpers.texts import review_model
+from tests.helpers.users import NEW
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 
@@ -38,6 +39,12 @@ class Page:
 
     def post(self, path, **options):
         return self.client.post(f"/page/{path}", params={"model": self.form["id"]}, **options)
+
+    def score(self, table):
+        """The scored table, and its preview."""
+        sent = self.post("file", content=table.write_csv().encode())
+        cut = len(sent.content) - int(sent.headers["Neurotab-Preview-Bytes"])
+        return pl.read_csv(io.BytesIO(sent.content[:cut])), json.loads(sent.content[cut:])
 
     def ask(self, changes):
         """The answer, and each field's level and message, if it has one."""
@@ -63,6 +70,7 @@ def from_a_file(model, record):
         ("Area", "62,5", "unfamiliar", "Read as 62.5. Training had only whole numbers."),
         ("Area", " 1e2 ", "note", "Read as 100."),
         ("Area", "\u221255", "unfamiliar", "Read as -55. Outside the training range of 40 to 250."),
+        ("Area", "inf", "note", "Read as blank. Training had no blanks here."),
         ("Area", "", "note", "Training had no blanks here."),
         ("YearBuilt", "73", "unfamiliar", "Outside the training range of 1890 to 2010."),
         ("__proto__", "2.5", "unfamiliar", "Training had only whole numbers."),
@@ -150,6 +158,13 @@ def test_the_answer_names_the_target_and_gives_reasons_in_points(bank):
     assert "reaches the cut-off of 1.0%, so the model predicts Exited = 1." in str(picky.ask({}))
 
 
+def test_the_preview_says_whose_each_row_is(bank):
+    _, preview = Page(bank).score(NEW)
+    riskiest = bank.predict(NEW).sort("probability_1", descending=True)["CustomerId"][:10]
+    assert preview["heads"][:2] == ["CustomerId", "Chance of Exited = 1"]
+    assert [int(row["who"]) for row in preview["rows"]] == riskiest.to_list()
+
+
 @pytest.mark.parametrize("before", ["", "😀 İß e\u0301 ", "x " * 200])
 def test_marks_fall_on_the_telling_words(before):
     (column,) = (c for c in review_model().trained.schema.used if c.kind == "text")
@@ -202,9 +217,7 @@ def test_the_preview_has_the_highest_rows_of_all_batches_as_the_form_scores_them
     page, small_batches
 ):
     table = houses().with_columns(Street=pl.lit("Elm Row"))
-    sent = page.post("file", content=table.write_csv().encode())
-    cut = len(sent.content) - int(sent.headers["Neurotab-Preview-Bytes"])
-    scored, preview = pl.read_csv(io.BytesIO(sent.content[:cut])), json.loads(sent.content[cut:])
+    scored, preview = page.score(table)
     expected = house_model().predict(table)["prediction"].to_numpy()
     np.testing.assert_allclose(scored["prediction"], expected, rtol=1e-5)
     assert [int(row["who"]) for row in preview["rows"]] == (np.argsort(-expected)[:10] + 1).tolist()

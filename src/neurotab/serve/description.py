@@ -15,7 +15,7 @@ from neurotab.table import KINDS, Column
 
 Json = dict[str, Any]
 
-_CATEGORIES_LISTED = 500
+_CATEGORIES_LISTED, _FEW_MARKS = 500, 5
 # Of the rows. The commonest of many tickets or surnames has an effect that is all its own.
 _LEAST_TYPICAL_SHARE = 0.02
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
@@ -96,8 +96,9 @@ def _typical(summary: Distribution | None) -> float:
     if summary.bins.of_category:
         is_usual = counts.max() >= _LEAST_TYPICAL_SHARE * rows
         return marks[counts.argmax()] if is_usual else math.nan
-    # Rounding may have left the median's own mark just short of half the rows.
-    place = np.searchsorted(counts.cumsum(), 0.48 * (rows - gaps))
+    # Many marks are rounded quantiles, of which the middle one may fall just short of half.
+    half = 0.48 if len(marks) > _FEW_MARKS else 0.5
+    place = np.searchsorted(counts.cumsum(), half * (rows - gaps))
     median = marks[min(int(place), len(marks) - 1)]
     return round(median) if summary.is_whole else median
 

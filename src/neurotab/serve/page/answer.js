@@ -9,13 +9,13 @@ function bar(name, figure, start, length, className = "") {
   const fill = element("i", { className });
   Object.assign(fill.style, { left: inPercent(start), width: inPercent(length) });
   const track = element("div", { className: "track" }, fill);
-  return element("li", {}, element("span", {}, ...name), " ", element("b", {}, figure), track);
+  return element("li", {}, name, " ", element("b", {}, figure), track);
 }
 
 function reasonBar({ place, value, words, figure, share }, form) {
   const [field, length] = [form.fields[place], Math.abs(share) / 2];
-  const name = [button("plain", () => form.goTo(field), isolated(field.name))];
-  if (!words) name.push(" = ", isolated(value));
+  const name = button("plain", () => form.goTo(field), isolated(field.name));
+  if (!words) name.append(" = ", isolated(value));
   const item = bar(name, figure, share > 0 ? 0.5 : 0.5 - length, length, way(share));
   if (words) {
     const marked = ([text, sign]) => (sign ? element("mark", { className: way(sign) }, text) : text);
@@ -43,7 +43,7 @@ export function showAnswer(answer, form) {
     const [fill, mark] = byId("gauge").children;
     [fill.style.width, mark.style.left] = [inPercent(gauge.share), inPercent(gauge.cutoff)];
   }
-  const classBar = ({ name, figure, share }) => bar([isolated(name)], figure, 0, share);
+  const classBar = ({ name, figure, share }) => bar(element("span", {}, isolated(name)), figure, 0, share);
   byId("classes").replaceChildren(...classes.map(classBar));
   byId("reasons").replaceChildren(...reasons.map((reason) => reasonBar(reason, form)));
   say(byId("reasons-note"), answer.reasons_note);
@@ -64,5 +64,5 @@ export function showNoAnswer(className, ...reason) {
 export function showWrongFields([first, ...others], form) {
   const link = button("plain", () => form.goTo(first), isolated(first.name));
   const more = others.length ? ` and ${others.length} more` : "";
-  showNoAnswer("wrong", "There is no answer until you correct ", link, `${more}.`);
+  showNoAnswer("wrong", "Correct ", link, `${more} to get an answer.`);
 }

@@ -10,9 +10,10 @@ function typed(input, ...parts) {
   return { input, parts: [input, ...parts], get: () => input.value, set: (text) => (input.value = text) };
 }
 
-function line({ choices }, id) {
+function line({ choices, is_digits }, id) {
   const input = element("input", { type: "text", dir: "auto", autocomplete: "off", spellcheck: false });
   input.placeholder = "blank";
+  if (is_digits) input.inputMode = "decimal";
   if (!choices.length) return typed(input);
   input.setAttribute("list", `${id}-choices`);
   const options = choices.map((value) => element("option", { value }));

@@ -37,9 +37,13 @@ export class Files {
 
   // The smallest goes first: it is done soonest, and is the likeliest to be a joined table.
   add(files) {
+    for (const job of this.#jobs.keys()) {
+      const isMended = job.hasFailed && files.some(({ name }) => name === job.file.name);
+      if (isMended) this.#remove(job);
+    }
     this.#newest = files.toSorted((one, other) => one.size - other.size).map((file) => {
       const job = new Job(file, this.#model.files, {
-        onOptions: (own) => (own === this.#joined ? this.#scoreLogs() : this.#score(own)),
+        onRetry: (own) => (own === this.#joined ? this.#scoreLogs() : this.#score(own)),
         onRemove: (own) => {
           this.#remove(own);
           byId("file").focus();
@@ -85,7 +89,7 @@ export class Files {
     job.clear("Scoring…");
     this.#queue = this.#queue
       .then(() => run.signal.aborted || this.#send(job, run.signal))
-      .catch((error) => run.signal.aborted || job.showProblem(error.message));
+      .catch((error) => run.signal.aborted || job.showProblem(error));
   }
 
   async #send(job, signal) {

@@ -6,16 +6,20 @@ export class Job {
   #part;
 
   // `onTry` is given one row's texts for the form, and words for that row.
-  constructor(file, about, { onOptions, onRemove, onTry }) {
+  constructor(file, about, { onRetry, onRemove, onTry }) {
     Object.assign(this, { file, onTry, element: byId("job").content.firstElementChild.cloneNode(true) });
     this.#part = (name) => this.element.querySelector(`.${name}`);
     const options = this.#part("options");
     say(this.#part("name"), file.name);
     options.elements.as_of.parentNode.hidden = !about.is_log;
     options.elements.explain.parentNode.hidden = !about.has_reasons;
-    options.onchange = () => onOptions(this);
+    options.onchange = this.#part("retry").onclick = () => onRetry(this);
     options.onsubmit = (event) => event.preventDefault();
     this.#part("remove").onclick = () => onRemove(this);
+  }
+
+  get hasFailed() {
+    return this.#part("problem").textContent !== "";
   }
 
   get query() {
@@ -27,7 +31,7 @@ export class Job {
   clear(status = "") {
     const link = this.#part("download");
     URL.revokeObjectURL(link.href);
-    link.hidden = this.#part("preview").hidden = true;
+    link.hidden = this.#part("preview").hidden = this.#part("retry").hidden = true;
     this.#part("notes").replaceChildren();
     say(this.#part("status"), status);
     say(this.#part("problem"));
@@ -40,8 +44,9 @@ export class Job {
   }
 
   // The options open if the message names one.
-  showProblem(message) {
+  showProblem({ message, mayPass }) {
     this.clear();
+    this.#part("retry").hidden = !mayPass;
     say(this.#part("problem"), message);
     this.#part("settings").open ||= message.includes("“");
   }
@@ -62,7 +67,7 @@ export class Job {
   }
 
   #row({ who, figure, reasons, texts }, heads) {
-    const tryIt = () => this.onTry(texts, `${heads[0]} ${who} of ${this.file.name}`);
+    const tryIt = () => this.onTry(texts, `${this.file.name}, ${heads[0]} = ${who}`);
     const cells = [
       element("th", { scope: "row" }, button("plain", tryIt, isolated(who))),
       element("td", { className: "score" }, figure),

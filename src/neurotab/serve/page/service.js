@@ -7,9 +7,10 @@ export const RETRY_MS = 1500;
 let token = ""; // kept only in memory
 let signingIn = null;
 
-export class Unreachable extends Error {
-  message = "The service does not answer. Check that it is still running.";
-}
+const UNREACHABLE = "The service does not answer. Check that it is still running.";
+
+// A failure that `mayPass` is no fault of the request, which is worth sending again.
+const failure = (message, mayPass) => Object.assign(new Error(message), { mayPass });
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -26,7 +27,7 @@ export async function ask(path, query = {}, { body, signal, patience } = {}) {
       });
       content = await response.blob();
     } catch {
-      throw new Unreachable();
+      throw failure(UNREACHABLE, true);
     }
     if (response.ok) return { headers: response.headers, content };
     if (response.status !== 401) throw await refusal(response.status, content);
@@ -39,9 +40,9 @@ export const asJson = async (content) => JSON.parse(await content.text());
 async function refusal(status, content) {
   if (status === 409) dispatchEvent(new Event("othermodel"));
   const message = (await asJson(content).catch(() => null))?.detail?.[0]?.msg;
-  // A proxy answers in this way for a service that has stopped.
-  if (!message && status >= 502 && status <= 504) return new Unreachable();
-  return new Error(message ?? `The service failed (${status}). See its log.`);
+  // The service is full, or a proxy answers for one that has stopped.
+  if ([408, 502, 503, 504].includes(status)) return failure(message ?? UNREACHABLE, true);
+  return failure(message ?? `The service failed (${status}). See its log.`, false);
 }
 
 async function signIn(wasTyped) {

@@ -3,7 +3,7 @@
 import { showAnswer, showNoAnswer, showWrongFields } from "./answer.js";
 import { byId } from "./dom.js";
 import { Form } from "./form.js";
-import { ask, asJson, pause, RETRY_MS, Unreachable } from "./service.js";
+import { ask, asJson, pause, RETRY_MS } from "./service.js";
 
 // How long an answer may outlive its form. With less, it would flicker while a slider is dragged.
 const GRACE_MS = 200;
@@ -61,12 +61,11 @@ export class WhatIf {
     byId("answer").ariaBusy = String(!isCurrent);
   }
 
-  async #fail(error) {
-    const willRetry = error instanceof Unreachable;
+  async #fail({ message, mayPass }) {
     this.#hideAnswerIn(null);
-    this.#hideAnswer("wrong", error.message + (willRetry ? " The page keeps trying." : ""));
+    this.#hideAnswer("wrong", message + (mayPass ? " The page keeps trying." : ""));
     byId("answer").ariaBusy = "false";
-    if (!willRetry) return;
+    if (!mayPass) return;
     this.#editedAt ??= performance.now();
     await pause(RETRY_MS);
   }

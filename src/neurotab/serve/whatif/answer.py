@@ -22,14 +22,19 @@ _REASONS, _CLASSES, _LEVEL = 5, 4, 0.9
 _AROUND_A_MARK = 40  # characters
 
 
+def score_title(trained: TrainedModel) -> str:
+    """What the model gives, as a heading: `Chance of Exited = 1`."""
+    is_choice = trained.target.task == "multiclass"
+    words = f"likeliest {outcome_words(trained)}" if is_choice else score_words(trained)
+    return words[0].upper() + words[1:]
+
+
 def introduction(trained: TrainedModel) -> Json:
     """The page's heading, and the lines under it and at its foot."""
-    is_choice = trained.target.task == "multiclass"
-    title = f"likeliest {outcome_words(trained)}" if is_choice else score_words(trained)
     learned = f"Learned from {count(trained.provenance.rows, 'row')}."
     return {
         "id": trained.id,
-        "title": title[0].upper() + title[1:],
+        "title": score_title(trained),
         "about": f"{learned} {verdict(Assessment.at_cutoff(trained), trained.target)}",
         "stamp": stamp_sentence(trained),
     }

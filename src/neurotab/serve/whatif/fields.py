@@ -71,6 +71,7 @@ class Field:
             "name": column.name,
             "unit": self.about.get("unit"),
             "control": control,
+            "is_digits": self._is_digits,
             "typical": self._typical,
             "choices": choices,
             "stops": [self.write([stop]) for stop in self._stops] if control == "line" else [],
@@ -104,17 +105,19 @@ class Field:
             parsed = self._schema.read(Records([{self.column.name: text or None}]))
         except CellError as error:
             return Entry(text, np.zeros(0), "wrong", beside_a_field(error))
-        values = parsed.values[0]
-        level, remark = self._remark(values, [surprise for surprise, _ in parsed.counts])
+        values, surprises = parsed.values[0], [surprise for surprise, _ in parsed.counts]
+        position = self._position(values[0])
         if text == self._typical:  # which may be a blank, or no category in particular
-            level, remark = "note", ""
-        reading = "" if parsed.counts else self._reading(text, values.tolist())
-        message = " ".join(filter(None, [reading, remark]))
-        stops, position = self._stops, None
-        if len(stops) and not math.isnan(values[0]):
-            # Half a step outside, so that a step back inside lands on the last stop.
-            position = np.interp(values[0], stops, range(len(stops)), -0.5, len(stops) - 0.5).item()
-        return Entry(text, values, level, message, position)
+            return Entry(text, values, position=position)
+        level, remark = self._remark(values, surprises)
+        reading = self._reading(text, values.tolist()) if surprises in ([], ["new gap"]) else ""
+        return Entry(text, values, level, f"{reading} {remark}".strip(), position)
+
+    def _position(self, value: float) -> float | None:
+        """Past an end it is half a step out, so that a step back lands on the last stop."""
+        if not (stops := len(self._stops)) or math.isnan(value):
+            return None
+        return round(float(np.interp(value, self._stops, range(stops), -0.5, stops - 0.5)), 3)
 
     def _reading(self, text: str, values: Sequence[float]) -> str:
         """Say what the text was taken for, unless that is plain."""
@@ -140,6 +143,15 @@ class Field:
         """Dates and a log's totals have no extent, as they move on. No total falls below 0."""
         is_total = self.about.get("low", -1) >= 0
         return max(summary.lowest, 0) if is_total else summary.lowest
+
+    @property
+    def _is_digits(self) -> bool:
+        """Whether a phone's pad of digits will do. It has no minus, colon or per cent sign."""
+        column = self.column
+        is_plain = isinstance(column, NumberColumn) and not (
+            column.is_percent or column.style.clock
+        )
+        return is_plain and self.extent is not None and self.extent.low >= 0
 
     @cached_property
     def _schema(self) -> Schema:

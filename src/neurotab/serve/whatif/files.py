@@ -2,26 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from neurotab.analysis.explain.words import texts_in
+from neurotab.base.arrays import Floats
 from neurotab.base.errors import NeurotabError
 from neurotab.base.words import count, listed
+from neurotab.events.derivation import AS_OF
 from neurotab.events.subjects import SubjectTable
 from neurotab.model.score import Scored
 from neurotab.model.trained import TrainedModel
-from neurotab.report.outcome import outcome_words, reason_words, score_words
+from neurotab.model.whose import whose_columns
+from neurotab.report.outcome import outcome_words, reason_words
 from neurotab.report.wording import amount, percent
 from neurotab.serve.description import Json
 from neurotab.serve.isolation import check_in_subprocess
 from neurotab.serve.predicting import MAX_FILE_BYTES
+from neurotab.serve.whatif.answer import score_title
 from neurotab.serve.whatif.fields import Field
 from neurotab.table import Table, Upload, read_batches, read_table
+from neurotab.table.table import as_text
 
-_ROWS, _REASONS = 10, 2
+_ROWS, _REASONS, _NAMING_COLUMNS = 10, 2, 2
 
 
 def describe(trained: TrainedModel) -> Json:
@@ -59,74 +64,65 @@ def read_joined(trained: TrainedModel, upload: Upload, **reading: Any) -> Table:
     return read_table(upload, needed=needed, only_data=True, **reading)
 
 
-@dataclass(frozen=True)
-class _Row:
-    risk: float
-    scored: Scored[Table]  # of this row alone
-
-
 class Preview:
     """Feed it a file's scored batches. It keeps the highest rows, or of many classes the first."""
 
     def __init__(self, trained: TrainedModel, fields: Sequence[Field]) -> None:
         self._trained, self._fields = trained, fields
         self._is_ranked = trained.target.task != "multiclass"
-        self._kept: list[_Row] = []
+        self._kept: list[Scored[Table]] = []  # each of one row
+        self._naming: list[str] = []  # the columns that say whose a row is
         self._rows = self._picked = 0
 
     def add(self, batch: Scored[Table]) -> None:
         """Count a batch, and keep those of its rows that are the highest so far."""
-        risks = batch.predicted[:, self._trained.target.positive_index or 0] * self._is_ranked
+        if not self._rows:
+            naming = whose_columns(self._trained, batch.rows)
+            self._naming = [name for name in naming if name != AS_OF][:_NAMING_COLUMNS]
+        risks = self._risks(batch)
         self._rows += len(risks)
         self._picked += int(np.count_nonzero(risks >= self._trained.cutoff))
         for at in np.argsort(-risks, kind="stable")[:_ROWS, None]:
-            alone = Scored(batch.rows.take(at), batch.values[at], batch.predicted[at])
-            self._kept.append(_Row(risks[at].item(), alone))
-        self._kept = sorted(self._kept, key=lambda row: -row.risk)[:_ROWS]
+            self._kept.append(Scored(batch.rows.take(at), batch.values[at], batch.predicted[at]))
+        self._kept = sorted(self._kept, key=lambda row: -self._risks(row).item())[:_ROWS]
 
     def describe(self) -> Json:
         """A sentence on the whole file, and a table of the rows that were kept."""
-        trained, rows = self._trained, [row.scored for row in self._kept]
-        summary = f"Scored {count(self._rows, 'row')}"
-        if rows and trained.derivation and isinstance(rows[0].rows, SubjectTable):
-            summary += (
-                f", one for each active {trained.derivation.layout.per} in {rows[0].rows.name}"
-            )
-        summary += "."
-        if trained.target.task == "binary":
-            summary += f" The model predicts {outcome_words(trained)} for {self._picked:,} of them."
-        who = self._who(rows[0].rows) if rows else None
-        score = score_words(trained) if self._is_ranked else f"likeliest {outcome_words(trained)}"
         which = "highest scores" if self._is_ranked else "first rows"
+        heads = [", ".join(self._naming) or "Row", score_title(self._trained)]
         return {
-            "summary": summary,
+            "summary": self._summary(),
             "caption": f"The {which}. Choose one to try changes to it.",
-            "heads": [
-                who or "Row",
-                score[0].upper() + score[1:],
-                *["Strongest reasons"] * bool(trained.background),
-            ],
-            "rows": [self._describe(row, who) for row in rows],
+            "heads": heads + ["Strongest reasons"] * bool(self._trained.background),
+            "rows": [self._describe(row) for row in self._kept],
         }
 
-    def _who(self, table: Table) -> str | None:
-        log = self._trained.derivation
-        name = log.layout.per if log else self._trained.provenance.group
-        return table.find(name) if name and table.has(name) else None
+    def _risks(self, batch: Scored[Table]) -> Floats:
+        return batch.predicted[:, self._trained.target.positive_index or 0] * self._is_ranked
 
-    def _describe(self, row: Scored[Table], who: str | None) -> Json:
-        target, (predicted,) = self._trained.target, row.predicted
-        if not self._is_ranked:
-            figure = f"{target.classes[predicted.argmax()]} ({percent(predicted.max())})"
+    def _summary(self) -> str:
+        trained, scored = self._trained, f"Scored {count(self._rows, 'row')}"
+        table = self._kept[0].rows if self._kept else None
+        if trained.derivation and isinstance(table, SubjectTable):
+            scored += f", one for each active {trained.derivation.layout.per} in {table.name}"
+        if trained.target.task != "binary":
+            return f"{scored}."
+        picked = f"{outcome_words(trained)} for {self._picked:,} of them"
+        return f"{scored}. The model predicts {picked}."
+
+    def _describe(self, row: Scored[Table]) -> Json:
+        target, table, (predicted,) = self._trained.target, row.rows, row.predicted
+        if self._is_ranked:
+            figure = (percent if target.classes else amount)(self._risks(row).item())
         else:
-            figure = (percent if target.classes else amount)(predicted[target.positive_index or 0])
-        name = row.rows.row_name(0) if who is None else row.rows.cell(who, 0)
+            figure = f"{target.classes[predicted.argmax()]} ({percent(predicted.max())})"
+        names = (as_text(table.column(name))[0] for name in self._naming)
         return {
-            "who": "(blank)" if name is None else str(name),
+            "who": ", ".join(name or "(blank)" for name in names) or table.row_name(0),
             "figure": figure,
             "reasons": self._reasons(row),
             "texts": [
-                field.refill(row.rows.cell(field.column.name, 0), row.values[0, own].tolist())
+                field.refill(table.cell(field.column.name, 0), row.values[0, own].tolist())
                 for field, own in zip(self._fields, self._trained.schema.slices, strict=True)
             ],
         }
@@ -136,7 +132,5 @@ class Preview:
         if trained.background is None:
             return []
         shared = trained.contributions(row.values, texts=texts_in(trained.schema, row.rows))
-        return [
-            reason_words(*each.values(), is_probability=bool(trained.target.classes))
-            for each in shared.to_dict()["rows"][0]["contributions"][:_REASONS]
-        ]
+        phrase = partial(reason_words, is_probability=bool(trained.target.classes))
+        return [*filter(None, shared.reasons(_REASONS, phrase=phrase)[0])]
