@@ -144,6 +144,9 @@ def test_the_page_fits_the_screen_and_the_answer_stays_in_view(page, width, heig
     field(page, "Joined").focus()
     expect(field(page, "Joined")).to_be_in_viewport()
     expect(page.locator("#prediction")).to_be_in_viewport()
+    field(page, "Joined").evaluate("node => node.scrollIntoView({ block: 'end' })")
+    page.keyboard.type("x")
+    expect(page.get_by_text("This is not a date")).to_be_in_viewport(ratio=0.9)
 
 
 def test_a_paused_service_leaves_no_old_answer_and_gets_only_the_latest_form(page, server):
@@ -156,6 +159,7 @@ def test_a_paused_service_leaves_no_old_answer_and_gets_only_the_latest_form(pag
         expect(page.locator("#answer-problem")).to_have_text("Waiting for the service…")
         expect(page.locator("#prediction")).to_be_hidden()
         expect(page.locator("#reasons")).to_be_hidden()
+        page.wait_for_timeout(250)  # until the first request's form has been gone for too long
         page.evaluate(
             """() => {
                 const sentence = document.getElementById("sentence");

@@ -129,8 +129,11 @@ export class Field {
   }
 
   #show(level, message) {
+    const isNews = level !== "note" && message !== this.#message.textContent;
     this.#message.className = level;
     say(this.#message, message);
+    // The field that is being typed in may be the last thing on the screen.
+    if (isNews && this.element.matches(":focus-within")) this.#message.scrollIntoView({ block: "nearest" });
     this.#control.input.ariaInvalid = level === "wrong" ? "true" : null;
   }
 
