@@ -52,6 +52,7 @@ _WORDING: dict[Surprise, str] = {
 }
 _ABSENT_SHOWN = 8
 _FEW_ROWS = 4  # up to which Python looks for odd cells sooner than NumPy does
+_SOME_ROWS = 32  # up to which Python reads written dates sooner than Polars does
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _ROWS_WORTH_THREADS = 20_000
@@ -220,8 +221,24 @@ class Schema:
         parsed = Parsed(np.array(flat, np.float64).reshape(len(rows), width), {})
         # Most rows have no gap, no bad cell and no new category.
         if len(rows) > _FEW_ROWS or UNSEEN in flat or not math.isfinite(sum(flat)):
+            if len(rows) <= _SOME_ROWS and UNSURE in flat:
+                self._read_few(parsed.values, flat, rows)
             self._settle_odd_cells(parsed, flat, records.name, rows, bad_cells)
         return parsed
+
+    def _read_few(self, values: Floats, flat: list[float], rows: list[Sequence[Any]]) -> None:
+        """Show each column that has an unsure cell the others, which may spare it a table."""
+        width = len(self.variables)
+        around = [row[p] for p in self._with_notation for row in rows if type(row[p]) is str]
+        for start, place in self._leading.items():
+            if UNSURE in flat[start::width]:
+                own = self.used[place].read_few([row[place] for row in rows], around)
+                if own is not None:
+                    values[:, start] = flat[start::width] = own
+
+    @cached_property
+    def _with_notation(self) -> list[int]:
+        return [place for place, column in enumerate(self.used) if column.categories is None]
 
     def _by_variable(self, answers: Sequence[Any]) -> list[float]:
         flat: list[float] = []

@@ -223,6 +223,13 @@ class Column(ABC):
         """
         return UNSURE
 
+    def read_few(self, cells: Sequence[Any], around: Sequence[str]) -> Sequence[float] | None:
+        """Quickly settle what `read_cell` was `UNSURE` of, from all of a short column, if possible.
+
+        `around` has the rows' text that may show their notation. One variable is assumed.
+        """
+        return None
+
     def is_valid(self) -> bool:
         """Say whether a loaded column could have come from training."""
         return True

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -48,7 +48,9 @@ from neurotab.table.written.dates import (
     last_year_for,
     settle_century,
     show_days,
+    stored_day,
     stored_days,
+    written_day,
     years_of,
 )
 from neurotab.table.written.day_numbers import could_be_days, numbered_days, stand_for_days
@@ -60,6 +62,9 @@ _REST = rf"{_BREAK}(?:\d{{4}}|\d\d)\.?(?:$|[\s,T])"
 _EITHER_ORDER = rf"^\s*(?:[A-Za-z]+,? )?{_SMALL}{_BREAK}{_SMALL}{_REST}"
 _YEAR_LAST = rf"^\s*(?:[A-Za-z]+,? )?(\d{{1,2}}){_BREAK}(\d{{1,2}}){_REST}"
 _ISO_DAY = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}")
+_DAY_NUMBER = re.compile("[1-9][0-9]{0,14}")
+_POINTED = r"^\s*\d+\."
+_HALF_CONVERTED = 3  # dates in ISO form among others, from which a spreadsheet is suspected
 _AN_AMOUNT = "^[^0-9A-Za-z]*[0-9]+(?:[., ][0-9]{3})*(?:[.,][0-9]+)?[^0-9A-Za-z]*$"
 _LIKE_A_DATE = (
     "[0-9]{4}|[0-9][ ,./-]+[^ ,./-]+[ ,./-]+[0-9]{2}|[0-9][A-Za-z]{3}[0-9]{2}|" + MONTH_AND_NUMBER
@@ -172,6 +177,43 @@ class DateColumn(Column):
         if not WORDS.fullmatch(cell):
             return UNSURE
         return math.nan if is_gap_text(cell, self.missing) else UNSURE if self.has_words else BAD
+
+    def read_few(self, cells: Sequence[Any], around: Sequence[str]) -> list[float] | None:
+        types = {type(cell) for cell in cells if cell is not None}
+        if len(types) > 1 or not types <= {str, int, date, datetime}:
+            return None
+        orders: set[Order] = self._possible_orders(cells, around) if str in types else {"day"}
+        values = []
+        for cell in cells:
+            if (value := self.read_cell(cell)) == UNSURE:
+                found = {self._day(cell, order) for order in orders}
+                if len(found) != 1 or (days := found.pop()) is None:
+                    return None
+                value = math.nan if days in self.gap_values else days
+            values.append(value)
+        return values
+
+    def _possible_orders(self, cells: Sequence[str | None], around: Sequence[str]) -> set[Order]:
+        """Every order that `_settle_order` could choose, or none if it might refuse the cells."""
+        year_last = [cell for cell in cells if cell and re.match(_YEAR_LAST, cell)]
+        if not year_last:
+            return {"day"}
+        if len(cells) - len(year_last) >= _HALF_CONVERTED:
+            return set()
+        if proven := _proven_orders(year_last):
+            return proven
+        usual = self.order or ("day" if all(re.match(_POINTED, c) for c in year_last) else None)
+        return {usual} | _proven_orders(around) if usual else {"day", "month"}
+
+    def _day(self, cell: str | int | date, order: Order) -> float | None:
+        if isinstance(cell, date):
+            return None if isinstance(cell, datetime) and cell.tzinfo else stored_day(cell)
+        if isinstance(cell, int) and not 0 <= cell < 10**15:
+            return None
+        days = written_day(text := str(cell), order, self.last_year, is_monthly=self.is_monthly)
+        if math.isnan(days) and _DAY_NUMBER.fullmatch(text):
+            days = numbered_days(np.array([float(text)]), False).item()
+        return None if math.isnan(days) else days
 
     def cell(self, *values: float) -> Cell:
         (days,) = values
@@ -305,7 +347,10 @@ def _read_written_dates(
 def _check_not_half_converted(table: Table, name: str, text: pl.Series) -> None:
     """A spreadsheet of another region converts 03/09/2018, wrongly, and leaves 14/09/2018."""
     converted = text.str.contains(r"^\d{4}-\d\d-(?:0\d|1[0-2])")
-    if converted.sum() >= 3 and converted.sum() == text.str.contains(r"^\d{4}-\d\d-").sum():
+    if (
+        converted.sum() >= _HALF_CONVERTED
+        and converted.sum() == text.str.contains(r"^\d{4}-\d\d-").sum()
+    ):
         raise table.cell_error(
             name,
             int(converted.arg_true()[0]),
@@ -335,7 +380,7 @@ def _settle_order(
         return order, None
     if trained and trained.order:
         return trained.order, None
-    if year_last.str.contains(r"^\s*\d+\.").all():
+    if year_last.str.contains(_POINTED).all():
         return "day", None  # nobody puts the month first with points
     first, second = (
         year_last.str.extract(_YEAR_LAST, at).cast(pl.Int8, strict=False) for at in (1, 2)
@@ -365,3 +410,8 @@ def _proof_of_order(order: Order) -> str:
 
 
 _DATE_ORDER = Convention[Order]({"day": _proof_of_order("day"), "month": _proof_of_order("month")})
+
+
+def _proven_orders(cells: Sequence[str]) -> set[Order]:
+    proofs = _DATE_ORDER.proofs.items()
+    return {order for order, proof in proofs for cell in cells if re.match(proof, cell)}

@@ -1,8 +1,11 @@
 """Dates as people write them, turned into days since 1970-01-01."""
 
 import re
+import unicodedata
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
-from typing import Literal
+from functools import cache
+from typing import Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -10,6 +13,9 @@ import polars as pl
 from neurotab.base.arrays import Floats, Ints
 
 Order = Literal["day", "month"]  # which of them comes first in 03/09/2018
+_Number = TypeVar("_Number", int, pl.Expr)
+_Pattern = re.Pattern[str]
+_Steps = list[tuple[_Pattern, str]]
 
 EPOCH = datetime(1970, 1, 1)
 FIRST_DAY, LAST_DAY = (datetime.min - EPOCH).days, (datetime.max - EPOCH).days
@@ -85,6 +91,7 @@ _SHORT_MONTHS = {
         r"^(?P<month>\d\d)/(?P<year>\d\d)$": _FIRST_OF_MONTH,
     }
 }
+_REWRITTEN = "!"
 _SPACED_POINTS = r"^(\d{1,4})\. ?(\d\d?)\. ?(\d{1,4})(?:\.( |$))?"  # 3. 9. 2018 and 2018. 09. 03.
 _YEAR_FIRST = rf"^{_YEAR}-(?P<month>\d{{1,2}}|{_LETTERS}+)-(?P<day>\d{{1,2}}){_TIME}"
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
@@ -119,20 +126,19 @@ class Parts:
 
     def __init__(self, cells: pl.Series, order: Order, *, is_monthly: bool = False) -> None:
         text = pl.col("cell").str.normalize("NFKC").str.to_lowercase().str.strip_chars()
-        text = text.str.replace_all(r"\s+", " ").str.replace(_WEEKDAY, "")
-        swapped = "${3}-${2}-${1}" if order == "day" else "${3}-${1}-${2}"
-        text = text.str.replace(_ascii(_SPACED_POINTS), "${1}.${2}.${3}${4}")
-        # 1.2.10 is a version number, so a short year with points needs the zeros of 01.02.10.
-        text = text.str.replace(_ascii(r"^(\d\d)\.(\d\d)\.(\d\d)\b"), "${1}/${2}/${3}")
-        text = text.str.replace(_ascii(r"^(\d{1,2})\.(\d{1,2})\.(\d{4})\b"), "${1}/${2}/${3}")
-        text = text.str.replace(_ascii(r"^(\d{1,2})[/\-](\d{1,2})[/\-](\d{4}|\d\d)\b"), swapped)
+        text = text.str.replace_all(r"\s+", " ")
+        for pattern, rewritten in _tidying(order).items():
+            text = text.str.replace(_ascii(pattern), rewritten)
         frame, text = cells.to_frame("cell").select(text), pl.col("cell")
-        for sign, rewrites in (_REWRITES | _SHORT_MONTHS if is_monthly else _REWRITES).items():
+        for sign, rewrites in _rewriting(is_monthly).items():
             if frame.to_series().str.contains(_ascii(sign)).any():
                 for pattern, rewritten in rewrites.items():
-                    # The mark keeps a later pattern from rewriting the same cell again.
-                    text = text.str.replace(_ascii(pattern), f"!{rewritten}")
-        parts = text.str.strip_prefix("!").str.extract_groups(_ascii(_YEAR_FIRST)).struct.unnest()
+                    text = text.str.replace(_ascii(pattern), rewritten)
+        parts = (
+            text.str.strip_prefix(_REWRITTEN)
+            .str.extract_groups(_ascii(_YEAR_FIRST))
+            .struct.unnest()
+        )
         month = pl.col("month").replace(_MONTHS)
         self._parts = frame.select(parts).with_columns(month)
 
@@ -146,6 +152,87 @@ class Parts:
     def days(self, last_year: int | None = None) -> Floats:
         """Return days, or NaN. `last_year` is the latest that a year of two digits can mean."""
         return stored_days(self._parts.select(_moment(last_year or USUAL_LAST_YEAR)).to_series())
+
+
+def written_day(
+    cell: str, order: Order, last_year: int = USUAL_LAST_YEAR, *, is_monthly: bool = False
+) -> float:
+    """`Parts.days` of one cell, by the same rewrites, without the milliseconds that Polars takes.
+
+    A cell with a control character gives NaN, whatever `Parts` makes of it.
+
+    >>> show_days(written_day("Mon, 3 Sep 18 2:30 pm", "day"))
+    '2018-09-03 14:30:00'
+    """
+    text = unicodedata.normalize("NFKC", cell).lower()
+    if not text.isprintable():  # Python and Polars differ on which controls are spaces.
+        return np.nan
+    text = " ".join(text.split())
+    tidying, rewriting, year_first = _compiled(order, is_monthly)
+    for pattern, rewritten in tidying:
+        text = pattern.sub(rewritten, text, 1)
+    for rewrites in [rewrites for sign, rewrites in rewriting if sign.search(text)]:
+        for pattern, rewritten in rewrites:
+            text = pattern.sub(rewritten, text, 1)
+    if not (found := year_first.match(text.removeprefix(_REWRITTEN))):
+        return np.nan
+
+    def part(name: str) -> int:
+        return int(found[name] or 0)
+
+    year = _in_full(part("year"), last_year) if len(found["year"]) == 2 else part("year")
+    try:
+        day = date(year, int(_MONTHS.get(found["month"], found["month"])), part("day"))
+    except ValueError:
+        return np.nan
+    seconds, on_the_clock = _seconds((day - EPOCH.date()).days, part, lambda n, w: found[n] == w)
+    micros = seconds * 1_000_000 + int((found["fraction"] or "").ljust(6, "0")[:6])
+    days = float(micros) / _MICROSECONDS_A_DAY
+    return days if on_the_clock and FIRST_DAY <= days < LAST_DAY + 1 else np.nan
+
+
+def stored_day(moment: date) -> float:
+    """`stored_days` of one date, or of a time with no zone."""
+    since = moment - (EPOCH if isinstance(moment, datetime) else EPOCH.date())
+    return float(since // timedelta(microseconds=1)) / _MICROSECONDS_A_DAY
+
+
+def _tidying(order: Order) -> dict[str, str]:
+    """The rewrites that every cell goes through, one after another."""
+    swapped = "${3}-${2}-${1}" if order == "day" else "${3}-${1}-${2}"
+    return {
+        _WEEKDAY: "",
+        _SPACED_POINTS: "${1}.${2}.${3}${4}",
+        # 1.2.10 is a version number, so a short year with points needs the zeros of 01.02.10.
+        r"^(\d\d)\.(\d\d)\.(\d\d)\b": "${1}/${2}/${3}",
+        r"^(\d{1,2})\.(\d{1,2})\.(\d{4})\b": "${1}/${2}/${3}",
+        r"^(\d{1,2})[/\-](\d{1,2})[/\-](\d{4}|\d\d)\b": swapped,
+    }
+
+
+def _rewriting(is_monthly: bool) -> dict[str, dict[str, str]]:
+    """The rest, under their signs. Each leaves a mark, so that no later one matches again."""
+    groups = _REWRITES | _SHORT_MONTHS if is_monthly else _REWRITES
+    return {
+        sign: {pattern: _REWRITTEN + rewritten for pattern, rewritten in rewrites.items()}
+        for sign, rewrites in groups.items()
+    }
+
+
+@cache
+def _compiled(
+    order: Order, is_monthly: bool
+) -> tuple[_Steps, list[tuple[_Pattern, _Steps]], _Pattern]:
+    """The same patterns for Python, which writes `${1}` in another way."""
+
+    def steps(rewrites: dict[str, str]) -> _Steps:
+        return [
+            (re.compile(pattern, re.ASCII), rewritten.replace("${", r"\g<").replace("}", ">"))
+            for pattern, rewritten in rewrites.items()
+        ]
+
+    signed = [(re.compile(s, re.ASCII), steps(own)) for s, own in _rewriting(is_monthly).items()]
+    return steps(_tidying(order)), signed, re.compile(_YEAR_FIRST, re.ASCII)
 
 
 def _ascii(pattern: str) -> str:
@@ -230,17 +317,30 @@ def _moment(last_year: int) -> pl.Expr:
     def part(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
 
-    in_full = (last_year - (last_year - part("year")) % 100).cast(pl.String)
+    in_full = _in_full(part("year"), last_year).cast(pl.String)
     year = pl.when(pl.col("year").str.len_bytes() == 2).then(in_full).otherwise(pl.col("year"))
     text = pl.concat_str(year, pl.col("month"), pl.col("day"), separator="-")
     day = text.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64)
-    hour = (part("hour") % 12 + (pl.col("half") == "pm") * 12).fill_null(part("hour"))
-    zone = (part("zone_hour") * 60 + part("zone_minute")) * (1 - 2 * (pl.col("sign") == "-"))
-    seconds = ((day * 24 + hour) * 60 + part("minute") - zone.fill_null(0)) * 60 + part("second")
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False)
-    on_the_clock = (part("hour") < 24) & (part("minute") < 60) & (part("second") < 61)
+    seconds, on_the_clock = _seconds(day, part, lambda name, word: pl.col(name).eq_missing(word))
     micros = seconds * 1_000_000 + fraction.fill_null(0)
     return pl.when(on_the_clock).then(micros).cast(pl.Datetime("us"))
+
+
+# These two take the parts of one date as numbers, or those of a column as expressions.
+def _in_full(year: _Number, last_year: int) -> _Number:
+    return last_year - (last_year - year) % 100
+
+
+def _seconds(
+    day: _Number, part: Callable[[str], _Number], says: Callable[[str, str], _Number]
+) -> tuple[_Number, _Number]:
+    """Seconds since 1970 in UTC, and whether a clock can show such a time."""
+    hour, is_pm = part("hour"), says("half", "pm")
+    hour = hour - (hour // 12 * 12) * (is_pm | says("half", "am")) + is_pm * 12
+    zone = (part("zone_hour") * 60 + part("zone_minute")) * (1 - 2 * says("sign", "-"))
+    seconds = ((day * 24 + hour) * 60 + part("minute") - zone) * 60 + part("second")
+    return seconds, (part("hour") < 24) & (part("minute") < 60) & (part("second") < 61)
 
 
 def show_days(days: float) -> str:

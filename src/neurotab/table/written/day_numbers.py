@@ -11,7 +11,7 @@ import polars as pl
 
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.table.spelling import name_key
-from neurotab.table.written.dates import BIRTH_NAME, EPOCH, Parts
+from neurotab.table.written.dates import BIRTH_NAME, EPOCH, Parts, written_day
 
 _SERIALS = (10_000, 80_000)  # 1927 to 2119
 _YEAR = 365.25
@@ -72,8 +72,11 @@ def numbered_days(numbers: Floats, from_1904: bool = False) -> Floats:
     days = np.where(_is_serial(numbers), micros / 86_400_000_000, np.nan)
     if (packed := _is_packed(numbers)).any():
         distinct, places = np.unique(numbers[packed].astype(np.int64), return_inverse=True)
-        text = pl.Series(np.where(distinct < 10**6, distinct * 100 + 1, distinct)).cast(pl.String)
-        days[packed] = Parts(text, "day").days()[places]
+        whole = np.where(distinct < 10**6, distinct * 100 + 1, distinct)
+        if len(whole) == 1:  # as in one row, for which Polars is slow
+            days[packed] = written_day(str(whole[0]), "day")
+        else:
+            days[packed] = Parts(pl.Series(whole).cast(pl.String), "day").days()[places]
     return np.where(_is_milliseconds(numbers), numbers / _DAY_MS, days)
 
 
