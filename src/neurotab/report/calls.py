@@ -145,7 +145,10 @@ def _about(
     target, tested, made = model.target, model.evaluation, model.provenance
     learned = count(made.rows, "row") + (f" of {made.table}" if made.table else "")
     yield "Model", f"{stamp_sentence(model)} It learned from {learned}."
-    yield "How good it is", f"{verdict(tested, target)} This was measured on {tested.source}."
+    where = f"This was measured on {tested.source}"
+    if tested.cutoff is not None and tested.cutoff != model.cutoff:
+        where += f", at its earlier cut-off of {percent(tested.cutoff)}"
+    yield "How good it is", f"{verdict(tested, target)} {where}."
     for finding in model.findings:
         if finding.is_grave and not finding.undo:
             yield "Warning", finding.message
