@@ -153,6 +153,7 @@ def test_no_url_gives_its_password_away_in_python(form, bank, closed_port, monke
         lambda: bank.predict(url, table="t"),
         lambda: bank.write_predictions(NEW, url, into="t"),
         lambda: bank.predict(Path(url), table="t"),
+        lambda: bank.predict([url], table="t"),
     ):
         with pytest.raises(neurotab.NeurotabError) as caught:
             call()

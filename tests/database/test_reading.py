@@ -285,6 +285,8 @@ def test_a_stream_that_is_used_up_or_fails_is_an_error(bank):
         bank.predict(pa.RecordBatchReader.from_batches(NEW.to_arrow().schema, failing()))
     with pytest.raises(neurotab.TableError, match="stream of rows"):
         bank.predict(pa.chunked_array([[1, 2]]))
+    with pytest.raises(neurotab.TableError, match="'wait' holds intervals"):
+        bank.predict(pa.table({"wait": pa.array([(1, 2, 3)], pa.month_day_nano_interval())}))
 
 
 def test_pythons_keywords_are_checked(bank):

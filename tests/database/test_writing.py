@@ -73,6 +73,7 @@ def test_a_new_sqlite_file_is_made_only_by_a_run_that_succeeds(bank, tmp_path):
     assert found["probability_1_input"].cast(float).equals(bank.predict(NEW)["probability_1"])
 
 
+@pytest.mark.quick
 def test_postgresqls_columns_keep_their_types_and_values(postgres, bank):
     postgres.load("people", NEW[:3])
     postgres.run(

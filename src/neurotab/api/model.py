@@ -255,7 +255,7 @@ class Model:
         if is_one or (is_list and not (derivation and holds_events(derivation, data))):
             refuse_log_options(asked.join, asked.as_of)
             if asked.query or asked.table or asked.join_query or asked.join_table:
-                locate(selection_in(asked), data, join=None)  # which refuses them
+                locate(selection_in(asked), None, join=None)  # which refuses them
             batches = [Records(cast(Sequence[Record], [data] if is_one else data))]
             if asked.cluster is None:
                 (scored,) = scorer.score(batches, asked, surprises)

@@ -10,6 +10,7 @@ import tomli_w
 
 from neurotab.base.errors import RecipeError, suggest
 from neurotab.base.files import PathLike
+from neurotab.base.urls import refuse_url
 from neurotab.network.recipe import Recipe
 
 _SHIPPED = files("neurotab.network") / "recipes"
@@ -36,6 +37,7 @@ def load_recipe(recipe: Recipe | PathLike) -> Recipe:
         raise RecipeError(
             f"A recipe is a name, the path of a TOML file or a Recipe, not {type(recipe).__name__}."
         )
+    refuse_url(recipe, "a recipe")
     path = Path(recipe)
     try:
         if isinstance(recipe, str) and (

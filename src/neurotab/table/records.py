@@ -10,6 +10,7 @@ import numpy as np
 from neurotab.base.arrays import Ints
 from neurotab.base.errors import TableError, suggest
 from neurotab.base.limits import MAX_RECORD_DEPTH
+from neurotab.base.urls import is_url
 from neurotab.base.words import quote
 from neurotab.table.spelling import name_key, names_by_key, same_names
 from neurotab.table.table import CellError
@@ -30,8 +31,9 @@ class Records:
         self.rows, self.name, self._places = rows, name, places
         for number, record in enumerate(rows, 1):
             if type(record) is not dict and not isinstance(record, Mapping):
+                shown = "a URL" if is_url(record) else quote(record)
                 raise TableError(
-                    f"{name}, data row {number}: {quote(record)} is not a record. "
+                    f"{name}, data row {number}: {shown} is not a record. "
                     'Give each row as names with values, like {"Age": 40}.'
                 )
 

@@ -55,10 +55,22 @@ class _CStream(ctypes.Structure):
 class _CSchema(ctypes.Structure):
     _fields_ = (
         ("format", ctypes.c_char_p),
-        ("about", ctypes.c_int64 * 6),
+        ("name", ctypes.c_char_p),
+        ("about", ctypes.c_int64 * 2),
+        ("width", ctypes.c_int64),
+        ("columns", ctypes.POINTER(_Address)),
+        ("dictionary", _Address),
         ("release", _Release),
         ("private", _Address),
     )
+
+    def check(self) -> None:
+        """Refuse what is not a table, and the type at which Polars panics."""
+        if self.format != b"+s":
+            raise OSError("it is one column")
+        for column in map(_CSchema.from_address, self.columns[: self.width]):
+            if column.format.startswith(b"ti"):
+                raise OSError(f"its column {column.name.decode()!r} holds intervals")
 
     def __arrow_c_schema__(self) -> object:
         return _new_capsule(ctypes.byref(self), b"arrow_schema", None)
@@ -92,8 +104,7 @@ def arrow_frames(source: ArrowStream) -> Generator[pl.DataFrame, None, None]:
 
     try:
         fill(stream.get_schema, schema)
-        if schema.format != b"+s":
-            raise OSError("it is one column")
+        schema.check()
         yield pl.DataFrame(schema=pl.Schema(schema))
         while fill(stream.get_next, array):
             yield pl.DataFrame(array)  # which takes the array over

@@ -40,6 +40,8 @@ _SETTINGS = {
 }
 # With either, a large table comes in another order each time, and so would give another model.
 _IN_ORDER = {"synchronize_seqscans": "off", "max_parallel_workers_per_gather": "0"}
+# A policy that hid rows from DELETE is then an error. Slow scoring is not idleness.
+_FOR_WRITING = {"row_security": "off", "idle_in_transaction_session_timeout": "0"}
 _RELATIONS = "pg_class c join pg_namespace n on n.oid = relnamespace"
 
 
@@ -53,8 +55,7 @@ class Postgres(Connection):
     def begin(self) -> None:
         # At a stricter level, a run that waited for another would not see the rows to delete.
         mode = "isolation level read committed" if self.is_writing else "read only"
-        # Without row security, a policy that hides rows from DELETE is an error.
-        settings = _SETTINGS | ({"row_security": "off"} if self.is_writing else _IN_ORDER)
+        settings = _SETTINGS | (_FOR_WRITING if self.is_writing else _IN_ORDER)
         self.execute(f"begin {mode}", *(f"set local {key} = {to}" for key, to in settings.items()))
 
     @cached_property

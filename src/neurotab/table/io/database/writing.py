@@ -74,6 +74,8 @@ class Destination:
 
     def check(self) -> None:
         """Refuse, before any slow work, a database out of reach or a table that is not ours."""
+        if (path := self.address.path) and path.parent.is_dir() and not path.exists():
+            return
         with connect(self.address, str(self), is_writing=True) as connection:
             connection.check_replaceable(connection.find(self.table), ())
 
