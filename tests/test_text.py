@@ -83,7 +83,7 @@ def test_reasons_quote_the_words_as_the_row_spells_them():
 def test_explain_and_the_report_list_the_words(saved, cli, tmp_path):
     printed = cli("explain", saved, "--report", tmp_path / "r.html").out
     raising = printed[
-        printed.index("Raise the chance of 'yes'") : printed.index("Lower the chance")
+        printed.index("Raise the chance of sent back = yes") : printed.index("Lower the chance")
     ]
     assert all(word in raising for word in BAD)
     assert "<bdi>déchiré</bdi>" in (tmp_path / "r.html").read_text(encoding="utf-8")

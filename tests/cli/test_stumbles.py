@@ -88,8 +88,11 @@ def test_a_cut_off_from_a_handful_of_rows_says_so(cli, bank_file):
 def test_scores_from_before_a_new_cut_off_do_not_pass_for_the_models(
     cli, bank_file, eager_file, customers_csv
 ):
-    assert "cut-off is now 0.15" in cli("describe", eager_file).words
-    assert "cut-off is now 0.15" in " ".join(str(neurotab.load(eager_file)).split())
+    for text in (cli("describe", eager_file).words, str(neurotab.load(eager_file))):
+        assert "probability of 0.15. Guessing picks as many" in " ".join(text.split())
+    # The model keeps no counts for this one.
+    odd = neurotab.load(eager_file).with_cutoff(0.1567)
+    assert all("cut-off is now 0.1567" in " ".join(t.split()) for t in (str(odd), odd.describe()))
     assert "cut-off is now" not in cli("describe", bank_file).words
     warning = cli("evaluate", eager_file, customers_csv).words.partition("Scores on")[0]
     assert "(AUC)" in warning and "(Accuracy)" not in warning
@@ -99,8 +102,10 @@ def test_a_chosen_cut_off_is_judged_by_what_it_finds(cli, eager_file, new_csv):
     picked = cli("predict", eager_file, new_csv).risks >= 0.15
     left = NEW["Exited"].to_numpy() == 1
     shown = cli("evaluate", eager_file, new_csv).words
-    assert f"It finds {picked[left].mean():.1%} of the '1' rows" in shown
-    assert f"{left[picked].mean():.1%} are '1', against {left.mean():.1%} of all rows" in shown
+    assert f"It finds {picked[left].mean():.1%} of the cases of Exited = 1" in shown
+    assert (
+        f"{left[picked].mean():.1%} are such cases, against {left.mean():.1%} of all rows" in shown
+    )
 
 
 def test_a_segment_of_one_row_claims_no_range(cli, homes, prices_file, write):

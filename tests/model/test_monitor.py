@@ -221,7 +221,7 @@ def test_a_scheduled_job_gets_its_status_and_its_reports(cli, write, tmp_path, c
     assert cli("drift", churn_file, write(later), "--report", report).status == 0
     assert "No drift" in report.read_text()
     ran = cli("drift", churn_file, older, "--report", report)
-    assert (ran.status, "Atlantis" in ran.out, "Rows flagged as 'yes'" in ran.out) == (
+    assert (ran.status, "Atlantis" in ran.out, "Rows flagged as Exited = yes" in ran.out) == (
         1,
         True,
         True,

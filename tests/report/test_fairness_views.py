@@ -41,8 +41,8 @@ def model_for(task):
 @pytest.mark.parametrize(
     ("task", "claim"),
     [
-        ("two", "'<south>' rows are flagged as '1' 0."),
-        ("many", "'north' rows are flagged as 'a' 0."),
+        ("two", "For y = 1, '<south>' rows are flagged 0."),
+        ("many", "For y = a, 'north' rows are flagged 0."),
         ("number", "'<south>' rows are predicted above the median 0."),
     ],
 )

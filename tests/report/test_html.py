@@ -1,7 +1,6 @@
 """The HTML report: what it says, where it is written, and how real Chromium shows it."""
 
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,7 +11,6 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from playwright.sync_api import sync_playwright
 from sklearn.metrics import confusion_matrix, roc_curve
 
 import neurotab
@@ -62,14 +60,6 @@ def models():
     return {t: neurotab.train(table(t), target="y", recipe=r) for t, r in recipes.items()}
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "These tests need chromium on PATH. On Debian: apt-get install chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page()
-
-
 @pytest.fixture
 def show(browser, tmp_path):
     """Open a document on a phone. It must ask for nothing else, and fit the screen."""
@@ -77,16 +67,16 @@ def show(browser, tmp_path):
     def open_page(document):
         (path := tmp_path / "shown.html").write_text(document, encoding="utf-8")
         asked, complaints = [], []
-        browser.on("request", lambda request: asked.append(request.url))
-        browser.on("console", lambda line: complaints.append(line.text))
-        browser.set_viewport_size({"width": 360, "height": 700})
-        browser.goto(path.as_uri())
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda line: complaints.append(line.text))
+        page.goto(path.as_uri())
         assert (asked, complaints) == ([path.as_uri()], [])
-        assert browser.evaluate("document.documentElement.scrollWidth") <= 360
-        assert browser.locator("script").count() == 0
-        return browser
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.locator("script").count() == 0
+        return page
 
-    return open_page
+    with browser.new_page(viewport={"width": 360, "height": 700}) as page:
+        yield open_page
 
 
 @pytest.fixture
@@ -176,7 +166,7 @@ def test_bars_of_predicted_numbers_start_from_zero(models):
     category = next(effect for effect in trained.drivers.effects if effect.column == MATHS)
     effect = replace(category, predicted={"y": (-2.0, 0.0, 8.0)})
     (bars,) = effect_views([effect], trained.schema, trained.target)
-    assert [row[2:] for row in bars.rows] == [(0, 20), (20, 0), (20, 80)]
+    assert [row[2:] for row in bars.rows] == [(20, 80), (20, 0), (0, 20)]
 
 
 def test_leaks_come_before_the_verdict_and_other_findings_after_it(models):
@@ -188,7 +178,7 @@ def test_leaks_come_before_the_verdict_and_other_findings_after_it(models):
 def test_scores_that_could_mislead_say_so(models):
     model = models["binary"]
     assert "The model trained on" in model.evaluate(table("binary"))._repr_html_()
-    assert "cut-off is now 0.2" in text_of(model.with_cutoff(0.2)._repr_html_())
+    assert "cut-off is now 0.2345" in text_of(model.with_cutoff(0.2345)._repr_html_())
 
 
 def test_a_notebook_keeps_its_own_styles(models, show):
@@ -202,7 +192,7 @@ def test_a_notebook_keeps_its_own_styles(models, show):
     page = show(host + model._repr_html_() + model.evaluation._repr_html_())
 
     assert page.evaluate(styles) == before
-    assert page.locator(".mathjax_ignore .nt-verdict").count() == 2
+    assert page.locator(".mathjax_ignore .nt-tiles").count() == 2
     selectors = page.evaluate(
         "[...document.styleSheets[0].cssRules].flatMap(r => r.media ? [...r.cssRules] : [r])"
         ".map(rule => rule.selectorText)"

@@ -132,9 +132,14 @@ class Model:
         return str(page.text())
 
     def _repr_html_(self) -> str:
-        from neurotab.report.html import model_fragment
+        from neurotab.report.html import report_page
 
-        return model_fragment(self.trained)
+        return report_page(self.trained, is_fragment=True, **self._report_parts)
+
+    @property
+    def _report_parts(self) -> dict[str, Any]:
+        """What its report has besides the model, such as the search that found it."""
+        return {}
 
     def __reduce__(self) -> tuple[type["Model"], tuple[TrainedModel]]:
         return type(self), (public(self.trained),)
@@ -461,7 +466,7 @@ class Model:
             bad_cells=bad_cells,
             surprises=surprises,
         )
-        write_report(report, self.trained, result, notes=surprises.notes)
+        write_report(report, self.trained, scored=result, notes=surprises.notes)
         warn(filter(None, [caution(result), *surprises.notes]))
         return Scores(**vars(result))
 
@@ -519,6 +524,7 @@ class Model:
         save_rate: float | None = None,
         recall: float | None = None,
         precision: float | None = None,
+        report: PathLike | None = None,
     ) -> Threshold:
         """Choose the probability from which to act. Pass its `cutoff` to `with_cutoff` to use it.
 
@@ -528,13 +534,15 @@ class Model:
             save_rate: How often acting works; by default, always.
             recall: In place of costs, the share of the positive rows to find.
             precision: In place of costs, the share of the rows acted on that should be positive.
+            report: An HTML file to write: the report of the model with this cut-off.
         """
+        check_report(report)
         target = self.trained.target
         if target.positive is None:
             raise OptionError(
                 f"A cut-off needs a model of two classes, and this one's task is {target.task}."
             )
-        return choose_threshold(
+        chosen = choose_threshold(
             require_kept(self.trained.tradeoff, "choosing a cut-off"),
             target.positive,
             miss_cost=miss_cost,
@@ -543,6 +551,8 @@ class Model:
             recall=recall,
             precision=precision,
         )
+        write_report(report, self.with_cutoff(chosen).trained)
+        return chosen
 
     def with_cutoff(self, cutoff: float | Threshold) -> "Model":
         """A copy that predicts the positive class from this probability up, in place of 0.5.
@@ -600,10 +610,12 @@ class Model:
         warn(surprises.notes)
         return found
 
-    def describe(self) -> Text:
-        """The columns, the layers with their parameter counts, the history and the scores."""
+    def describe(self, *, report: PathLike | None = None) -> Text:
+        """The columns, layers, history and scores. `report` is an HTML file to write."""
         from neurotab.report.terminal.summary import show_description
 
+        check_report(report)
+        write_report(report, self.trained, **self._report_parts)
         show_description(page := Page(), self.trained)
         return page.text()
 

@@ -35,10 +35,9 @@ class RetrainedModel(Model):
         show_sections(page := Page(), replacement_sections(self.replacement))
         return f"{super().__repr__()}\n\n{page.text()}"
 
-    def _repr_html_(self) -> str:
-        from neurotab.report.html import model_fragment
-
-        return model_fragment(self.trained, self.replacement)
+    @property
+    def _report_parts(self) -> dict[str, Any]:
+        return {"replacement": self.replacement}
 
     def __reduce__(self) -> Any:
         return Model, (public(self.trained),)
@@ -100,5 +99,6 @@ def retrain(
         message = f"The new model is not fit to replace the old one. {' '.join(problems)}"
         raise WorseModelError(f"{message} To take it anyway, pass force=True.", new)
     findings = [finding.message for finding in new.findings]
-    warn([*problems, *found.notes, *findings, *report_or_note(report, new.trained, found)])
+    unwritten = report_or_note(report, new.trained, replacement=found)
+    warn([*problems, *found.notes, *findings, *unwritten])
     return new

@@ -14,7 +14,8 @@ from neurotab.model.trained import TrainedModel
 from neurotab.network.library import recipe_toml
 from neurotab.report.save import check_report, report_or_note
 from neurotab.report.terminal.page import Page
-from neurotab.report.terminal.tuning import show_leaderboard
+from neurotab.report.terminal.sections import show_sections
+from neurotab.report.tuning import search_sections
 from neurotab.table import SelectionWithTest, Tables, locate, sources
 from neurotab.training.cluster import connect
 from neurotab.training.options import Options, TuneOptions
@@ -53,7 +54,7 @@ def _verb(
             check_report(checked.report, *sources(data), *checked.files)
             model = verb(data, checked)
             findings = [finding.message for finding in model.findings]
-            warn([*findings, *report_or_note(checked.report, model.trained)])
+            warn([*findings, *report_or_note(checked.report, model.trained, **model._report_parts)])
             return model
 
         own = inspect.signature(verb)
@@ -150,8 +151,12 @@ class TunedModel(Model):
         self.leaderboard, self._remove_journal = leaderboard, remove_journal
 
     def __repr__(self) -> str:
-        show_leaderboard(page := Page(), self.leaderboard)
+        show_sections(page := Page(), search_sections(self.leaderboard))
         return f"{page.text()}\n\n{super().__repr__()}"
+
+    @property
+    def _report_parts(self) -> dict[str, Any]:
+        return {"search": self.leaderboard}
 
     def __reduce__(self) -> Any:
         return type(self), (public(self.trained), self.leaderboard)

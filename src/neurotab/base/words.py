@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 _NAMES_SHOWN = 8
@@ -65,6 +66,17 @@ def short(text: str, longest: int = _LONGEST_NAME) -> str:
         return text
     tail = (longest - 3) // 3
     return f"{text[: longest - 3 - tail]}...{text[len(text) - tail :]}"
+
+
+def shortened(names: Sequence[str], longest: int = _LONGEST_NAME) -> list[str]:
+    """Cut long names, but leave whole any that would then read alike.
+
+    >>> shortened(["spend in March 2024", "spend in April 2024", "number of products"], 12)
+    ['spend in March 2024', 'spend in April 2024', 'number...cts']
+    """
+    cut = {name: short(name, longest) for name in names}
+    uses = Counter(cut.values())
+    return [cut[name] if uses[cut[name]] == 1 else name for name in names]
 
 
 def abridged(items: Sequence[str], room: int) -> str:

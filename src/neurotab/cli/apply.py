@@ -297,7 +297,7 @@ def evaluate(
     else:
         show_assessment(page := new_page(), trained, result)
         print_page(page)
-    save_report(report, trained, scored=result, notes=notes)
+    save_report(report, trained, model, scored=result, notes=notes)
     if result.hold and result.hold.has_fallen:
         raise Exit(1)
 
@@ -399,7 +399,7 @@ def explain(
       neurotab explain churn.ntab last_quarter.csv
     """
     from neurotab.report.save import check_report
-    from neurotab.report.terminal.decisions import show_drivers
+    from neurotab.report.terminal.drivers import show_drivers
 
     check_order(model, data)
     check_report(report, model, data, join)
@@ -419,9 +419,9 @@ def explain(
     if as_json:
         print_json(drivers.to_dict())
     else:
-        show_drivers(page := new_page(), drivers, loaded.trained.target)
+        show_drivers(page := new_page(), drivers, loaded.trained)
         print_page(page)
-    save_report(report, loaded.trained, drivers=drivers, notes=notes)
+    save_report(report, loaded.trained, model, drivers=drivers, notes=notes)
 
 
 @reads_databases
@@ -470,6 +470,6 @@ def drift(
     else:
         show_sections(page := new_page(), drift_sections(found, loaded.trained))
         print_page(page)
-    save_report(report, loaded.trained, drift=found, notes=notes)
+    save_report(report, loaded.trained, model, drift=found, notes=notes)
     if found.is_serious:
         raise Exit(1)

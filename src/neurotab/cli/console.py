@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neurotab.base.errors import DataWarning
@@ -134,10 +135,13 @@ def collecting_notes() -> Iterator[list[str]]:
         yield notes
 
 
-def save_report(path: str | None, trained: "TrainedModel", **measured: Any) -> None:
-    """Write the report, if one was asked for. It comes last, so its failure loses nothing else."""
+def save_report(path: str | None, trained: "TrainedModel", file: str, **parts: Any) -> None:
+    """Write the report, if one was asked for. It comes last, so its failure loses nothing else.
+
+    `file` is where the model is saved, or empty.
+    """
     if path is not None:
         from neurotab.report.save import write_report
 
-        write_report(path, trained, **measured)
+        write_report(path, trained, file=Path(file).name, **parts)
         tell([f"Wrote the report to {path}."])

@@ -147,7 +147,7 @@ class Train:
             show_summary(page := new_page(), model.trained, saved_as=self.output)
             print_page(page)
         tell(notes)
-        save_report(self.report, model.trained)
+        save_report(self.report, model.trained, self.output)
 
     def _save(self, model: "neurotab.Model") -> list[str]:
         with collecting_notes() as notes:
@@ -218,15 +218,16 @@ class Tune(Train):
             search = model.leaderboard.to_dict() | {"recipe_file": recipe_file}
             print_json(summary_facts(model.trained) | {"search": search})
         else:
+            from neurotab.report.terminal.sections import show_sections
             from neurotab.report.terminal.summary import show_summary
-            from neurotab.report.terminal.tuning import show_leaderboard
+            from neurotab.report.tuning import search_sections
 
-            show_leaderboard(page := new_page(), model.leaderboard)
+            show_sections(page := new_page(), search_sections(model.leaderboard))
             show_summary(page, model.trained, saved_as=output)
             page.say(f"The best single design is in {recipe_file}, to edit and give to --recipe.")
             print_page(page)
         tell(notes)
-        save_report(self.report, model.trained)
+        save_report(self.report, model.trained, output, search=model.leaderboard)
 
 
 def _as_command(flags: type[Train]) -> Callable[..., None]:
@@ -332,7 +333,7 @@ def retrain(
     tell(notes)
     if not is_saved:
         raise Exit(1)
-    save_report(report, new.trained, replacement=found)
+    save_report(report, new.trained, output, replacement=found)
 
 
 def _kinds(pairs: list[str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import neurotab
 from neurotab.cli.arguments import (
     AsJson,
     ModelPath,
+    Report,
     amount_option,
     check_destination,
     share_option,
@@ -17,26 +18,31 @@ from neurotab.cli.console import (
     print_json,
     print_page,
     print_text,
+    save_report,
     showing_progress,
     tell,
 )
 
 
-def describe(model: ModelPath, as_json: AsJson = False) -> None:
+def describe(model: ModelPath, report: Report = None, as_json: AsJson = False) -> None:
     """Show a model's columns, layers, history and scores.
 
     \b
-    Example:
+    Examples:
       neurotab describe churn.ntab
+      neurotab describe churn.ntab --report churn.html
     """
+    from neurotab.report.save import check_report
     from neurotab.report.terminal.summary import show_description
 
+    check_report(report, model)
     loaded = neurotab.load(model)
     if as_json:
         print_json(loaded.to_dict())
     else:
         show_description(page := new_page(), loaded.trained)
         print_page(page)
+    save_report(report, loaded.trained, model)
 
 
 def recipe(
@@ -81,6 +87,7 @@ def threshold(
         str | None,
         Option("-o", "--output", metavar="MODEL", help="Save the model with this cut-off."),
     ] = None,
+    report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Choose the probability from which to act.
@@ -90,10 +97,13 @@ def threshold(
     \b
     Examples:
       neurotab threshold churn.ntab --miss-cost 500 --action-cost 20 --save-rate 0.3
-      neurotab threshold churn.ntab --recall 0.8 -o churn.ntab
+      neurotab threshold churn.ntab --recall 0.8 -o churn.ntab --report plan.html
     """
-    from neurotab.report.terminal.decisions import show_threshold
+    from neurotab.report.cutoff import threshold_sections
+    from neurotab.report.save import check_report
+    from neurotab.report.terminal.sections import show_sections
 
+    check_report(report, model, output)
     if output is not None:
         check_destination(output, sort="a model")
     loaded = neurotab.load(model)
@@ -104,18 +114,19 @@ def threshold(
         recall=recall,
         precision=precision,
     )
+    decided = loaded.with_cutoff(chosen)
     if output is not None:
-        loaded.with_cutoff(chosen.cutoff).save(output)
+        decided.save(output)
     if as_json:
         print_json(chosen.to_dict())
-        return
-    is_weighted = loaded.trained.provenance.weight is not None
-    show_threshold(page := new_page(), chosen, is_weighted=is_weighted)
-    page.gap()
-    page.say(
-        f"Saved in {output}." if output else "To make `predict` use it, save it with -o MODEL."
-    )
-    print_page(page)
+    else:
+        show_sections(page := new_page(), threshold_sections(chosen, loaded.trained))
+        page.gap()
+        page.say(
+            f"Saved in {output}." if output else "To make `predict` use it, save it with -o MODEL."
+        )
+        print_page(page)
+    save_report(report, decided.trained, output or f"{model}, with a cut-off that is not saved")
 
 
 def serve(

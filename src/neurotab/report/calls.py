@@ -14,6 +14,7 @@ from neurotab.base.files import PathLike, atomic_write
 from neurotab.base.privacy import without_folders
 from neurotab.base.words import count, short
 from neurotab.events.subjects import SubjectTable
+from neurotab.model.evaluate import Assessment
 from neurotab.model.score import Request, Scored
 from neurotab.model.trained import TrainedModel
 from neurotab.model.whose import row_numbers, whose_columns
@@ -142,15 +143,14 @@ def _about(
     model: TrainedModel, scored: Scored[Table], asked: Request, *, is_numbered: bool
 ) -> Iterator[tuple[str, str]]:
     """Which model made the list, how far to trust it, and how to read each column."""
-    target, tested, made = model.target, model.evaluation, model.provenance
-    learned = count(made.rows, "row") + (f" of {made.table}" if made.table else "")
-    yield "Model", f"{stamp_sentence(model)} It learned from {learned}."
+    target, tested, made = model.target, Assessment.at_cutoff(model), model.provenance
+    yield "Model", f"{stamp_sentence(model)} It learned from {count(made.rows, 'row')}."
     where = f"This was measured on {tested.source}"
     if tested.cutoff is not None and tested.cutoff != model.cutoff:
         where += f", at its earlier cut-off of {percent(tested.cutoff)}"
     yield "How good it is", f"{verdict(tested, target)} {where}."
     for finding in model.findings:
-        if finding.is_grave and not finding.undo:
+        if finding.spoils(model.schema):
             yield "Warning", finding.message
     if is_numbered:
         yield (

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
-from neurotab.analysis.compare import Breakdown, Comparison, Difference, Pair, loss_name, loss_words
-from neurotab.base.words import abridged, count, short
+from neurotab.analysis.compare import Breakdown, Comparison, Difference, loss_name, loss_words
+from neurotab.base.words import abridged, count
 from neurotab.metrics import Score
 from neurotab.model.trained import TrainedModel
 from neurotab.report.sections import Section
 from neurotab.report.wording import (
     SHORT_NAMES,
     amount,
+    class_words,
     label,
     leading_metrics,
     metric_meaning,
@@ -17,7 +18,6 @@ from neurotab.report.wording import (
     show_metric,
 )
 
-_NAME = 24  # letters, in a table
 _MODELS_ACROSS = 3
 _FAMILIES = {"linear": "a linear model", "trees": "boosted trees"}
 _OUTCOMES = {
@@ -72,7 +72,9 @@ def _verdict(found: Comparison) -> Section:
         return Section(title, [f"{why} Give more rows that no model trained on.", *found.notes])
     if others:
         heads = ["Model", "Against", "Difference", "Range", "Verdict"]
-        rows = [[*_names(each), *difference_cells(each.difference)] for each in found.pairs]
+        rows = [
+            [each.model, each.reference, *difference_cells(each.difference)] for each in found.pairs
+        ]
         how = (
             f"Each difference is in {loss}, so below zero is better. The ranges are widened so "
             f"that all {len(rows)} hold together 95% of the time."
@@ -88,10 +90,6 @@ def _verdict(found: Comparison) -> Section:
     return Section(title, [sentence, *found.notes])
 
 
-def _names(pair: Pair) -> list[str]:
-    return [short(pair.model, _NAME - 8), short(pair.reference, _NAME - 8)]
-
-
 def _scores(found: Comparison) -> Section:
     scores = list(found.scores.values())
     leading = dict.fromkeys([loss_name(found.target), *leading_metrics(scores[0])])
@@ -105,13 +103,12 @@ def _scores(found: Comparison) -> Section:
     rows = f"{found.fair_rows:,} of " * (found.fair_rows < found.rows) + count(found.rows, "row")
     title = f"{'Weighted scores' if scores[0].is_weighted else 'Scores'} on {rows}: {found.source}"
     if len(scores) > _MODELS_ACROSS:
-        models = (short(name, _NAME) for name in found.models)
         table = [
             ["", *map(SHORT_NAMES.__getitem__, leading)],
-            *zip(models, *figures.values(), strict=True),
+            *zip(found.models, *figures.values(), strict=True),
         ]
         return Section(title, table=table, optional=range(len(leading), 2, -1))
-    heads = ["", *(short(name, 36 // len(scores)) for name in found.models)]
+    heads = ["", *found.models]
     lines = ([metric_meaning(name, found.target), *cells] for name, cells in figures.items())
     return Section(title, table=[heads, *lines])
 
@@ -139,9 +136,7 @@ def _changes(found: Comparison) -> Section:
         cutoffs = {name: f"{each.cutoff:.4g}" for name, each in found.scores.items()}
         if len(set(cutoffs.values())) > 1:
             each = ", ".join(f"{cutoff} for {name}" for name, cutoff in cutoffs.items())
-            sentences.append(
-                f"Each says {label(found.target.positive)} from its own cut-off: {each}."
-            )
+            sentences.append(f"Each says {class_words(found.target)} from its own cut-off: {each}.")
     return Section("What would change", sentences)
 
 
@@ -150,8 +145,8 @@ def _breakdown(found: Comparison, by: Breakdown) -> Section:
     heads = ["", *["Model"] * is_many, "Fair rows", "Difference", "Range", "Verdict"]
     rows = [
         [
-            short(segment.label, _NAME),
-            *_names(pair)[:is_many],
+            segment.label,
+            *[pair.model] * is_many,
             f"{segment.fair_rows:,}",
             *difference_cells(pair.difference),
             *[percent((pair.changes.changed or 0) / pair.changes.rows)] * has_classes,
@@ -167,7 +162,7 @@ def _breakdown(found: Comparison, by: Breakdown) -> Section:
     )
     table = [heads + ["Changed"] * has_classes, *rows]
     optional = [len(heads)] * has_classes + [1 + is_many]
-    return Section(f"By {short(by.column)}", [how], table, names=1 + is_many, optional=optional)
+    return Section(f"By {by.column}", [how], table, names=1 + is_many, optional=optional)
 
 
 def challenger_sections(model: TrainedModel) -> list[Section]:
@@ -199,10 +194,11 @@ def challenger_sections(model: TrainedModel) -> list[Section]:
     if any(each.is_sampled for each in challengers):
         remarks.append("They learned from a sample of the rows, which favours the network.")
     title = "Against simpler models"
-    return [Section(title, [_challenger_verdict(model)], table, remarks, optional=[len(names)])]
+    return [Section(title, [challenger_verdict(model)], table, remarks, optional=[len(names)])]
 
 
-def _challenger_verdict(model: TrainedModel) -> str:
+def challenger_verdict(model: TrainedModel) -> str:
+    """Which of the challengers are better than the network, as good, or worse."""
     own, named = model.evaluation.metrics.get(loss_name(model.target)), dict[str, list[str]]()
     for each in model.challengers:
         found = each.difference

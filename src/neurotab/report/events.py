@@ -3,35 +3,36 @@
 from typing import Any
 
 from neurotab.analysis.periods import Period
-from neurotab.base.words import short
 from neurotab.events.days import show_day
 from neurotab.events.derivation import RECENCY, Derivation
 from neurotab.events.outcome import in_days
 from neurotab.metrics import Evaluation
 from neurotab.model.trained import TrainedModel
+from neurotab.report.sections import Section
 from neurotab.report.wording import label, percent, show_metric
-
-PERIODS_TITLE = "Period by period"
 
 
 def log_sentence(derivation: Derivation) -> str:
     """What a row is."""
     return (
-        f"Each row is one {short(derivation.layout.per)} as of a day, with an event in the "
+        f"Each row is one {derivation.layout.per} as of a day, with an event in the "
         f"{in_days(derivation.active)} up to it. Its inputs come from events up to that day, in a "
         f"log from {show_day(derivation.first_day)} to {show_day(derivation.last_day)}."
     )
 
 
-def periods_sentence(model: TrainedModel) -> str:
-    """How to read `period_rows`."""
+def period_sections(model: TrainedModel) -> list[Section]:
+    """The back-tests, if there were any."""
+    if not model.periods:
+        return []
     rule = (
         f"AUC; the rule ranks by {RECENCY} alone"
         if model.target.classes
         else "RMSE; the rule repeats the period before"
     )
     earlier = " Earlier periods were predicted by smaller models, each from its own past."
-    return f"Scores are {rule}.{earlier * (len(model.periods) > 1)}"
+    remark = f"Scores are {rule}.{earlier * (len(model.periods) > 1)}"
+    return [Section("Period by period", table=period_rows(model), remarks=[remark])]
 
 
 def period_rows(model: TrainedModel) -> list[list[str]]:
@@ -55,7 +56,7 @@ def period_rows(model: TrainedModel) -> list[list[str]]:
             shown(own, "baseline"),
         ]
 
-    share = [label(positive, 10)] if positive else []
+    share = [label(positive)] if positive else []
     heads = ["As of", "Subjects", *share, "Model", "95% range", "Rule", "Guessing"]
     return [heads, *map(row, model.periods)]
 

@@ -56,7 +56,7 @@ def assessment_facts(model: TrainedModel, result: Assessment) -> Facts:
 
 def description_facts(model: TrainedModel) -> Facts:
     """The summary's facts, with the categories, the networks and their histories."""
-    provenance = model.provenance
+    provenance, moved = model.provenance, Assessment.at_cutoff(model)
     levels = {c.name: {"levels": list(c.listed)} for c in model.schema.used if c.categories}
     return {
         **summary_facts(model),
@@ -64,6 +64,7 @@ def description_facts(model: TrainedModel) -> Facts:
             _column(column) | levels.get(column.name, {}) for column in model.schema.columns
         ],
         "cutoff": None if model.target.positive is None else model.cutoff,
+        "at_cutoff": None if moved.cutoff == model.evaluation.cutoff else moved.to_dict(),
         "aim": model.aim and model.aim.to_dict(),
         "table": provenance.table,
         "replaces": provenance.replaces,

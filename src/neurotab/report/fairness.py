@@ -7,8 +7,8 @@ from neurotab.analysis.fairness import JUDGED_UNITS, MOST_CLASSES, Figure, Gap, 
 from neurotab.analysis.proxies import Proxy
 from neurotab.analysis.segmentation import RARE
 from neurotab.analysis.segments import Segments
-from neurotab.base.words import abridged, count, short
-from neurotab.report.wording import amount, cutoff_sentence, label, percent
+from neurotab.base.words import abridged, count
+from neurotab.report.wording import amount, class_words, cutoff_sentence, label, percent
 from neurotab.table import Target
 
 _FOUR_FIFTHS = 0.8
@@ -17,18 +17,21 @@ _TOO_FEW = "too few"
 
 # For each measure that is shown: its table's title, and what its ratio says of two groups.
 _OF_A_CLASS = {
-    "share_flagged": ("Flagged as {yes}", "{a} rows are flagged as {yes} {ratio} as often as {b}"),
+    "share_flagged": (
+        "Flagged as {yes}",
+        "For {yes}, {a} rows are flagged {ratio} as often as {b}",
+    ),
     "share_not_flagged": (
         "Not flagged as {yes}",
-        "{a} rows go without the flag {yes} {ratio} as often as {b}",
+        "For {yes}, {a} rows go without the flag {ratio} as often as {b}",
     ),
     "false_positive_rate": (
         "False alarms: other rows flagged as {yes}",
-        "Among rows that are not {yes}, {a} ones are flagged {ratio} as often as {b}",
+        "Among rows without {yes}, {a} ones are flagged {ratio} as often as {b}",
     ),
     "false_negative_rate": (
-        "Misses: {yes} rows not flagged",
-        "Among {yes} rows, {a} ones are missed {ratio} as often as {b}",
+        "Misses: cases of {yes} not flagged",
+        "Among the cases of {yes}, {a} ones are missed {ratio} as often as {b}",
     ),
 }
 _OF_MANY = {"error_rate": ("Wrong answers", "{a} rows get a wrong answer {ratio} as often as {b}")}
@@ -66,10 +69,8 @@ class FairnessView:
     stand_in_rows: Rows
 
 
-def fairness_view(
-    found: Segments, target: Target, cutoff: float | None, *, longest: int
-) -> FairnessView:
-    """`longest` is the room for a group's name in a table."""
+def fairness_view(found: Segments, target: Target, cutoff: float | None) -> FairnessView:
+    """With a `cutoff`, the lead also says which rows are flagged."""
     fairness = found.fairness
     differences: list[str] = []
     gaps: list[str] = []
@@ -78,7 +79,7 @@ def fairness_view(
     blocks = [(target.positive or "", fairness.measures, shown)]
     blocks += [(name, measures, _OF_A_CLASS) for name, measures in fairness.classes.items()]
     for name, measures, words in blocks:
-        yes, is_one_of_many = label(name, 24), measures is not fairness.measures
+        yes, is_one_of_many = class_words(target, name), measures is not fairness.measures
         for key, (title, claim) in words.items():
             if key not in measures or (is_one_of_many and key == "share_not_flagged"):
                 continue
@@ -87,7 +88,7 @@ def fairness_view(
             if ratio and (key != "share_not_flagged" or (ratio.value or 0.0) < _FOUR_FIFTHS):
                 differences.append(_claim(claim, ratio, yes, is_selection=key in _SELECTIONS))
             if key == "share_flagged" or not is_one_of_many:
-                rows = _rate_rows(measures[key], amount if key in _AMOUNTS else percent, longest)
+                rows = _rate_rows(measures[key], amount if key in _AMOUNTS else percent)
                 tables.append((title.format(yes=yes), rows))
         gaps += _gap_claims(
             measures, yes if target.classes else None, 1 if is_one_of_many else _GAPS_NAMED
@@ -95,7 +96,7 @@ def fairness_view(
         if "calibration" in measures and not is_one_of_many:
             title = f"Calibration: the {f'share of {yes}' if target.classes else 'average'}"
             show = percent if target.classes else amount
-            tables.append((title, _gap_rows(measures["calibration"], show, longest)))
+            tables.append((title, _gap_rows(measures["calibration"], show)))
     judged = len(found.segments) - len(fairness.too_small)
     if judged < 2:
         lead = "Fewer than two groups are large enough to judge, so none are compared."
@@ -118,7 +119,7 @@ def fairness_view(
         tables=[(title, rows) for title, rows in tables if rows[1:]],
         notes=list(_notes(found, target, is_compared=judged > 1)),
         stand_ins=_stand_ins(found),
-        stand_in_rows=_stand_in_rows(found, longest),
+        stand_in_rows=_stand_in_rows(found),
     )
 
 
@@ -153,7 +154,7 @@ def _gap_claims(measures: dict[str, Measure], yes: str | None, most: int) -> Ite
             if isinstance(gap, Gap) and gap.is_clear:
                 stated, happened = gap.predicted or 0.0, gap.actual or 0.0
                 what = (
-                    f"expects {percent(stated)} to be {yes}, and {percent(happened)} are"
+                    f"expects {percent(stated)} to be cases of {yes}, and {percent(happened)} are"
                     if yes
                     else f"predicts {amount(stated)} on average, and they are {amount(happened)}"
                 )
@@ -170,24 +171,24 @@ def _figure_cells(figure: Figure, show: Callable[[float], str]) -> list[str]:
     return [show(figure.value), f"{show(figure.low)} to {show(figure.high)}"]
 
 
-def _rate_rows(measure: Measure, show: Callable[[float], str], longest: int) -> Rows:
+def _rate_rows(measure: Measure, show: Callable[[float], str]) -> Rows:
     rows = [["", "Value", "95% range", "Ratio", "95% range"]]
     for figure in measure.groups:
         ratio = _ratio_cells(figure.ratio) if figure.ratio else ["", ""]
         ratio = ratio if figure.is_judged else ["-", _TOO_FEW]
-        rows.append([short(figure.group, longest), *_figure_cells(figure, show), *ratio])
+        rows.append([figure.group, *_figure_cells(figure, show), *ratio])
     if measure.lowest_to_highest:
         rows.append(["Lowest / highest", "", "", *_ratio_cells(measure.lowest_to_highest)])
     return rows
 
 
-def _gap_rows(measure: Measure, show: Callable[[float], str], longest: int) -> Rows:
+def _gap_rows(measure: Measure, show: Callable[[float], str]) -> Rows:
     rows = [["", "Predicted", "Actual", "Gap", "95% range"]]
     for gap in measure.groups:
         both = ["-", "-"]
         if isinstance(gap, Gap) and gap.low is not None:
             both = [show(gap.predicted or 0.0), show(gap.actual or 0.0)]
-        rows.append([short(gap.group, longest), *both, *_figure_cells(gap, show)])
+        rows.append([gap.group, *both, *_figure_cells(gap, show)])
     return rows
 
 
@@ -229,11 +230,11 @@ def _stand_ins(found: Segments) -> str:
     )
 
 
-def _stand_in_rows(found: Segments, longest: int) -> Rows:
+def _stand_in_rows(found: Segments) -> Rows:
     def row(proxy: Proxy) -> list[str]:
         return [
-            "(the inputs together)" if proxy.column is None else short(proxy.column, longest),
-            short(proxy.group, longest - 4),
+            "(the inputs together)" if proxy.column is None else proxy.column,
+            proxy.group,
             percent(proxy.auc),
             f"{percent(proxy.low)} to {percent(proxy.high)}",
             {None: "", True: "yes", False: "unclear"}[proxy.is_driver],

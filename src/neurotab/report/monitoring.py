@@ -2,11 +2,11 @@
 
 from neurotab.analysis.drift import Drift, ScoreDrift
 from neurotab.analysis.holding import Check, Coverage, Hold
-from neurotab.base.words import abridged, count, short
+from neurotab.base.words import abridged, count
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
 from neurotab.report.sections import Section
-from neurotab.report.wording import SHORT_NAMES, amount, label, percent, show_metric
+from neurotab.report.wording import SHORT_NAMES, amount, class_words, label, percent, show_metric
 
 _DRIFT_VERDICTS = {
     "serious": "Serious drift: check what has moved before you trust new scores",
@@ -33,27 +33,33 @@ def drift_sections(drift: Drift, model: TrainedModel) -> list[Section]:
     sentences, remarks = [f"Compared {count(drift.rows, 'row')}, column by column."], []
     is_weighed = any(column.importance is not None for column in moved)
     rows = [
-        [short(c.column, 24), c.severity, *[percent(c.importance or 0.0)] * is_weighed, c.message]
+        [c.column, c.severity, *[percent(c.importance or 0.0)] * is_weighed, c.message]
         for c in moved
     ]
-    if excused := [short(column.column) for column in moved if column.is_excused]:
+    if excused := [column.column for column in moved if column.is_excused]:
         remarks.append(
             f"Only moderate, since the model hardly uses them and its scores are steady: "
             f"{abridged(excused, 200)}."
         )
-    if moved and (steady := [short(c.column) for c in drift.columns if c.severity == "none"]):
+    if moved and (steady := [c.column for c in drift.columns if c.severity == "none"]):
         remarks.append(f"Steady: {abridged(steady, 200)}.")
     if drift.is_serious:
         remarks.append(_REMEDY)
     table = [["", "Drift", *["Matters"] * is_weighed, "What changed"], *rows] if rows else []
     columns = Section(
-        _DRIFT_VERDICTS[drift.severity], sentences, table, remarks, names=2, ends_in_words=True
+        _DRIFT_VERDICTS[drift.severity],
+        sentences,
+        table,
+        remarks,
+        names=2,
+        ends_in_words=True,
+        is_alarm=drift.is_serious,
     )
     return [columns, _score_section(drift.scores, drift.rows, model)] if drift.scores else [columns]
 
 
 def _score_section(scores: ScoreDrift, rows: int, model: TrainedModel) -> Section:
-    yes, lines = label(model.target.positive or "", 20), []
+    yes, lines = class_words(model.target), []
     if (flagged := scores.flagged) and (average := scores.average):
         figures = {
             f"Rows flagged as {yes}, from {model.cutoff:.4g}": flagged,
@@ -108,7 +114,9 @@ def _hold_section(hold: Hold) -> Section:
         f"The range allows for the luck of these rows, and of training's ({hold.source}).",
         *[_REMEDY] * hold.has_fallen,
     ]
-    return Section(_HOLD_VERDICTS[hold.verdict], table=table, remarks=remarks)
+    return Section(
+        _HOLD_VERDICTS[hold.verdict], table=table, remarks=remarks, is_alarm=hold.has_fallen
+    )
 
 
 def _line(check: Check) -> list[str]:

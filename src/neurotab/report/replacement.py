@@ -24,7 +24,7 @@ def replacement_sections(found: Replacement) -> list[Section]:
     evidence = [] if is_spoilt else _comparison(found)
     return [
         Section("What changed", changes),
-        Section(_TITLES[found.verdict], [*problems, *evidence]),
+        Section(_TITLES[found.verdict], [*problems, *evidence], is_alarm=found.is_worse),
     ]
 
 

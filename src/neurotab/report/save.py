@@ -1,19 +1,13 @@
 """Writing the HTML report. Nothing that draws it is imported until one is asked for."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from neurotab.analysis.drift import Drift
-from neurotab.analysis.explain.drivers import Drivers
 from neurotab.base.errors import OptionError, OutputError, is_fault
 from neurotab.base.files import PathLike, atomic_write, check_output
-from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
-
-if TYPE_CHECKING:
-    from neurotab.model.replacement import Replacement
 
 
 def check_report(path: PathLike | None, *inputs: object) -> None:
@@ -29,23 +23,19 @@ def check_report(path: PathLike | None, *inputs: object) -> None:
 
 
 def write_report(
-    path: PathLike | None,
-    trained: TrainedModel,
-    scored: Assessment | None = None,
-    drivers: Drivers | None = None,
-    notes: Sequence[str] = (),
-    drift: Drift | None = None,
-    replacement: "Replacement | None" = None,
+    path: PathLike | None, trained: TrainedModel, drift: Drift | None = None, **parts: Any
 ) -> None:
-    """Write the report, if there is a `path`. If that fails, a file already there stays whole."""
+    """Write the report, if there is a `path`. If that fails, a file already there stays whole.
+
+    `parts` are the keywords of `report_page`, or with `drift` those of `drift_page`.
+    """
     if path is None:
         return
     from neurotab.report.html import drift_page, report_page
 
-    if drift:
-        write_page(path, drift_page(trained, drift, notes))
-    else:
-        write_page(path, report_page(trained, scored, drivers, notes, replacement))
+    write_page(
+        path, drift_page(trained, drift, **parts) if drift else report_page(trained, **parts)
+    )
 
 
 def write_page(path: PathLike, page: str) -> None:
@@ -54,12 +44,10 @@ def write_page(path: PathLike, page: str) -> None:
         stream.write(page.encode())
 
 
-def report_or_note(
-    path: PathLike | None, trained: TrainedModel, replacement: "Replacement | None" = None
-) -> list[str]:
+def report_or_note(path: PathLike | None, trained: TrainedModel, **parts: Any) -> list[str]:
     """Write the report of a model that is not saved yet, where any error would lose the model."""
     try:
-        write_report(path, trained, replacement=replacement)
+        write_report(path, trained, **parts)
     except BaseException as error:
         if not is_fault(error):
             raise

@@ -1,4 +1,7 @@
-"""Plain words for tasks, scores and verdicts. The terminal and HTML views share them."""
+"""Plain words for tasks, scores and verdicts. The terminal and HTML views share them.
+
+Names stand whole here, and each view wraps them.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,12 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurotab.analysis.cutoff import Aim
 from neurotab.analysis.explain.adverse import Adverse
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.segments import Segments
-from neurotab.base.words import abridged, as_options, count, short
-from neurotab.metrics import Confusion, Evaluation, Score
+from neurotab.base.words import abridged, as_options, count
+from neurotab.metrics import Confusion, Evaluation
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
 from neurotab.table import Column, Schema, Target
@@ -20,6 +22,7 @@ from neurotab.table.kinds.text import Pushes
 # Under this share of the rows, accuracy says little: guessing "no" every time already scores well.
 RARE_SHARE = 0.1
 
+SPOILT_TITLE = "Check this before you trust the scores"
 WEIGHTS_NOTE = "Each row counts by its weight, so scores, shares and counts are of weight."
 
 SHORT_NAMES = {
@@ -37,7 +40,8 @@ SHORT_NAMES = {
     "rmsle": "RMSLE",
 }
 
-_LABEL_LETTERS = 12
+# A class of up to this many letters, such as `yes` or `false`, says nothing by itself.
+_TERSE_LETTERS = 5
 _PERCENTAGES = {"accuracy", "precision", "recall", "top_tenth_recall", "auc", "r2"}
 _AMOUNTS = {"mae", "rmse"}
 _MEANINGS = {
@@ -65,8 +69,14 @@ _FOR_MANY = {
 }
 _USUAL = ("accuracy", "auc", "top_tenth_recall", "precision", "recall")
 _RANKING_FIRST = ("top_tenth_recall", "average_precision", "auc", "precision", "recall", "accuracy")
-_AT_A_CUTOFF = ("accuracy", "precision", "recall", "f1")
+AT_A_CUTOFF = ("accuracy", "precision", "recall", "f1")
 _FOR_AMOUNTS = ("mae", "rmse", "r2", "rmsle")
+
+_UNNAMED = {
+    "The frame": "a data frame",
+    "The input": "a list of rows",
+    "Standard input": "standard input",
+}
 
 # The range of an average error rests on the errors' spread, of which fewer rows say nothing.
 _ROWS_FOR_A_RANGE = 5
@@ -83,9 +93,23 @@ class ScoreLine:
     baseline: str
 
 
-def label(name: str, longest: int = 40) -> str:
+def label(name: str) -> str:
     """A class or a value in quotes, so that `0` or `no` does not read as part of the sentence."""
-    return f"'{short(name, longest)}'"
+    return f"'{name}'"
+
+
+def class_words(target: Target, name: str | None = None) -> str:
+    """A class, by default the positive one, with the target's name unless it speaks for itself.
+
+    >>> classes = ("1", "no", "Customer churned")
+    >>> [class_words(Target(name="Exited", task="multiclass"), name) for name in classes]
+    ['Exited = 1', 'Exited = no', "'Customer churned'"]
+    """
+    name = target.positive or "" if name is None else name
+    alike = target.classes if target.positive else (name,)  # Two classes are named in one way.
+    if all(sum(map(str.isalpha, each)) > _TERSE_LETTERS for each in alike):
+        return label(name)
+    return f"{target.name}{': ' if '=' in target.name else ' = '}{name}"
 
 
 def amount(value: float, *, digits: int = 4) -> str:
@@ -94,6 +118,11 @@ def amount(value: float, *, digits: int = 4) -> str:
     if not size or not 1e-4 <= size < 1e15:
         return f"{value:.{digits}g}"
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(size)))}f}"
+
+
+def money(value: float) -> str:
+    """A cost or a gain, in whatever currency the costs were given."""
+    return amount(value, digits=3)
 
 
 def percent(share: float) -> str:
@@ -119,7 +148,7 @@ def metric_meaning(name: str, target: Target) -> str:
         return {**_MEANINGS, **_FOR_MANY}.get(name, name)
     yes, no = target.classes[target.positive_index], target.classes[1 - target.positive_index]
     pattern = _FOR_TWO.get(name, name)
-    return pattern.format(yes=label(yes, _LABEL_LETTERS), no=label(no, _LABEL_LETTERS))
+    return pattern.format(yes=class_words(target, yes), no=class_words(target, no))
 
 
 def is_rare(evaluation: Evaluation) -> bool:
@@ -149,6 +178,13 @@ def score_lines(evaluation: Evaluation, target: Target, *, every: bool = True) -
     ]
 
 
+def score_rows(evaluation: Evaluation, target: Target, *, every: bool = True) -> list[list[str]]:
+    """A line of heads, and then each metric beside what guessing scores."""
+    lines = score_lines(evaluation, target, every=every)
+    rows = ([line.meaning, line.value, line.interval, line.baseline] for line in lines)
+    return [["", "Model", "95% range", "Guessing"], *rows]
+
+
 def task_sentence(model: TrainedModel, scored: Evaluation | None = None) -> str:
     """What is predicted, why that task was chosen, and which class is being looked for.
 
@@ -160,7 +196,7 @@ def task_sentence(model: TrainedModel, scored: Evaluation | None = None) -> str:
         "multiclass": f"one of {len(target.classes):,} classes",
         "regression": "a number",
     }[target.task]
-    sentence = f"Predicts {short(target.name)} as {what} ({target.reason})."
+    sentence = f"Predicts {target.name} as {what} ({target.reason})."
     if (positive := target.positive_index) is None:
         return sentence
     share, whole = model.prior[positive], "the weight" if model.provenance.weight else "the rows"
@@ -174,14 +210,12 @@ def task_sentence(model: TrainedModel, scored: Evaluation | None = None) -> str:
 def constraint_sentences(model: TrainedModel, room: int = 2000) -> list[str]:
     """What `--increasing` and `--decreasing` guarantee. `room` is for each one's columns."""
     target = model.target
-    what = (
-        "the prediction" if target.positive is None else f"the chance of {label(target.positive)}"
-    )
+    what = "the prediction" if target.positive is None else f"the chance of {class_words(target)}"
     return [
         f"Whatever the rest of a row, {what} never {'falls' if way == 'increasing' else 'rises'} "
         + (f"as any of these rises: {shown}." if len(names) > 1 else f"as {shown} rises.")
         for way, names in model.schema.constraints.items()
-        for shown in [abridged([short(name, 120) for name in names], room)]
+        for shown in [abridged(names, room)]
     ]
 
 
@@ -193,29 +227,39 @@ def verdict(evaluation: Evaluation, target: Target) -> str:
     return sentence
 
 
+def beats_guessing(evaluation: Evaluation) -> bool:
+    """Whether these rows leave no doubt that the model is better than guessing."""
+    metrics = evaluation.metrics
+    if "mae" not in metrics:
+        return "auc" in metrics and metrics["auc"].low > 0.5
+    error, squared = metrics["mae"], metrics.get("rmse", metrics["mae"])
+    explains = "r2" in metrics and metrics["r2"].low > max(metrics["r2"].baseline, 0.0)
+    return error.high < error.baseline or squared.high < squared.baseline or explains
+
+
 def _verdict(evaluation: Evaluation, target: Target) -> str:
     metrics = evaluation.metrics
     if target.task == "regression":
-        return _amount_verdict(metrics) if "mae" in metrics else ""
+        return _amount_verdict(evaluation) if "mae" in metrics else ""
     if "auc" not in metrics:
         return "These rows are all of one class, so they say little about the model."
-    if metrics["auc"].low <= 0.5:
+    if not beats_guessing(evaluation):
         return "These rows do not show the model to be any better than guessing."
     # Whoever moved the cut-off gave up some right answers on purpose.
     if target.positive and evaluation.cutoff not in (None, 0.5) and "precision" in metrics:
         found, right = metrics["recall"], metrics["precision"]
         if found.value:
             return (
-                f"It finds {percent(found.value)} of the {label(target.positive)} rows. Of the "
-                f"rows that it picks, {percent(right.value)} are {label(target.positive)}, "
-                f"against {percent(right.baseline)} of all rows."
+                f"It finds {percent(found.value)} of the cases of {class_words(target)}. Of the "
+                f"rows that it picks, {percent(right.value)} are such cases, against "
+                f"{percent(right.baseline)} of all rows."
             )
     accuracy = metrics["accuracy"]
     if target.positive and (is_rare(evaluation) or accuracy.low <= accuracy.baseline):
         return (
             f"The tenth of the rows that it ranks highest holds "
-            f"{percent(metrics['top_tenth_recall'].value)} of all the {label(target.positive)} "
-            "rows; a tenth picked at random holds 10%."
+            f"{percent(metrics['top_tenth_recall'].value)} of all the cases of "
+            f"{class_words(target)}; a tenth picked at random holds 10%."
         )
     # Test rows may have another commonest class than the training rows, whose the baseline guesses.
     sizes = np.sum(evaluation.confusion.counts, axis=1) if evaluation.confusion else np.ones(1)
@@ -227,12 +271,11 @@ def _verdict(evaluation: Evaluation, target: Target) -> str:
     )
 
 
-def _amount_verdict(metrics: dict[str, Score]) -> str:
-    error, squared = metrics["mae"], metrics.get("rmse", metrics["mae"])
+def _amount_verdict(evaluation: Evaluation) -> str:
+    metrics, error = evaluation.metrics, evaluation.metrics["mae"]
     # The rows' own mean explains none of their variation, and training's may explain less.
     whose = "training's" if "r2" in metrics and metrics["r2"].baseline < -0.01 else "the"
-    explains = "r2" in metrics and metrics["r2"].low > max(metrics["r2"].baseline, 0.0)
-    if error.high >= error.baseline and squared.high >= squared.baseline and not explains:
+    if not beats_guessing(evaluation):
         return "These rows do not show the model to be any better than guessing the average."
     return (
         f"It is off by {amount(error.value)} on average; always guessing {whose} mean is off by "
@@ -242,12 +285,21 @@ def _amount_verdict(metrics: dict[str, Score]) -> str:
 
 def cutoff_sentence(target: Target, cutoff: float) -> str:
     """From which probability a model of two classes names the positive one."""
-    return f"It says {label(target.positive or '')} from a probability of {cutoff:.4g}."
+    return f"It says {class_words(target)} from a probability of {cutoff:.4g}."
 
 
-def aim_sentence(aim: Aim) -> str:
-    """What the cut-off was chosen for."""
-    return f"That cut-off was chosen for {aim.flags}."
+def decision_sentences(model: TrainedModel) -> list[str]:
+    """Among which classes the model decides, or from which cut-off and to what end."""
+    target = model.target
+    if target.task == "multiclass":
+        return [f"The classes are {abridged([label(name) for name in target.classes], 600)}."]
+    aim = [f"That cut-off was chosen for {model.aim.flags}."] if model.aim else []
+    return [cutoff_sentence(target, model.cutoff), *aim] if target.classes else []
+
+
+def table_name(name: str) -> str:
+    """What a table is called, within a sentence. Messages start with `The frame`."""
+    return _UNNAMED.get(name, name)
 
 
 def stamp_sentence(model: TrainedModel) -> str:
@@ -256,8 +308,9 @@ def stamp_sentence(model: TrainedModel) -> str:
     if made.date is None:
         return f"Model {model.id}. Its file records no date, and no fingerprint of its table."
     day, time = made.date[:10], made.date[11:16]
+    table = f"{table_name(made.table)}," if made.table else "a table"
     return (
-        f"Model {model.id}, trained on {day} at {time} UTC from a table with the fingerprint "
+        f"Model {model.id}, trained on {day} at {time} UTC from {table} with the fingerprint "
         f"{made.fingerprint}." + (f" It replaces {made.replaces}." if made.replaces else "")
     )
 
@@ -291,7 +344,7 @@ def drivers_sentence(drivers: Drivers) -> str:
 def families_sentence(drivers: Drivers) -> str:
     """For a log, whose inputs overlap so much that none may seem to matter. Otherwise empty."""
     rises = [
-        f"{amount(each.value, digits=2)} for {short(each.column)}"
+        f"{amount(each.value, digits=2)} for {each.column}"
         for each in drivers.families
         if each.is_clear
     ]
@@ -306,7 +359,9 @@ def families_sentence(drivers: Drivers) -> str:
 def word_lists(pushes: Pushes, target: Target) -> list[tuple[str, tuple[str, ...]]]:
     """A title for each way in which a text's words push, with the words."""
     what = (
-        short(target.name) if pushes.of_class is None else f"the chance of {label(pushes.of_class)}"
+        target.name
+        if pushes.of_class is None
+        else f"the chance of {class_words(target, pushes.of_class)}"
     )
     lists = ((f"Raise {what}", pushes.up), (f"Lower {what}", pushes.down))
     return [(title, words) for title, words in lists if words]
@@ -319,7 +374,7 @@ def lesser_drivers(drivers: Drivers, shown: int) -> list[str]:
         "No clear effect": [each for each in drivers.importances if not each.is_clear],
     }
     sentences = [
-        f"{title}: {abridged([short(each.column) for each in chosen], 200)}."
+        f"{title}: {abridged([each.column for each in chosen], 200)}."
         for title, chosen in groups.items()
         if chosen
     ]
@@ -351,7 +406,7 @@ def caution(scored: Assessment) -> str | None:
     """If the model trained on some of these rows: that, and which honest scores hold instead."""
     if scored.overlap is None or (honest := scored.held_out) is None:
         return None
-    untrue = () if scored.cutoff == honest.cutoff else _AT_A_CUTOFF
+    untrue = () if scored.cutoff == honest.cutoff else AT_A_CUTOFF
     scores = _two_scores(honest, [name for name in leading_metrics(honest) if name not in untrue])
     share = scored.overlap.share
     part = "all" if share >= 0.995 else f"about {share:.0%}"
@@ -370,7 +425,7 @@ def columns_by_kind(schema: Schema) -> dict[str, list[Column]]:
 def reasons_note(target: Target, bases: Sequence[float], pooled: Sequence[int] = ()) -> str:
     """What the numbers in a row's reasons mean. `bases` has one average for each output."""
     if target.positive_index is not None:
-        what = f"the probability of {label(target.classes[target.positive_index])}"
+        what = f"the probability of {class_words(target)}"
         base = f"{bases[target.positive_index]:.4g}"
     elif pooled:
         what = f"the probability of {_either(target, pooled)}"
@@ -392,7 +447,7 @@ def adverse_note(target: Target, against: Adverse, *, is_default: bool) -> str:
     elif against.classes:
         bad, other = _either(target, against.classes), ""
     else:
-        bad, other = f"a {'high' if against.sign > 0 else 'low'} {short(target.name)}", "low"
+        bad, other = f"a {'high' if against.sign > 0 else 'low'} {target.name}", "low"
     note = f"Only what points to {bad} is listed, as counting against a row."
     undo = f" If that is the good outcome, pass {as_options('adverse-outcome', [other])}."
     return note + undo * is_default
@@ -424,14 +479,14 @@ def cell_count(cell: float) -> str:
     return f"{cell:,.0f}" if float(cell).is_integer() else amount(cell, digits=3)
 
 
-def segment_rows(found: Segments, whole: Assessment, *, longest: int) -> list[list[str]]:
+def segment_rows(found: Segments, whole: Assessment) -> list[list[str]]:
     """A line of heads, and then the leading scores of each segment."""
     positive, (first, *others) = whole.target.positive, leading_metrics(whole)
-    rows = [["", "Rows", *([f"Share {short(positive, 10)!r}"] if positive else [])]]
+    rows = [["", "Rows", *([f"Share {label(positive)}"] if positive else [])]]
     rows[0] += [SHORT_NAMES[first], "95% range", "Guessing", *map(SHORT_NAMES.__getitem__, others)]
     for segment in found.segments:
         scored = segment.evaluation
-        row = [short(segment.label, longest), f"{scored.rows:,}"]
+        row = [segment.label, f"{scored.rows:,}"]
         row += [percent(scored.positive_share or 0.0)] if positive else []
         if score := scored.metrics.get(first):
             value, low, high, baseline = (show_metric(first, part) for part in vars(score).values())

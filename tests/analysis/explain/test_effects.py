@@ -10,7 +10,7 @@ import pytest
 import neurotab
 from neurotab.report.html import report_page
 from neurotab.report.html.figures import effect_views
-from neurotab.report.terminal.decisions import show_drivers
+from neurotab.report.terminal.drivers import show_drivers
 from neurotab.report.terminal.page import Page
 from tests.helpers.formulas import model_of, two_classes
 
@@ -27,7 +27,7 @@ def effect_of(model, column):
 
 
 def printed(model):
-    show_drivers(page := Page(), model.drivers, model.target)
+    show_drivers(page := Page(), model.drivers, model)
     return " ".join(page.text().split())
 
 

@@ -32,8 +32,17 @@ class Finding:
 
     @property
     def is_grave(self) -> bool:
-        """Whether it makes the scores untrustworthy."""
+        """Whether it is of a kind that makes scores untrustworthy."""
         return self.kind in ("leak", "overlap", "too_good", "late_outcomes")
+
+    def is_mended(self, schema: Schema) -> bool:
+        """Whether it is a leak whose columns were all set aside, so that it spoils nothing."""
+        is_leak = self.kind == "leak" and bool(self.columns)
+        return is_leak and set(self.columns) <= {column.name for column in schema.unused}
+
+    def spoils(self, schema: Schema) -> bool:
+        """Whether the scores of a model with these columns are still untrustworthy."""
+        return self.is_grave and not self.is_mended(schema)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the finding as `--json` prints it."""
@@ -42,10 +51,9 @@ class Finding:
 
 def gravest_first(findings: Sequence[Finding], schema: Schema) -> tuple[Finding, ...]:
     """Order the findings. Leaks that are still in the model lead, and joint ones before all."""
-    names = set(schema.names)
 
     def rank(finding: Finding) -> tuple[bool, int, int]:
-        is_mended = finding.kind == "leak" and names.isdisjoint(finding.columns)
+        is_mended = finding.is_mended(schema)
         place = (*_GRAVEST_FIRST, finding.kind).index(finding.kind)
         return not finding.is_grave, place + len(_GRAVEST_FIRST) * is_mended, -len(finding.columns)
 

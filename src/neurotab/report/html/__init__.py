@@ -6,25 +6,32 @@ from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from neurotab.analysis.compare import Comparison
+from neurotab.analysis.cutoff import choose_threshold
 from neurotab.analysis.drift import Drift
 from neurotab.analysis.explain.drivers import ASSOCIATION_NOTE, Drivers
+from neurotab.analysis.holding import TRAINING_ROWS
 from neurotab.analysis.segments import Segments
-from neurotab.base.words import abridged, count, harmless, short
+from neurotab.base.errors import OptionError
+from neurotab.base.words import count
 from neurotab.model.evaluate import Assessment
 from neurotab.model.public import Censor, public
 from neurotab.model.replacement import Replacement
 from neurotab.model.trained import TrainedModel
-from neurotab.report import events, wording
+from neurotab.report import design, effects, overview, wording
+from neurotab.report.advice import advice_sections
 from neurotab.report.comparison import challenger_sections, comparison_sections
+from neurotab.report.cutoff import threshold_sections
+from neurotab.report.events import period_sections
 from neurotab.report.fairness import fairness_view
-from neurotab.report.html import figures, grids, network
+from neurotab.report.html import figures, grids, network, text
 from neurotab.report.html.differences import difference_charts, drift_charts
 from neurotab.report.monitoring import drift_sections, monitoring_sections
 from neurotab.report.replacement import replacement_sections
-from neurotab.report.wording import segment_rows
+from neurotab.report.sections import Section
+from neurotab.report.tuning import search_sections
+from neurotab.training.tuning.leaderboard import Leaderboard
 
 
 def report_page(
@@ -32,20 +39,56 @@ def report_page(
     scored: Assessment | None = None,
     drivers: Drivers | None = None,
     notes: Sequence[str] = (),
+    *,
     replacement: Replacement | None = None,
+    search: Leaderboard | None = None,
+    file: str = "",
+    is_fragment: bool = False,
 ) -> str:
-    """A whole document. `scored` and `drivers` take the place of what training measured."""
-    return _render("page.html", _of_model(model, scored, drivers, notes, replacement))
+    """A first page for whoever decides, and then the details.
 
-
-def model_fragment(model: TrainedModel, replacement: Replacement | None = None) -> str:
-    """The report, to stand inside another page. Every style rule is confined to it."""
-    return _render("model.html", _of_model(model, None, None, (), replacement))
+    `scored` and `drivers` take the place of what training measured. `file` is the name of the
+    model's file. A fragment stands inside another page, and its styles are confined to it.
+    """
+    censor = Censor(model, scored.rows if scored else 0)
+    model = public(model)
+    drivers = censor.drivers(drivers) or model.drivers
+    facts = overview.model_facts(model, file)
+    if is_new := scored is not None:
+        facts.append(("Tested on", wording.table_name(censor(scored.source))))
+    scored = _public_scores(scored, model, censor) if scored else Assessment.at_cutoff(model)
+    # What went wrong in training's own test does not touch the scores of another table.
+    spoiling = [
+        each
+        for each in model.findings
+        if each.spoils(model.schema) and not (is_new and each.kind == "overlap")
+    ]
+    remarks = [each.message for each in model.findings if each not in spoiling]
+    remarks += map(censor, notes)
+    scores = _of_scores(scored)
+    context = {
+        "kicker": "Evaluation report" if is_new else "Model report",
+        "outcome": overview.subject_words(model),
+        "about": overview.purpose_sentence(model, scored),
+        "facts": overview.dated(facts),
+        "model": model,
+        "replacement": replacement_sections(replacement.reworded(censor)) if replacement else [],
+        "cautions": [*(each.message for each in spoiling), *scores["cautions"]],
+        "caveats": wording.moved_cutoff_notes(model.cutoff, scored),
+        "advice": advice_sections(model, scored),
+        "in_short": list(overview.in_short(model, scored, drivers, len(remarks))),
+        "remarks": remarks,
+        "tests": [overview.testing_section(model, scored), *period_sections(model)[: not is_new]],
+        "decisions": [] if is_new else [*_threshold_sections(model), *challenger_sections(model)],
+        "search": search_sections(search) if search else [],
+    }
+    context = scores | context | _of_drivers(drivers, model) | _of_design(model)
+    return _render("model.html", context, is_fragment)
 
 
 def evaluation_fragment(scored: Assessment) -> str:
     """Only the scores and their curves, to stand inside another page."""
-    return _render("evaluation.html", _of_scores(scored))
+    return _render("evaluation.html", _of_scores(scored), is_fragment=True)
 
 
 def comparison_page(
@@ -58,48 +101,62 @@ def comparison_page(
     """The report of a comparison. `notes` are those on reading the table for these `models`."""
     found = replace(found, by=tuple(each.for_report() for each in found.by))
     stamps = map(wording.stamp_sentence, models) if models else map("Model {}.".format, found.ids)
+    facts = [("Models", ", ".join(found.models))]
+    facts.append(("Tested on", overview.table_words(found.source, found.rows)))
     context = {
-        "body": "findings.html",
         "kicker": "Comparison of models",
-        "target": found.target,
-        "about": " ".join(map("{}: {}".format, found.models, stamps)),
+        "outcome": overview.subject_words(models[0]) if models else found.target.name,
+        "about": "This says whether one model predicts better than another, on the same rows.",
+        "facts": overview.dated(facts),
         "sections": comparison_sections(found),
-        "is_alarm": False,
         "notes": [Censor(models[0], found.rows)(note) for note in notes],
         "charts_title": "The differences",
         "charts": difference_charts(found),
+        "stamps": list(map("{}: {}".format, found.models, stamps)),
     }
-    return _render("findings.html" if is_fragment else "page.html", context)
+    return _render("findings.html", context, is_fragment)
 
 
-def drift_page(model: TrainedModel, drift: Drift, notes: Sequence[str] = ()) -> str:
+def drift_page(model: TrainedModel, drift: Drift, notes: Sequence[str] = (), file: str = "") -> str:
     """The report of how new rows differ from the training rows."""
     censor = Censor(model, drift.rows)
     # A message quotes its cells. Its whole numbers are rounded averages and marks, which may stay.
     of_cells = Censor(model, 10**18)
     columns = tuple(replace(c, message=of_cells(c.message)) for c in drift.columns)
+    checked = ("New rows", overview.table_words(drift.source, drift.rows))
     context = {
-        "body": "findings.html",
         "kicker": "Drift report",
-        "target": model.target,
-        "about": wording.stamp_sentence(model),
+        "outcome": overview.subject_words(model),
+        "about": "This says whether new rows still look like those that the model learned from.",
+        "facts": overview.dated([*overview.model_facts(model, file), checked]),
         "sections": drift_sections(replace(drift, columns=columns), model),
-        "is_alarm": drift.is_serious,
         "notes": [censor(note) for note in notes],
         "charts_title": "Then and now",
         "charts": drift_charts(drift, model.target),
+        "stamps": [wording.stamp_sentence(model)],
     }
-    return _render("page.html", context)
+    return _render("findings.html", context, is_fragment=False)
+
+
+def _public_scores(scored: Assessment, model: TrainedModel, censor: Censor) -> Assessment:
+    return replace(
+        censor.evaluation(scored),
+        counts=censor.tradeoff(scored.counts),
+        hold=scored.hold and replace(scored.hold, source=model.evaluation.source),
+        by=tuple(found.for_report() for found in scored.by),
+    )
 
 
 def _of_scores(scored: Assessment) -> dict[str, Any]:
     target, caution = scored.target, wording.caution(scored)
+    if scored.source == TRAINING_ROWS:
+        caution = "The model trained on all of these rows, so new ones will score worse."
     return {
         "target": target,
         "scored": scored,
         "cautions": [caution] if caution else [],
+        "caveats": [],
         "monitoring": monitoring_sections(scored),
-        "headline": wording.score_lines(scored, target, every=False)[:4],
         "score_charts": figures.score_charts(scored.curves, target) if scored.curves else [],
         "confusion": scored.confusion and grids.confusion_view(scored.confusion),
         "by": [_of_segments(found.for_report(), scored) for found in scored.by],
@@ -110,52 +167,47 @@ def _of_segments(found: Segments, scored: Assessment) -> dict[str, Any]:
     curves = found.fairness.curves
     return {
         "column": found.column,
-        "rows": segment_rows(found, scored, longest=120),
-        "fairness": fairness_view(found, scored.target, scored.cutoff, longest=120),
+        "rows": wording.segment_rows(found, scored),
+        "fairness": fairness_view(found, scored.target, scored.cutoff),
         "chart": figures.calibration_by_group(curves, scored.target) if len(curves) > 1 else None,
     }
 
 
-def _of_model(
-    model: TrainedModel,
-    scored: Assessment | None,
-    drivers: Drivers | None,
-    notes: Sequence[str],
-    replacement: Replacement | None,
-) -> dict[str, Any]:
-    censor = Censor(model, scored.rows if scored else 0)
-    model, scored = public(model), scored and censor.evaluation(scored)
-    if scored and scored.hold:
-        scored = replace(scored, hold=replace(scored.hold, source=model.evaluation.source))
-    drivers, notes = censor.drivers(drivers), [censor(note) for note in notes]
-    scores, drivers = _of_scores(scored or Assessment.of(model)), drivers or model.drivers
-    effects = drivers.effects if drivers else ()
-    parts = sorted(model.predictor.parts, key=lambda part: -part.share)
-    grave = [finding.message for finding in model.findings if finding.is_grave]
-    return scores | {
-        "model": model,
-        "replacement": replacement_sections(replacement.reworded(censor)) if replacement else [],
-        "is_forced": bool(replacement and replacement.is_worse),
-        "cautions": [*grave, *scores["cautions"]],
-        "remarks": [f.message for f in model.findings if not f.is_grave],
-        "notes": [*notes, *wording.moved_cutoff_notes(model.cutoff, scores["scored"])],
+def _threshold_sections(model: TrainedModel) -> list[Section]:
+    """What `threshold` printed when it chose the model's cut-off."""
+    if not (model.aim and model.tradeoff):
+        return []
+    try:
+        found = choose_threshold(model.tradeoff, model.target.positive or "", **model.aim.to_dict())
+    except OptionError:  # A retrained model keeps an aim that is out of its reach.
+        return []
+    return threshold_sections(found, model) if found.cutoff == model.cutoff else []
+
+
+def _of_drivers(drivers: Drivers | None, model: TrainedModel) -> dict[str, Any]:
+    drawn = drivers.effects if drivers else ()
+    return {
         "drivers": drivers,
         "clear": [each for each in drivers.importances if each.is_clear] if drivers else [],
-        "effects": figures.effect_views(effects, model.schema, model.target) if effects else [],
-        "challengers": [] if scored else challenger_sections(model),
-        "parts": parts,
-        "diagram": network.diagram(parts[0].pack),
-        "learning_charts": figures.learning_charts(parts[0].pack.history),
+        "effects": figures.effect_views(drawn, model.schema, model.target) if drawn else [],
+        "omitted_effects": effects.omitted_effects(drivers, model) if drivers else "",
     }
 
 
-def _render(template: str, context: dict[str, Any]) -> str:
-    return _templates().get_template(template).render(context)
+def _of_design(model: TrainedModel) -> dict[str, Any]:
+    parts = sorted(model.predictor.parts, key=lambda part: -part.share)
+    return {
+        "parts": parts,
+        "diagram": network.diagram(parts[0].pack),
+        "learning_charts": figures.learning_charts(parts[0].pack.history),
+        "layers": [design.layers_section(part, is_alone=len(parts) == 1) for part in parts],
+        "columns": design.column_groups_section(model.schema),
+    }
 
 
-def _as_text(value: object) -> object:
-    """Escaping stops markup, but not the marks that reorder the words around a name."""
-    return harmless(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+def _render(body: str, context: dict[str, Any], is_fragment: bool) -> str:
+    template = _templates().get_template(body if is_fragment else "page.html")
+    return template.render(context, body=body)
 
 
 @cache
@@ -163,13 +215,19 @@ def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader(__name__),
         autoescape=True,
-        finalize=_as_text,
+        finalize=text.inert,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.globals.update(
-        wording=wording, events=events, count=count, ASSOCIATION_NOTE=ASSOCIATION_NOTE
+        wording=wording,
+        overview=overview,
+        design=design,
+        count=count,
+        least_letters=text.least_letters,
+        ASSOCIATION_NOTE=ASSOCIATION_NOTE,
     )
-    templates.filters.update(short=short, abridged=abridged, percent=wording.percent)
+    templates.filters.update(prose=text.prose, percent=wording.percent)
+    templates.tests.update(breakable=text.has_long_word)
     return templates

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 _STEPS = 5
+_LETTERS_ACROSS = 38
 _LARGEST = 1e300  # beyond which the length of an axis could overflow
 _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 
@@ -44,6 +45,20 @@ class Chart:
     x: Axis
     y: Axis
     series: Sequence[Series]
+
+    @property
+    def x_ticks(self) -> tuple[tuple[float, str], ...]:
+        """As many of the ticks as have room side by side in the narrowest plot."""
+        ticks = self.x.ticks
+        needed = (max(len(text) for _, text in ticks) + 1) * (len(ticks) - 1)
+        step = math.ceil(needed / (_LETTERS_ACROSS - sum(self.margins)))
+        return ticks[:: min(max(step, 1), len(ticks))]
+
+    @property
+    def margins(self) -> tuple[int, int]:
+        """The room for ticks to the left and right of the plot, in letters."""
+        left, half = max(len(t) for _, t in self.y.ticks), max(len(t) for _, t in self.x.ticks) // 2
+        return max(left, half) + 2, half + 1
 
     def points(self, series: Series) -> list[tuple[float, float]]:
         """Each finite point, from the plot's top left corner."""

@@ -1,9 +1,11 @@
 """The charts of differences: between models, and between new rows and the training rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from neurotab.analysis.compare import Comparison, Difference, Pair, loss_words
 from neurotab.analysis.drift import Bin, Drift
+from neurotab.base.words import count
 from neurotab.report.html.figures import Bars
 from neurotab.table import Target
 
@@ -52,7 +54,11 @@ def _bars(title: str, caption: str, differences: Mapping[str, Difference | None]
 
 def drift_charts(drift: Drift, target: Target) -> list[Bars]:
     """Draw the spread of the scores, and of each column that has moved."""
-    charts = [_shares(c.column, c.bins) for c in drift.columns[:_COLUMNS_DRAWN] if c.bins]
+    moved = [column for column in drift.columns if column.bins]
+    charts = [_shares(column.column, column.bins) for column in moved[:_COLUMNS_DRAWN]]
+    if rest := len(moved) - len(charts):
+        note = f"{charts[-1].note} No chart is drawn for {count(rest, 'more column')}."
+        charts[-1] = replace(charts[-1], note=note.strip())
     if drift.scores and drift.scores.bins:
         title = "Predicted class" if target.task == "multiclass" else "The model's scores"
         charts.insert(0, _shares(title, drift.scores.bins))
@@ -68,4 +74,6 @@ def _shares(title: str, bins: Sequence[Bin]) -> Bars:
         if b in shown
     ]
     caption = "The bar is the share of the new rows, and the thin line that of training's."
-    return Bars(title=title, caption=caption, rows=rows)
+    rest = len(bins) - len(rows)
+    note = f"Not shown: {rest:,} that moved less." * bool(rest)
+    return Bars(title=title, caption=caption, rows=rows, note=note)

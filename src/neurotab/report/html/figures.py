@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -9,12 +10,14 @@ from neurotab.analysis.explain.effects import Effect
 from neurotab.metrics import Curve, Reliability
 from neurotab.metrics.curves import Bands, Curves, Histogram
 from neurotab.network.pack import History
+from neurotab.report.effects import in_order, omitted_values
 from neurotab.report.html.charts import Axis, Chart, Series, axis
 from neurotab.report.html.grids import Cell, Grid
-from neurotab.report.wording import SHORT_NAMES, amount, label, percent
+from neurotab.report.wording import SHORT_NAMES, amount, class_words, label, percent
 from neurotab.table import Schema, Target
 
 _COLOURS = 8  # as many as the style sheet has
+_CLASSES_OBSERVED = 4  # past which twice as many lines could not be told apart
 _UNIT = (0.0, 1.0)
 _GUESSING = Series("guide", _UNIT, _UNIT, "Guessing")
 
@@ -29,15 +32,16 @@ class Bars:
     rows: Sequence[
         tuple[str, str, float, float] | tuple[str, str, float, float, tuple[float, float]]
     ]
+    note: str = ""  # on what is left out
 
 
 def score_charts(curves: Curves, target: Target) -> list[Chart]:
     """The curves of the scored rows."""
-    yes, charts = label(target.positive or "", 20), []
+    yes, charts = class_words(target), []
     if curves.gains:
         charts.append(_gains(curves.gains, yes))
     if curves.lift:
-        charts.append(_lift(curves.lift, yes))
+        charts.append(_lift(curves.lift))
     if curves.roc:
         charts.append(_roc(curves.roc, yes))
     if curves.reliability:
@@ -53,18 +57,18 @@ def _gains(curve: Curve, yes: str) -> Chart:
     found = percent(float(np.interp(0.2, curve.x, curve.y)))
     return Chart(
         title="Working down the list (gains)",
-        caption=f"Acting on the top fifth of the rows reaches {found} of the {yes} rows.",
+        caption=f"Acting on the top fifth of the rows reaches {found} of the cases.",
         x=axis("Rows taken, likeliest first", _UNIT, shares=True),
         y=axis(f"Share of {yes} reached", _UNIT, shares=True),
         series=[_GUESSING, Series("line", curve.x, curve.y, "Model")],
     )
 
 
-def _lift(curve: Curve, yes: str) -> Chart:
+def _lift(curve: Curve) -> Chart:
     times = float(np.interp(0.1, curve.x, curve.y))
     return Chart(
         title="Better than picking at random (lift)",
-        caption=f"The top tenth holds {times:.1f} times as many {yes} rows as a random tenth.",
+        caption=f"The top tenth holds {times:.1f} times as many cases as a random tenth.",
         x=axis("Rows taken, likeliest first", _UNIT, shares=True),
         y=axis("Times as many", _UNIT, curve.y),
         series=[replace(_GUESSING, y=(1, 1)), Series("line", curve.x, curve.y, "Model")],
@@ -99,7 +103,8 @@ def _calibration(curve: Reliability, yes: str | None) -> Chart:
 
 def calibration_by_group(curves: dict[str, Reliability], target: Target) -> Chart:
     """The reliability curves of the first few groups, on one chart."""
-    shown, yes = list(curves.items())[:_COLOURS], label(target.positive or "", 20)
+    shown, yes = list(curves.items())[:_COLOURS], class_words(target)
+    which = f": {len(shown)} of {len(curves):,}" * (len(shown) < len(curves))
     points = (part.clip(0, 1) for _, curve in shown for part in (curve.stated, curve.observed))
     scale = axis("", (0.0,), *points, shares=True)
     ends = (scale.low, scale.high)
@@ -109,7 +114,7 @@ def calibration_by_group(curves: dict[str, Reliability], target: Target) -> Char
     )
     return Chart(
         title="Does a probability mean the same in each group?",
-        caption="Only large groups are drawn. A line above the diagonal is underestimated.",
+        caption=f"Only large groups are drawn{which}. A line above the diagonal is underestimated.",
         x=replace(scale, title=f"Stated probability of {yes}"),
         y=replace(scale, title=f"Share really {yes}"),
         series=[Series("guide", ends, ends, "Perfect"), *lines],
@@ -193,15 +198,24 @@ def effect_views(
 ) -> list[Chart | Bars | Grid]:
     """How the prediction moves with each column, all on one scale so that they compare."""
     predicted = [curve for effect in effects for curve in effect.predicted.values()]
-    figures = [*predicted, *(curve for effect in effects for curve in effect.observed.values())]
+    observed = (each.observed.values() for each in effects if _draws_observed(each))
+    figures = [*predicted, *chain.from_iterable(observed)]
     if target.classes:
-        of = f" of {label(target.positive, 20)}" if target.positive else ""
+        of = f" of {class_words(target)}" if target.positive else ""
         scale = axis(f"Probability{of}", (0.0,), *figures, shares=True)
     else:
         scale = axis("Prediction", *figures)
     reach = axis(scale.title, (0.0,), *predicted)
     dated = {variable.column.name for variable in schema.variables if variable.is_day}
-    return [_effect(each, target, scale, reach, is_day=each.column in dated) for each in effects]
+    return [
+        _effect(in_order(each), target, scale, reach, note, is_day=each.column in dated)
+        for each in effects
+        for note in [omitted_values(each, schema)]
+    ]
+
+
+def _draws_observed(effect: Effect) -> bool:
+    return bool(effect.observed) and len(effect.predicted) <= _CLASSES_OBSERVED
 
 
 def _figures(effect: Effect, name: str, show: Callable[[float], str], lead: str = "") -> list[str]:
@@ -214,7 +228,7 @@ def _figures(effect: Effect, name: str, show: Callable[[float], str], lead: str 
 
 
 def _effect(
-    effect: Effect, target: Target, scale: Axis, reach: Axis, *, is_day: bool
+    effect: Effect, target: Target, scale: Axis, reach: Axis, note: str, *, is_day: bool
 ) -> Chart | Bars | Grid:
     show = percent if target.classes else amount
     brackets = " (and observed)" if effect.observed else ""
@@ -227,16 +241,15 @@ def _effect(
             for name, curve in effect.predicted.items()
         )
         rows = [(name, own) for name, *own in zip(effect.labels, *cells, strict=True)]
-        is_all = len(effect.predicted) == len(target.classes)
-        caption = f"Probability of {'each class' if is_all else 'the classes that move most'}"
-        return Grid.of(effect.column, caption + brackets, [*effect.predicted], rows)
+        caption = f"Probability of each class{brackets}. {note}".strip()
+        return Grid.of(effect.column, caption, [*effect.predicted], rows)
     ((output, curve),) = effect.predicted.items()
     zero = reach.place(0.0)
     bars = [
         (name, text, min(zero, reach.place(y)), abs(reach.place(y) - zero))
         for name, text, y in zip(effect.labels, _figures(effect, output, show), curve, strict=True)
     ]
-    return Bars(title=effect.column, caption=reach.title + brackets, rows=bars)
+    return Bars(title=effect.column, caption=reach.title + brackets, rows=bars, note=note)
 
 
 def _effect_chart(
@@ -250,6 +263,7 @@ def _effect_chart(
         x = Axis(title="", low=positions[0] - margin, high=positions[-1] + margin, ticks=ends)
     is_many = target.task == "multiclass"
     series, blanks = [], []
+    is_observed = _draws_observed(effect)
     for order, (name, curve) in enumerate(effect.predicted.items()):
         # While there are colours enough, a class keeps its own from chart to chart.
         colour = (
@@ -258,7 +272,7 @@ def _effect_chart(
         y = [curve[at] for at in places]
         legend = name if is_many else "Effect" if effect.observed else ""
         series.append(Series("marked", positions, y, legend, colour))
-        if effect.observed:
+        if is_observed:
             y = [effect.observed[name][at] for at in places]
             legend = "" if is_many else "Observed"
             series.append(Series("dashed", positions, y, legend, colour if is_many else 1))
@@ -268,5 +282,6 @@ def _effect_chart(
     # A word between two figures keeps a right-to-left name from swapping them.
     caption = f"Where it is blank: {' and '.join(blanks)}." if blanks else ""
     if is_many and effect.observed:
-        caption = f"Dashed lines are the observed shares. {caption}".strip()
+        shares = "are dashed" if is_observed else "of so many classes are not drawn"
+        caption = f"The observed shares {shares}. {caption}".strip()
     return Chart(title=effect.column, caption=caption, x=x, y=scale, series=series)

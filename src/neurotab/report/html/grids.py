@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from neurotab.metrics import Confusion
+from neurotab.report.html.text import has_long_word, least_letters
 from neurotab.report.wording import cell_count, commonest_mistakes, percent
 
 _MOST_CLASSES = 12
@@ -42,7 +43,16 @@ class Grid:
         rows: Sequence[tuple[str, Sequence[Cell]]],
     ) -> Self:
         """Number the heads if they need it."""
-        return cls(title, caption, heads, rows, len(heads) * max(map(len, heads)) > _ROOM_FOR_HEADS)
+        word = max(len(word) for head in heads for word in [*head.split(), ""])
+        is_long = any(has_long_word(head) or len(head) > _ROOM_FOR_HEADS for head in heads)
+        return cls(title, caption, heads, rows, is_long or len(heads) * word > _ROOM_FOR_HEADS)
+
+    @property
+    def letters(self) -> int:
+        """Its least width."""
+        heads = ["(00)"] * len(self.heads) if self.is_numbered else self.heads
+        rows = ([side, *(cell.text for cell in cells)] for side, cells in self.rows)
+        return least_letters([["", *heads], *rows])
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Scores on a page: beside their baselines, with the confusion matrix, and by segment."""
 
 from neurotab.analysis.segments import Segments
-from neurotab.base.words import count, short
+from neurotab.base.words import count, shortened
 from neurotab.metrics import Confusion, Evaluation
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
-from neurotab.report.events import PERIODS_TITLE, period_rows, periods_sentence
+from neurotab.report.events import period_sections
 from neurotab.report.fairness import fairness_view
 from neurotab.report.monitoring import monitoring_sections
 from neurotab.report.terminal.page import Page
@@ -18,7 +18,7 @@ from neurotab.report.wording import (
     further_scores,
     label,
     moved_cutoff_notes,
-    score_lines,
+    score_rows,
     scored_cutoff_sentence,
     segment_rows,
     verdict,
@@ -33,12 +33,7 @@ def show_scores(page: Page, evaluation: Evaluation, target: Target, *, brief: bo
     title = "Weighted scores" if evaluation.is_weighted else "Scores"
     page.heading(f"{title} on {count(evaluation.rows, 'row')}: {evaluation.source}")
     page.say(f"{evaluation.question} {verdict(evaluation, target)}".strip(), "  ")
-    rows = [["", "Model", "95% range", "Guessing"]]
-    rows += [
-        [line.meaning, line.value, line.interval, line.baseline]
-        for line in score_lines(evaluation, target, every=not brief)
-    ]
-    page.table(rows, "<>>>")
+    page.table(score_rows(evaluation, target, every=not brief), "<>>>")
     for sentence in further_scores(evaluation):
         page.say(sentence, "  ")
     if evaluation.confusion:
@@ -49,22 +44,18 @@ def show_scores(page: Page, evaluation: Evaluation, target: Target, *, brief: bo
 
 
 def show_held_out_scores(page: Page, model: TrainedModel, *, brief: bool = False) -> None:
-    """Add the scores that training measured, which a cut-off saved since then has not changed."""
-    show_scores(page, model.evaluation, model.target, brief=brief)
-    for note in moved_cutoff_notes(model.cutoff, model.evaluation):
+    """Add the scores of the rows that training tested on, at the model's cut-off."""
+    show_scores(page, scored := Assessment.at_cutoff(model), model.target, brief=brief)
+    for note in moved_cutoff_notes(model.cutoff, scored):
         page.say(note, "  ")
-    if model.periods:
-        page.heading(PERIODS_TITLE)
-        rows = period_rows(model)
-        page.table(rows, "<".ljust(len(rows[0]), ">"))
-        page.say(periods_sentence(model), "  ")
+    show_sections(page, period_sections(model))
 
 
 def _show_confusion(page: Page, confusion: Confusion, head: str, brief: bool) -> None:
     labels, unit = confusion.labels, "" if head == "Rows" else head
     if len(labels) <= (_CLASSES_IN_BRIEF if brief else page.width // 4):
         counts = [[cell_count(cell) for cell in row] for row in confusion.counts]
-        names = [label(name, 24) for name in labels]
+        names = [label(name) for name in shortened(labels, 24)]
         numbers = [f"({number})" for number in range(1, len(labels) + 1)]
         axes = f"{unit}: really \\ predicted" if unit else "Really \\ predicted"
         for corner, heads, sides in (
@@ -80,8 +71,7 @@ def _show_confusion(page: Page, confusion: Confusion, head: str, brief: bool) ->
 
 
 def _show_mistakes(page: Page, confusion: Confusion, head: str, most: int) -> None:
-    mistakes = commonest_mistakes(confusion, most)
-    if rows := [[short(truth, 28), short(said, 28), often] for truth, said, often in mistakes]:
+    if rows := commonest_mistakes(confusion, most):
         page.say("The commonest mistakes (--json has the whole confusion matrix):", "  ")
         page.table([["Really", "Predicted", head], *rows], "<<>")
 
@@ -99,20 +89,18 @@ def show_assessment(page: Page, model: TrainedModel, result: Assessment) -> None
 
 
 def _show_segments(page: Page, found: Segments, whole: Assessment) -> None:
-    page.heading(
-        f"By {short(found.column)}" + (", with weighted scores" if whole.is_weighted else "")
-    )
-    rows = segment_rows(found, whole, longest=26)
+    page.heading(f"By {found.column}" + (", with weighted scores" if whole.is_weighted else ""))
+    rows = segment_rows(found, whole)
     fewest = rows[0].index("Guessing") + 1
-    while len(rows[0]) > fewest and not page.fits(rows):
+    while len(rows[0]) > fewest and not page.fits(rows, 1):
         rows = [row[:-1] for row in rows]
     page.table(rows, "<" + ">" * (len(rows[0]) - 1))
     page.say("--json has every score of every segment, each with its range.", "  ")
 
 
 def _show_fairness(page: Page, found: Segments, whole: Assessment) -> None:
-    view = fairness_view(found, whole.target, whole.cutoff, longest=22)
-    page.heading(f"Fairness by {short(found.column)}")
+    view = fairness_view(found, whole.target, whole.cutoff)
+    page.heading(f"Fairness by {found.column}")
     page.say(view.lead, "  ")
     for finding in view.findings:
         page.say(finding, "  - ")
@@ -123,7 +111,7 @@ def _show_fairness(page: Page, found: Segments, whole: Assessment) -> None:
     page.gap()
     for note in view.notes:
         page.say(note, "  ")
-    page.heading(f"Stand-ins for {short(found.column)}")
+    page.heading(f"Stand-ins for {found.column}")
     page.say(view.stand_ins, "  ")
     if view.stand_in_rows:
         page.table(view.stand_in_rows, "<<>>>")

@@ -14,7 +14,7 @@ def show_sections(page: Page, sections: Iterable[Section]) -> None:
             page.say(sentence, "  ")
         rows = section.table
         for dropped in range(1, len(section.optional) + 1):
-            if not page.fits(rows):
+            if not page.fits(rows, section.names):
                 gone = section.optional[:dropped]
                 rows = [[c for at, c in enumerate(row) if at not in gone] for row in section.table]
         if rows:

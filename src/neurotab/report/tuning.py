@@ -1,10 +1,10 @@
-"""What `tune` prints about its search."""
+"""The search of `tune`, in words and a table for both views."""
 
 from collections import Counter
 
 from neurotab.base.words import count, short
 from neurotab.network.recipe import Recipe
-from neurotab.report.terminal.page import Page
+from neurotab.report.sections import Section
 from neurotab.report.wording import SHORT_NAMES, amount
 from neurotab.training.tuning.leaderboard import Entry, Leaderboard
 
@@ -13,38 +13,39 @@ _CHOICES_SHOWN = 6
 _CHOICES = {"start": "starting recipe", "muon_rate": "Muon's rate"}
 
 
-def show_leaderboard(page: Page, board: Leaderboard) -> None:
-    """Add the best designs, the choices that mattered, and what became of the default."""
-    page.heading(f"Tried {count(len(board.trials), 'design')} on {count(board.rows, 'row')}")
-    if board.trials:
-        page.say(_outcomes(board), "  ")
-    else:
-        page.say("The time ran out before the first trial. Give more --minutes.", "  ")
+def search_sections(board: Leaderboard) -> list[Section]:
+    """The best designs, the choices that mattered, and what became of the default."""
+    metric, default = SHORT_NAMES[board.metric], amount(board.default_loss)
     ranked = [entry for entry in board.entries if entry.loss is not None]
     rows = [
         _row(rank, entry)
         for rank, entry in enumerate(ranked, 1)
         if rank <= _ENTRIES_SHOWN or entry.is_start or entry.share
     ]
-    if rows:
-        page.table([["", "Recipe", SHORT_NAMES[board.metric], "Share", "Design"], *rows], "><>><")
-
+    remarks = []
+    if rest := len(ranked) - len(rows):
+        remarks.append(f"Not shown: {count(rest, 'worse design')}, which --json lists.")
     if board.importances:
-        page.heading("Choices that mattered most")
         first = list(board.importances.items())[:_CHOICES_SHOWN]
         named = [f"{_CHOICES.get(name, name.replace('_', ' '))} {part:.0%}" for name, part in first]
-        page.say(", ".join(named), "  ")
-
-    page.gap()
-    metric, default = SHORT_NAMES[board.metric], amount(board.default_loss)
-    if board.is_default:
-        page.say(f"Nothing found improves on the default ({metric} {default}), so it is the model.")
-    else:
-        page.say(
-            f"The model blends the designs that have a share. {metric} in validation is "
-            f"{amount(board.model_loss)}, and the default's {default}. The search saw most of "
-            "those rows, so judge the model by its scores."
+        remarks.append(f"Choices that mattered most: {', '.join(named)}.")
+    remarks.append(
+        f"Nothing found improves on the default ({metric} {default}), so it is the model."
+        if board.is_default
+        else f"The model blends the designs that have a share. {metric} in validation is "
+        f"{amount(board.model_loss)}, and the default's {default}. The search saw most of "
+        "those rows, so judge the model by its scores."
+    )
+    too_late = "The time ran out before the first trial. Give more --minutes."
+    return [
+        Section(
+            f"Tried {count(len(board.trials), 'design')} on {count(board.rows, 'row')}",
+            [_outcomes(board) if board.trials else too_late],
+            [["Recipe", metric, "Share", "Design"], *rows] if rows else [],
+            remarks,
+            ends_in_words=True,
         )
+    ]
 
 
 def _outcomes(board: Leaderboard) -> str:
@@ -60,8 +61,7 @@ def _outcomes(board: Leaderboard) -> str:
 
 def _row(rank: int, entry: Entry) -> list[str]:
     share = f"{entry.share:.0%}" if entry.share else ""
-    name, loss = short(entry.recipe.name, 20), amount(entry.loss or 0.0)
-    return [str(rank), name, loss, share, _design(entry.recipe)]
+    return [f"{rank}. {entry.recipe.name}", amount(entry.loss or 0.0), share, _design(entry.recipe)]
 
 
 def _design(recipe: Recipe) -> str:
