@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from starlette.testclient import TestClient
 
 import neurotab
+from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.explain.words import marked_words
 from neurotab.serve.routes import create_app
 from neurotab.serve.whatif import controls
@@ -156,6 +157,13 @@ def test_the_answer_names_the_target_and_gives_reasons_in_points(bank):
 
     picky = Page(type(bank)(replace(bank.trained, cutoff=0.01)))
     assert "reaches the cut-off of 1.0%, so the model predicts Exited = 1." in str(picky.ask({}))
+
+
+@pytest.mark.parametrize(("column", "is_spoilt"), [("Age", True), ("CustomerId", False)])
+def test_only_a_leak_that_is_still_in_the_model_gets_a_caution(bank, column, is_spoilt):
+    leak = Finding(kind="leak", columns=(column,), message="It gives the target away.")
+    form = Page(type(bank)(replace(bank.trained, findings=(leak,)))).form
+    assert bool(form["caution"]) == is_spoilt
 
 
 def test_the_preview_says_whose_each_row_is(bank):

@@ -44,7 +44,7 @@ async function fetchModel() {
 async function load() {
   const [model, older] = [await fetchModel(), whatIf];
   document.title = model.title;
-  for (const part of ["title", "about", "stamp"]) say(byId(part), model[part]);
+  for (const part of ["title", "about", "caution", "stamp"]) say(byId(part), model[part]);
   say(byId("notice"), older ? "The service now has another model. What you entered was kept where it fits." : "");
   say(byId("show-files"), model.files.is_log ? "Score a log" : "Score a file");
 

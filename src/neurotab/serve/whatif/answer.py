@@ -20,6 +20,7 @@ from neurotab.table.kinds.text import TextColumn
 
 _REASONS, _CLASSES, _LEVEL = 5, 4, 0.9
 _AROUND_A_MARK = 40  # characters
+_SPOILT = "Training found a fault that may make this score too good. The model's report says which."
 
 
 def score_title(trained: TrainedModel) -> str:
@@ -32,8 +33,10 @@ def score_title(trained: TrainedModel) -> str:
 def introduction(trained: TrainedModel) -> Json:
     """The page's heading, and the lines under it and at its foot."""
     learned = f"Learned from {count(trained.provenance.rows, 'row')}."
+    is_spoilt = any(finding.spoils(trained.schema) for finding in trained.findings)
     return {
         "id": trained.id,
+        "caution": _SPOILT * is_spoilt,
         "title": score_title(trained),
         "about": f"{learned} {verdict(Assessment.at_cutoff(trained), trained.target)}",
         "stamp": stamp_sentence(trained),
