@@ -149,8 +149,7 @@ def predict(
       neurotab predict loans.ntab applicants.csv --adverse --adverse-outcome refused
       neurotab predict prices.ntab houses.csv --interval 0.9
       neurotab predict churn.ntab orders.csv --top 300 --explain 3 -o calls.xlsx
-      neurotab predict churn.ntab sqlite:///shop.db --table orders \\
-        -o sqlite:///shop.db --into churn_scores
+      neurotab predict churn.ntab sqlite:///a.db --table orders -o sqlite:///a.db --into risk
     """
     if (data is None) == (not cells):
         raise OptionError(

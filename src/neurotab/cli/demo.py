@@ -79,7 +79,7 @@ def _from_a_log() -> None:
     train(data=[_ORDERS], target="inactive", output=_SHOP_MODEL, **options)
     _announce(f"predict {_SHOP_MODEL} {_ORDERS} --top 50 --explain 2 -o {_CALLS}")
     predict(_SHOP_MODEL, _ORDERS, output=_CALLS, top=50, explain=2)
-    calls = read_table(_CALLS).cells.head(3).iter_rows()
+    calls = read_table(_CALLS, sheet="Call list").cells.head(3).iter_rows()
     rows = [[f"{who}", f"{float(risk):.1%}", why] for _rank, who, _day, risk, why, *_ in calls]
     page = new_page()
     page.say("The list starts with these:")
