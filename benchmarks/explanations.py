@@ -17,11 +17,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-import neurotab
-from benchmarks.records import ABSENT, RESULTS_FOLDER, markdown
+from benchmarks.records import ABSENT, MODELS_FOLDER, markdown
 from benchmarks.stopwatch import median_seconds
-from benchmarks.tables import BenchmarkTable, real_tables
-from benchmarks.tools import TOOLS, Trial
+from benchmarks.tables import BenchmarkTable, chosen_tables
+from benchmarks.tools import TOOLS, Trial, saved_model
 
 ROWS, SINGLE_ROWS = 500, 9
 REFERENCE_STEPS, FEWEST_REFERENCE_PAIRS = 32_768, 16  # for a row, and from each background row
@@ -60,25 +59,12 @@ def error(model, rows: pd.DataFrame, folder: Path) -> float:
     return float(np.sqrt(np.mean(np.square(shares))))
 
 
-def our_model(table: BenchmarkTable, effort: str, options: argparse.Namespace):
-    path = options.models / f"{Path(table.name).stem}-{effort}{'-compact' * options.compact}.ntab"
-    if not path.exists():
-        chosen = {"task": table.task, "effort": effort} | (
-            {"compact": True} if options.compact else {}
-        )
-        neurotab.train(table.split(0)[0], target=table.target, **chosen).save(path)
-    return neurotab.load(path)
-
-
 def catboost_seconds(table: BenchmarkTable, folder: Path) -> float:
-    from catboost import CatBoost, Pool
+    from catboost import Pool
 
-    runner = TOOLS["catboost"].prepare(Trial(table, 0, "cpu"))
-    path = folder / f"{Path(table.name).stem}.cbm"
-    if not path.exists():
-        runner.save(runner.fit(), path)
-    model = CatBoost().load_model(str(path))
-    pool = Pool(repeated(runner.test), cat_features=model.get_cat_feature_indices())
+    trial = Trial(table, 0, "cpu")
+    model, rows = saved_model(trial, "catboost", folder), repeated(trial.parts()[2])
+    pool = Pool(rows, cat_features=model.get_cat_feature_indices())
     return median_seconds(lambda: model.get_feature_importance(pool, type="ShapValues"))
 
 
@@ -87,8 +73,8 @@ def repeated(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[np.arange(ROWS) % len(rows)]
 
 
-def measure(table: BenchmarkTable, effort: str, checked: int, options: argparse.Namespace) -> dict:
-    model = our_model(table, effort, options)
+def measure(table: BenchmarkTable, tool: str, checked: int, options: argparse.Namespace) -> dict:
+    model = saved_model(Trial(table, 0, "cpu"), tool, options.models)
     rows = repeated(table.split(0)[1].drop(columns=table.target))
     cells = rows[:SINGLE_ROWS].astype(object)
     singles = cells.where(cells.notna(), None).to_dict("records")
@@ -144,23 +130,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, nargs="+", help="folders with a manifest.json")
     parser.add_argument("--tables", nargs="+", help="only these files")
-    parser.add_argument("--models", type=Path, default=RESULTS_FOLDER / "explanations")
-    parser.add_argument("--effort", default="normal")
-    parser.add_argument("--compact", action="store_true")
+    parser.add_argument("--models", type=Path, default=MODELS_FOLDER)
+    ours = [tool for tool in TOOLS if tool.startswith("neurotab")]
+    parser.add_argument("--tool", choices=ours, default="neurotab-normal")
     parser.add_argument("--checked", type=int, default=30, help="rows whose error is measured")
     options = parser.parse_args()
-    options.models.mkdir(parents=True, exist_ok=True)
-    tables = [table for folder in options.data for table in real_tables(folder)]
-    if unknown := set(options.tables or ()) - {table.name for table in tables}:
-        parser.error(f"no manifest lists {sorted(unknown)}")
     records = []
-    for table in tables:
-        if not options.tables or table.name in options.tables:
-            record = measure(table, options.effort, options.checked, options)
-            theirs = catboost_seconds(table, options.models)
-            records.append(record | {"theirs": theirs, "ratio": record["ours"] / theirs})
-            print(records[-1], file=sys.stderr)
-    print(report(records, measure(wide_table(), "fast", WIDE_CHECKED, options)))
+    for table in chosen_tables(parser, options.data, options.tables):
+        record = measure(table, options.tool, options.checked, options)
+        theirs = catboost_seconds(table, options.models)
+        records.append(record | {"theirs": theirs, "ratio": record["ours"] / theirs})
+        print(records[-1], file=sys.stderr)
+    print(report(records, measure(wide_table(), "neurotab-fast", WIDE_CHECKED, options)))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.stopwatch import median_seconds
-from benchmarks.tools import TOOLS, Trial
+from benchmarks.tools import TOOLS, Trial, model_path
 
 BATCH_ROWS = 10_000
 
@@ -25,16 +25,16 @@ def new_worker() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, mp_context=get_context("spawn"))
 
 
-def measure_in_fork(tool: str, trial: Trial) -> dict[str, float]:
+def measure_in_fork(tool: str, trial: Trial, models: Path | None = None) -> dict[str, float]:
     """Import the tool once, and fork for the fit. This process itself never computes."""
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
     for module in TOOLS[tool].imports:
         importlib.import_module(module)
     with ProcessPoolExecutor(1, mp_context=get_context("fork")) as fork:
-        return fork.submit(_measure, tool, trial).result()
+        return fork.submit(_measure, tool, trial, models).result()
 
 
-def _measure(tool: str, trial: Trial) -> dict[str, float]:
+def _measure(tool: str, trial: Trial, models: Path | None = None) -> dict[str, float]:
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
@@ -54,7 +54,7 @@ def _measure(tool: str, trial: Trial) -> dict[str, float]:
         )
         # Every table gets a batch of one size, so that small ones do not time overhead alone.
         batch = runner.test.iloc[np.arange(BATCH_ROWS) % len(runner.test)].reset_index(drop=True)
-        saved = Path(folder) / "model.ntab"
+        saved = model_path(trial, tool, models or Path(folder))
         runner.save(model, saved)
         return {
             "loss": loss,

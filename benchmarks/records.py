@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 RESULTS_FOLDER = Path("build/benchmarks")
+MODELS_FOLDER = RESULTS_FOLDER / "models"
 ABSENT = "n/a"
 
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 REPEAT_SECONDS = 0.1
 
 
-def median_seconds(call: Callable[[], object]) -> float:
+def median_seconds(call: Callable[[], object], repeats: int = 3) -> float:
     times: list[float] = []
-    while len(times) < 3 or sum(times) < REPEAT_SECONDS:
+    while len(times) < repeats or sum(times) < REPEAT_SECONDS:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.records import ABSENT, markdown, read_records, shown
+from benchmarks.tables import KEPT_OUT
 from benchmarks.tools import TOOLS
 
 REFERENCE = "catboost"
@@ -33,10 +34,16 @@ def report(records: list[dict], picture: Path) -> str:
     tools = list(results["loss"].columns)
     reference = next((tool for tool in tools if tool.startswith(REFERENCE)), tools[0])
     _draw(results, reference, picture)
+    kept_out = results[results.index.isin(KEPT_OUT)]
     return "\n\n".join(
         [
             "Ratios are medians of the per-table ratios; total time is a ratio of sums.",
             _comparisons(results, reference),
+            *[
+                "On the tables that are kept out of every decision:",
+                _comparisons(kept_out, reference),
+            ]
+            * (0 < len(kept_out) < len(results)),
             "Costs are medians over the tables, but for the total. Memory is the fit's process.",
             _costs(results),
             f"Loss on each table, with the change from {reference} and the seconds of one fit.",

@@ -1,5 +1,6 @@
 """The benchmark's tables, how each is split, and the loss that every tool is judged by."""
 
+import argparse
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,14 @@ import pandas as pd
 
 SMALL_TABLE_ROWS = 3000
 SMALLEST_PROBABILITY = 1e-7
+# No result on these may decide anything about the default model.
+KEPT_OUT = frozenset(
+    f"{name}.csv"
+    for name in (
+        *("adult", "bank_marketing", "bike_hour", "hr_attrition", "insurance", "obesity"),
+        *("coil2000", "credit_default_taiwan", "heloc"),
+    )
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +74,25 @@ def read_manifest(folder: Path) -> dict[str, dict]:
 def real_tables(folder: Path) -> list[BenchmarkTable]:
     """Read every table in the folder's manifest. All tools are given the same frames."""
     return [read_table(Path(folder), entry) for entry in read_manifest(folder).values()]
+
+
+def chosen_tables(
+    parser: argparse.ArgumentParser, folders: list[Path], names: list[str] | None
+) -> list[BenchmarkTable]:
+    """The folders' tables, or those of them that a command line names."""
+    if absent := [folder for folder in folders if not (folder / "manifest.json").is_file()]:
+        parser.error(f"{absent[0]} has no manifest.json")
+    return only(parser, [table for folder in folders for table in real_tables(folder)], names)
+
+
+def only(
+    parser: argparse.ArgumentParser, tables: list[BenchmarkTable], names: list[str] | None
+) -> list[BenchmarkTable]:
+    """The tables with these names or families, or all of them."""
+    known = {name for table in tables for name in (table.name, table.family)}
+    if unknown := set(names or ()) - known:
+        parser.error(f"unknown tables {sorted(unknown)}; choose from {sorted(known)}")
+    return [table for table in tables if not names or {table.name, table.family} & set(names)]
 
 
 def read_table(folder: Path, entry: dict) -> BenchmarkTable:

@@ -7,6 +7,7 @@ the form they want, outside their timings; neurotab's timings include all of its
 import importlib
 import pickle
 import pkgutil
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,6 +27,7 @@ class Trial:
     device: str
     # Monotone constraints by column: 1 or -1, for the number or the last class.
     directions: Mapping[str, int] = field(default_factory=dict)
+    cache: Path | None = None  # of compiled code, for neurotab
 
     def for_trees(self, inputs: pd.DataFrame) -> dict[str, list[int]]:
         """The constraints, as a keyword that LightGBM and CatBoost both take."""
@@ -55,6 +57,7 @@ class Runner:
     predict: Callable[[Any, pd.DataFrame], np.ndarray]
     predict_one: Callable[[Any], object]
     save: Callable[[Any, Path], object]
+    load: Callable[[Path], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,27 @@ class Tool:
     uses_gpu: bool = False
 
 
-def _neurotab(trial: Trial, *, effort: str, compact: bool = False) -> Runner:
+def model_path(trial: Trial, tool: str, folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{Path(trial.table.name).stem}-{trial.seed}-{tool}.ntab"
+
+
+def saved_model(trial: Trial, tool: str, folder: Path) -> Any:
+    """Load a tool's model, which is trained first if the folder lacks it."""
+    runner, path = TOOLS[tool].prepare(trial), model_path(trial, tool, folder)
+    if not path.exists():
+        runner.save(runner.fit(), path)
+    return runner.load(path)
+
+
+def _neurotab(trial: Trial, *, effort: str, compact: bool | None = None) -> Runner:
+    import jax
+
     import neurotab
+
+    if trial.cache:  # as the command line sets it
+        jax.config.update("jax_compilation_cache_dir", str(trial.cache))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
     # neurotab imports these on first use, and imports are in no tool's time.
     for layer in ("neurotab.engine", "neurotab.training"):
@@ -96,6 +118,7 @@ def _neurotab(trial: Trial, *, effort: str, compact: bool = False) -> Runner:
         predict=lambda model, rows: table.predicted(model.predict(rows, scores_only=True)),
         predict_one=lambda model: model.predict(row, scores_only=True),
         save=lambda model, path: model.save(path),
+        load=neurotab.load,
     )
 
 
@@ -114,6 +137,29 @@ def _catboost(trial: Trial) -> Runner:
         predict=predict,
         predict_one=lambda model: predict(model, row, thread_count=1),
         save=lambda model, path: model.save_model(str(path)),
+        load=lambda path: estimator.load_model(str(path)),
+    )
+
+
+def _autogluon(trial: Trial, **settings: Any) -> Runner:
+    """It reads raw cells itself, and is told the task and the metric."""
+    from autogluon.tabular import TabularPredictor
+
+    table = trial.table
+    train, test = table.split(trial.seed)
+    metric = "root_mean_squared_error" if trial.is_regression else "log_loss"
+    predictor = TabularPredictor(table.target, table.task, metric, path="fitted", verbosity=0)
+
+    def predict(model: Any, rows: pd.DataFrame) -> np.ndarray:
+        answers = model.predict(rows) if trial.is_regression else model.predict_proba(rows)
+        return np.asarray(answers if trial.is_regression else answers[table.classes])
+
+    return Runner(
+        fit=partial(predictor.fit, train, **settings),
+        test=test.drop(columns=table.target),
+        predict=predict,
+        predict_one=lambda model: predict(model, test[:1]),
+        save=lambda model, path: Path(shutil.make_archive("all", "tar", model.path)).rename(path),
     )
 
 
@@ -219,19 +265,30 @@ def _first_row(rows: pd.DataFrame) -> dict[str, Any]:
     return rows[:1].to_dict("records")[0]
 
 
-def _neurotab_tool(effort: str, *, compact: bool = False) -> Tool:
+def _neurotab_tool(effort: str, *, compact: bool | None = None) -> Tool:
     prepare = partial(_neurotab, effort=effort, compact=compact)
     return Tool(prepare, ("jax", "optax"), "a dict of raw values", uses_gpu=True)
 
 
 _PYTABKIT = ("pytabkit", "pytabkit.models.alg_interfaces.nn_interfaces", "torch._dynamo")
+_AUTOGLUON, _NO_STACKING = (
+    ("autogluon.tabular",),
+    {"num_stack_levels": 0, "dynamic_stacking": False},
+)
 
 TOOLS = {
     "neurotab-fast": _neurotab_tool("fast"),
     "neurotab-normal": _neurotab_tool("normal"),
+    "neurotab-cached": _neurotab_tool("normal"),  # with what the other tables have compiled
     "neurotab-best": _neurotab_tool("best"),
     "neurotab-compact": _neurotab_tool("normal", compact=True),
     "catboost": Tool(_catboost, ("catboost",), "a list of raw values"),
+    "autogluon": Tool(partial(_autogluon, time_limit=240), _AUTOGLUON, "a frame of one row"),
+    "autogluon-best": Tool(
+        partial(_autogluon, time_limit=180, presets="best_quality", **_NO_STACKING),
+        _AUTOGLUON,
+        "a frame of one row",
+    ),
     "lightgbm": Tool(_lightgbm, ("lightgbm",), "an array, already encoded"),
     "realmlp": Tool(_realmlp, _PYTABKIT, "a frame of one row", uses_gpu=True),
     "sklearn-mlp": Tool(_sklearn_mlp, ("sklearn.neural_network",), "a frame of one row"),
