@@ -54,7 +54,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         *,
         effort: Effort = "normal",
         recipe: Recipe | PathLike | None = None,
-        compact: bool = False,
+        compact: bool | None = None,
         kind: Mapping[str, str] | None = None,
         missing: Mapping[str, str | float | Sequence[str | float]] | None = None,
         ignore: Sequence[str] = (),

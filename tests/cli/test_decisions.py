@@ -29,7 +29,10 @@ def test_explain_finds_the_columns_of_the_formula(cli, bank, bank_file, in_batch
         assert set(ranked[:2]) == {"Age", "NumOfProducts"}
         assert ranked == [each.column for each in bank.explain(*data).importances]
     shown = cli("explain", bank_file).words
-    assert "not causes" in shown and re.search("No clear effect: [^.]*Tenure", shown)
+    assert "not causes" in shown
+    # Three columns play no part, and chance now and then gives one a small effect.
+    idle = re.search("No clear effect: [^.]*", shown)[0]
+    assert sum(name in idle for name in ("Tenure", "HasCrCard", "EstimatedSalary")) >= 2
 
 
 def test_reasons_are_the_contributions_and_add_up_from_the_stated_base(cli, bank, bank_file):

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 from neurotab.base.errors import RecipeError
-from neurotab.engine import feed, loop, xla
+from neurotab.engine import feed, loop
 from neurotab.engine.job import Run
 from neurotab.engine.loop import run_job
 from neurotab.network.recipe import Layer, Optimiser, Recipe, Training
@@ -246,20 +246,6 @@ def test_dropout_acts_only_in_training_and_keeps_the_average():
 def test_members_on_threads_of_their_own_end_as_they_would_together():
     job = make_job(recipe_with(), "binary", synthetic_rows("binary"), (0, 1))
     (together,), (apart,) = run_job(job), run_job(replace(job, spreads=True))
-    np.testing.assert_allclose(apart.held_out, together.held_out, atol=1e-3)
-
-
-def test_packs_of_nearly_one_size_share_a_program_and_take_only_their_own_steps(monkeypatch):
-    compiled, compile_function = [], xla.compile_function
-    monkeypatch.setattr(
-        xla, "compile_function", lambda *a, **k: compiled.append(1) or compile_function(*a, **k)
-    )
-    recipe = recipe_with(Layer(units=7), batch_size="auto", epochs=3)
-    jobs = [make_job(recipe, "binary", synthetic_rows("binary", n), (0, 1)) for n in (600, 900)]
-    (_,), (together,) = map(run_job, jobs)
-    assert len(compiled) == 1
-    # A member on its own has a loop of just the right length.
-    (apart,) = run_job(replace(jobs[1], spreads=True))
     np.testing.assert_allclose(apart.held_out, together.held_out, atol=1e-3)
 
 

@@ -58,7 +58,7 @@ def test_an_unknown_option_alone_is_dropped_and_is_not_tried_again(
     options_tried.clear()
     np.testing.assert_array_equal(train(400), expected[400])
     assert [set(options) for options in options_tried] == [
-        {"xla_cpu_prefer_vector_width", "xla_cpu_experimental_ynn_fusion_type"}
+        {name for name, _ in xla._CPU_OPTIONS[1:]} | {"xla_cpu_experimental_ynn_fusion_type"}
     ]
 
 

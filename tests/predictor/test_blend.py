@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from neurotab.features.rows import Rows
-from neurotab.predictor.blend import cross_fitted, fit_blend
+from neurotab.predictor.blend import fit_blend, fit_fold_blends
 from neurotab.predictor.predictor import Calibration
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -107,9 +107,9 @@ def test_a_folds_targets_have_no_say_in_its_own_blend():
     changed = replace(rows, truth=np.where(own, 1 - rows.truth, rows.truth))
 
     first, second = (
-        cross_fitted(predictions, r, BINARY, fit_blend(predictions, r, BINARY))
+        fit_fold_blends(predictions, r, BINARY, fit_blend(predictions, r, BINARY))
         for r in (rows, changed)
     )
 
-    np.testing.assert_array_equal(first[own], second[own])
-    assert not np.allclose(first[~own], second[~own])
+    np.testing.assert_array_equal(first[3].apply(predictions), second[3].apply(predictions))
+    assert not np.allclose(first[2].apply(predictions), second[2].apply(predictions))

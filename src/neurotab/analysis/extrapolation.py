@@ -105,7 +105,7 @@ class Extents:
     def count_codes(self, values: Floats) -> int:
         """How many cells lie past the `limits` only because they are a column's usual codes."""
         places, codes = self._codes
-        return int(np.count_nonzero(values.take(places, axis=1) == codes))
+        return int(np.count_nonzero(values[:, places] == codes))
 
     @cached_property
     def _codes(self) -> tuple[Ints, Floats]:

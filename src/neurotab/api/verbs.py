@@ -107,7 +107,8 @@ def train(data: Tables, options: Options) -> Model:
         effort: `fast`, `normal` or `best`.
         recipe: One network of your design in place of the default: a `Recipe`, the name of a
             shipped one, or a TOML file.
-        compact: Distil the default model into one small network, which scores faster.
+        compact: Always (True) or never (False) distil the model into one small network, which
+            scores faster. The default effort does so if that raises the loss by under 0.3%.
         challengers: Also put a linear model and boosted trees to the same test, and say whether
             they are as good. See `Model.challengers`. This needs the `sklearn` extra.
         device: `auto`, `cpu` or `gpu`.

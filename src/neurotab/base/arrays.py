@@ -14,6 +14,8 @@ Bools: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = Any
 Namespace: TypeAlias = Any
 
+_MANY_ROWS = 100
+
 
 class _StoredBesideHeader:
     """Makes pydantic write an array as a key into the dict that is passed as its context."""
@@ -39,6 +41,17 @@ class _StoredBesideHeader:
 
 
 Tensor: TypeAlias = Annotated[NDArray[Any], _StoredBesideHeader]
+
+
+def pick_columns(xp: Namespace, matrix: Array, columns: Tensor) -> Array:
+    """(row, any) -> (row, column).
+
+    In NumPy, many rows come back with each column in one piece. Arithmetic keeps that order, and
+    then runs down long columns, which is several times as fast as along short rows.
+    """
+    if xp is not np:
+        return xp.take(matrix, xp.asarray(columns), axis=1)
+    return matrix.take(columns, axis=1) if len(matrix) < _MANY_ROWS else matrix.T[columns].T
 
 
 def line_up(*arrays: Tensor) -> bool:

@@ -117,8 +117,14 @@ class Train:
         Option(metavar="NAME|FILE", help="Train one network of this design; see `recipe`."),
     ] = None
     compact: Annotated[
-        bool, Option("--compact", help="Distil the model into one small, fast network.")
-    ] = False
+        bool | None,
+        Option(
+            "--compact/--no-compact",
+            help="Always, or never, distil the model into one small, fast network. "
+            "By default it is distilled if that raises its loss by under 0.3%.",
+            show_default=False,
+        ),
+    ] = None
     challengers: Annotated[
         bool, Option("--challengers", help="Put a linear model and boosted trees to the same test.")
     ] = False
@@ -234,7 +240,7 @@ def _as_command(flags: type[Train]) -> Callable[..., None]:
     """Typer takes a function, and reads the command's options from its signature."""
 
     def command(**given: Any) -> None:
-        own = {flag.name: given.pop(flag.name) for flag in parameters}
+        own = {flag.name: given.pop(flag.name) for flag in parameters if flag.name in given}
         flags(**own, selection=given).run()
 
     # Its help lists the flags that are needed, then those that `train` lacks, then the rest.

@@ -8,12 +8,14 @@ import numpy as np
 
 from neurotab.base.arrays import Array, Floats, Ints
 from neurotab.engine.job import Job
+from neurotab.engine.padding import padded_width
 from neurotab.features.rows import Rows
 
 _BLOCK_BYTES = 32_000_000
 _FEWEST_BLOCK_ROWS = 1000
 # Rows are padded to a multiple of this, so that tables of nearly one size share a program.
 _ROW_MULTIPLE = 256
+_ALIGNMENT = 64  # bytes, at which XLA uses an array where it lies
 # (rows below which it applies, batch size)
 _AUTO_BATCHES = ((2_000, 64), (6_000, 128), (30_000, 256), (300_000, 512), (math.inf, 1024))
 
@@ -41,12 +43,17 @@ def split_labels(labels: Array) -> tuple[Array, Array, Array]:
 class Feed:
     """The shapes of a job's chunks, and their contents. A chunk is one pass over one block."""
 
-    def __init__(self, job: Job, held_out: Sequence[int]) -> None:
+    def __init__(self, job: Job, held_out: Sequence[int], *, on_cpu: bool) -> None:
         self._job, self._held_out = job, held_out
         training, rows = job.runs[0].recipe.training, len(job.source)
-        differs = job.encoder.sums or job.scored.cross_fit
+        encoder = job.encoder.encoder
+        # Compiling takes a CPU as long as training on 5,000 rows, so tables share programs.
+        self.is_shared = on_cpu and training.batch_size == "auto"
+        self.pads_inputs = self.is_shared and not encoder.constrained
+        self._width = padded_width(encoder.width) if self.pads_inputs else encoder.width
+        differs = job.encoder.knows_targets or job.scored.cross_fit
         self._copies = sorted(set(held_out)) if differs else [held_out[0]]
-        row_bytes = 4 * (job.encoder.encoder.width + 3) * len(self._copies)
+        row_bytes = 4 * (self._width + 3) * len(self._copies)
         self.bytes = rows * row_bytes
         # A short run still needs a chunk for each checkpoint, and part of a pass needs parts.
         fewest_chunks = max(training.checkpoints or 1, 10 if training.epochs % 1 else 1)
@@ -63,7 +70,7 @@ class Feed:
             # Room for a block that happens to hold more than its share of training rows.
             most_trained = min(block_rows, most_trained + 3 * math.isqrt(block_rows))
         if training.batch_size == "auto":
-            size = auto_batch_size(rows)
+            size = job.batch_size or auto_batch_size(rows)
         else:
             size = most_trained if training.batch_size == "all" else training.batch_size
         self.batch_size = min(size, most_trained)
@@ -72,11 +79,10 @@ class Feed:
             training.batch_size == "auto" or len(set(held_out)) > 1 or self.blocks > 1
         )
         self._padded_rows = (block_rows * len(self._copies) // _ROW_MULTIPLE + 1) * _ROW_MULTIPLE
-        self.most_steps = self.steps  # that the program has room for
-        if len(held_out) > 1 and self.bytes <= _BLOCK_BYTES and training.batch_size == "auto":
-            # So few rows train as fast as they compile, and a back-test has nearly as many.
-            self._padded_rows = 1 << (self._padded_rows - 1).bit_length()
-            self.most_steps = -(-self._padded_rows // (len(self._copies) * self.batch_size))
+        if self.is_shared:
+            # Room for the largest block. Zeros that nothing reads take no memory.
+            largest = _BLOCK_BYTES // (4 * self._width) + _ROW_MULTIPLE
+            self._padded_rows = max(self._padded_rows, largest)
         # By held-out fold: what `encode` made of a small table, until `block` takes it.
         self._encoded: dict[int, Floats] = {}
 
@@ -90,16 +96,17 @@ class Feed:
     def block(self, index: int) -> Block:
         """Read and encode block number `index`."""
         rows = self._job.source.block(index, self.blocks)
-        inputs = np.zeros((self._padded_rows, self._job.encoder.encoder.width), np.float32)
+        inputs = _zeros(self._padded_rows, self._width)
         own_labels = np.column_stack(
             [self._job.head.scale(rows.truth), rows.weights, np.ones(len(rows))]
         )
-        labels = np.zeros((self._padded_rows, own_labels.shape[1]), np.float32)
+        labels = _zeros(self._padded_rows, own_labels.shape[1])
         starts = {fold: copy * len(rows) for copy, fold in enumerate(self._copies)}
         encoded, self._encoded = self._encoded, {}
         for fold, start in starts.items():
             own = slice(start, start + len(rows))
-            inputs[own] = encoded[fold] if encoded else self._job.encoder.encode(rows, fold)
+            copy = encoded[fold] if encoded else self._job.encoder.encode(rows, fold)
+            inputs[own, : copy.shape[1]] = copy
             labels[own] = own_labels
         training_rows: list[Ints] = [
             (np.flatnonzero(rows.folds != fold) + starts.get(fold, 0)).astype(np.int32)
@@ -121,3 +128,9 @@ class Feed:
             else:
                 own[: len(rows)] = rng.permutation(rows)[:slots]
         return order.reshape(len(generators), self.steps, self.batch_size)
+
+
+def _zeros(rows: int, width: int) -> Floats:
+    flat = np.zeros(rows * width + _ALIGNMENT, np.float32)
+    start = -flat.ctypes.data % _ALIGNMENT // flat.itemsize
+    return flat[start : start + rows * width].reshape(rows, width)

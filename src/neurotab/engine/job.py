@@ -36,6 +36,7 @@ class Job:
     encoder: CrossEncoder
     head: Head
     device: Device = "auto"
+    batch_size: int | None = None  # what "auto" means, if not what suits so many rows
     recurring: float = 0.0  # the share of new rows expected to be copies of training rows
     spreads: bool = False  # a thread for each member, for a machine with cores to spare
 
@@ -61,6 +62,7 @@ def job_key(recipe: Recipe) -> str:
             [(x.units, x.activation, x.slope, x.dropout > 0) for x in recipe.layers],
             recipe.output.skip,
             (optimiser.name, optimiser.clip_norm is None, optimiser.clip_value is None),
+            optimiser.weight_averaging > 0,
             recipe.training,
         )
     )

@@ -17,6 +17,7 @@ from neurotab.engine.feed import Feed
 from neurotab.engine.job import Device, Job, Result
 from neurotab.engine.monitor import Monitor
 from neurotab.engine.optimisers import schedule
+from neurotab.engine.padding import Padding
 from neurotab.engine.program import Batches, Data, Fixed, Structure, program_for
 from neurotab.network.head import Head
 from neurotab.network.initialisation import Member, count_values, initialise
@@ -26,6 +27,7 @@ from neurotab.network.trainable import Parameters
 # A table that encodes to more than this is encoded again on every pass, a block at a time.
 _RESIDENT_BYTES = 300_000_000
 _MOST_CHECKPOINTS = 1000
+_STEPS_IN_A_CALL = 32  # of a program that tables share
 # The sample from which ramps and steps are placed.
 _START_ROWS, _START_CELLS = 12_000, 4_000_000
 
@@ -52,15 +54,19 @@ def _copy_on_threads(device: Any) -> None:
 def run_job(job: Job, on_progress: Callable[[float], None] | None = None) -> list[Result]:
     """Train every run. `on_progress` gets the share done, and may raise to stop the job."""
     device = find_device(job.device)
+    on_cpu = device.platform == "cpu"
     recipes = [run.recipe for run in job.runs for _ in run.held_out]
-    feed = Feed(job, [fold for run in job.runs for fold in run.held_out])
+    feed = Feed(job, [fold for run in job.runs for fold in run.held_out], on_cpu=on_cpu)
     _check_memory(job, feed, len(recipes))
     generators = [
         own_random(run.seed, index) for run in job.runs for index in range(len(run.held_out))
     ]
     initial = _initial_parameters(job, feed, generators)
     seeds = np.array([rng.integers(2**31) for rng in generators], np.int32)
-    trainer_members = _slices([1] * len(recipes) if job.spreads else [len(recipes)])
+    # A CPU gains nothing from members side by side, and one program serves any number in turn.
+    trainer_members = _slices(
+        [1] * len(recipes) if feed.is_shared or job.spreads else [len(recipes)]
+    )
     trainers = [
         _Trainer(recipes[own], job.head, initial.select(own), seeds[own], feed, device)
         for own in trainer_members
@@ -74,11 +80,12 @@ def run_job(job: Job, on_progress: Callable[[float], None] | None = None) -> lis
     with ThreadPoolExecutor(len(trainers)) as threads:
 
         def start(number: int, rows: Ints, data: Data) -> list[Future[None]]:
-            if not job.spreads:
-                trainers[0].start(number, rows, data)
-                return []
             pairs = zip(trainers, trainer_members, strict=True)
-            return [threads.submit(trainer.run, number, rows[own], data) for trainer, own in pairs]
+            if job.spreads:
+                return [threads.submit(each.run, number, rows[own], data) for each, own in pairs]
+            for trainer, own in pairs:
+                trainer.start(number, rows[own], data)
+            return []
 
         upcoming = next(chunks)
         running = start(0, upcoming.rows, upcoming.data)
@@ -87,7 +94,7 @@ def run_job(job: Job, on_progress: Callable[[float], None] | None = None) -> lis
             current, upcoming = upcoming, next(chunks, upcoming)
             for future in running:
                 future.result()
-            trainers[0].wait()
+            trainers[-1].wait()
             snapshots = [trainer.snapshot() for trainer in trainers if done in checkpoints]
             if done < feed.chunks:
                 running = start(done, upcoming.rows, upcoming.data)
@@ -117,17 +124,17 @@ class _Trainer:
         device: Any,
     ) -> None:
         self._recipes, self._feed, self._frozen = recipes, feed, initial.frozen
+        self._padding = Padding.of(initial) if feed.pads_inputs else None
+        if self._padding:
+            initial = self._padding.pad(initial)
         structure = Structure.of(recipes, head, initial.trainable, feed.batch_size, device)
         self._rule = structure.rule
         state = self._rule.init(initial.trainable, len(recipes))
         fixed = Fixed.of(self._rule, recipes, initial, seeds)
         self._state, self._fixed = jax.device_put((state, fixed), device)
         self._program = program_for(structure, device)
-        # A GPU would have to ask its host, at every step, whether to go on.
-        is_padded = len(recipes) > 1 and device.platform == "cpu"
-        self._spare_steps = (feed.most_steps - feed.steps) * is_padded
         self._executable: Any = None
-        self._outputs: Any = None
+        self._outputs: list[Any] = []  # of each call for the last chunk
 
     def start(self, chunk: int, rows: Ints, data: Data) -> None:
         """Begin chunk number `chunk`, on the batches `rows` (member, step, batch)."""
@@ -136,20 +143,17 @@ class _Trainer:
         total = self._feed.chunks * steps
         paces = [schedule(recipe.optimiser, numbers, total) for recipe in self._recipes]
         batches = Batches(np.ascontiguousarray(rows.swapaxes(0, 1)), np.stack(paces, 1), numbers)
-        count = None
-        if spare := self._spare_steps:
-            padded = (
-                np.concatenate([a, np.zeros_like(a, shape=(spare, *a.shape[1:]))]) for a in batches
-            )
-            batches, count = Batches(*padded), np.int32(steps)
-        arguments = (self._state, self._fixed, batches, data, count)
-        if self._executable is None:
-            self._executable = self._program.compile(*arguments)
-        self._state, self._outputs = self._executable(*arguments)
+        self._outputs = []
+        for some, count in _in_calls(batches) if self._feed.is_shared else [(batches, None)]:
+            arguments = (self._state, self._fixed, some, data, count)
+            if self._executable is None:
+                self._executable = self._program.compile(*arguments)
+            self._state, outputs = self._executable(*arguments)
+            self._outputs.append(outputs)
 
     def wait(self) -> None:
         """Return once the chunk is done."""
-        self._outputs.block_until_ready()
+        self._outputs[-1].block_until_ready()
 
     def run(self, chunk: int, rows: Ints, data: Data) -> None:
         """`start`, and `wait`."""
@@ -159,12 +163,24 @@ class _Trainer:
     def snapshot(self) -> tuple[Parameters, Floats]:
         """The parameters, and the last chunk's outputs (member, row, output)."""
         # Copied, because the next chunk writes over the device's buffers.
-        trainable = self._rule.ungroup(jax.tree.map(np.array, self._state.weights))
-        outputs = np.asarray(self._outputs)[: self._feed.steps].swapaxes(0, 1)
+        trainable = self._rule.ungroup(
+            jax.tree.map(np.array, self._state.averages or self._state.weights)
+        )
+        outputs = np.concatenate(self._outputs)[: self._feed.steps].swapaxes(0, 1)
         return (
-            Parameters(trainable, self._frozen),
+            Parameters(self._padding.trim(trainable) if self._padding else trainable, self._frozen),
             outputs.reshape(len(outputs), -1, outputs.shape[-1]),
         )
+
+
+def _in_calls(batches: Batches) -> Iterator[tuple[Batches, np.int32]]:
+    """The steps in runs of one length, and how many of each run are not padding."""
+    steps = len(batches.number)
+    spare = -steps % _STEPS_IN_A_CALL
+    padded = [np.concatenate([a, np.zeros_like(a, shape=(spare, *a.shape[1:]))]) for a in batches]
+    for first in range(0, steps, _STEPS_IN_A_CALL):
+        some = Batches(*(array[first : first + _STEPS_IN_A_CALL] for array in padded))
+        yield some, np.int32(min(_STEPS_IN_A_CALL, steps - first))
 
 
 class _Chunk(NamedTuple):
@@ -185,7 +201,8 @@ def _chunks(
             if feed.bytes > _RESIDENT_BYTES:
                 resident.clear()
             block = feed.block(index)
-            data = jax.device_put(Data(block.inputs, block.labels, job.head.constants), device)
+            data = Data(block.inputs, block.labels, job.head.constants)
+            data = jax.device_put(data, device, may_alias=True)
             resident[index] = block.training_rows, block.labels, data
         training_rows, labels, data = resident[index]
         yield _Chunk(feed.shuffle(training_rows, generators), labels, data)

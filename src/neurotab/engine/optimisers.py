@@ -48,6 +48,7 @@ class Settings(NamedTuple):
     epsilon: Array
     clip_value: Array
     clip_norm: Array
+    weight_averaging: Array
 
 
 class State(NamedTuple):
@@ -56,6 +57,7 @@ class State(NamedTuple):
     weights: Groups
     moments: Any  # Optax's
     velocities: tuple[Array, ...]  # Muon's
+    averages: Groups | None  # of the recent weights, which are then the ones to keep
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,7 @@ class UpdateRule:
     name: str
     clips_norm: bool
     clips_value: bool
+    averages: bool
     tree: Any  # JAX's definition of the `Trainable`
     slots: tuple[Slot, ...]  # one for each of its arrays
 
@@ -87,6 +90,7 @@ class UpdateRule:
             name=optimiser.name,
             clips_norm=optimiser.clip_norm is not None,
             clips_value=optimiser.clip_value is not None,
+            averages=optimiser.weight_averaging > 0,
             tree=jax.tree.structure(member),
             slots=tuple(map(slot, member.arrays(), groups.arrays())),
         )
@@ -148,6 +152,7 @@ class UpdateRule:
             epsilon=optimiser.epsilon,
             clip_value=optimiser.clip_value or 0.0,
             clip_norm=optimiser.clip_norm or 0.0,
+            weight_averaging=optimiser.weight_averaging,
         )
 
     def init(self, pack: Trainable, members: int) -> State:
@@ -156,7 +161,8 @@ class UpdateRule:
         one = jax.tree.map(lambda array: array[0], (weights.joined, weights.separate))
         shapes = jax.eval_shape(_direction(self.name, 0.0, 0.0, 0.0, 1.0).init, one)
         moments = jax.tree.map(lambda x: np.zeros((members, *x.shape), x.dtype), shapes)
-        return State(weights, moments, tuple(map(np.zeros_like, weights.orthogonal)))
+        averages = jax.tree.map(np.copy, weights) if self.averages else None
+        return State(weights, moments, tuple(map(np.zeros_like, weights.orthogonal)), averages)
 
     def update(
         self, state: State, gradients: Trainable, settings: Settings, step: Array, pace: Array
@@ -175,7 +181,12 @@ class UpdateRule:
         )
         directions = Groups(joined, separate, tuple(direction for direction, _ in by_muon))
         weights = _descend(state.weights, directions, settings, pace)
-        return State(weights, moments, tuple(velocity for _, velocity in by_muon))
+        # The average sheds the noise of a high rate, so that an early checkpoint is worth keeping.
+        # It looks back less far as the rate falls.
+        averages = state.averages and optax.incremental_update(
+            weights, state.averages, 1 / (1 + settings.weight_averaging * step * pace)
+        )
+        return State(weights, moments, tuple(velocity for _, velocity in by_muon), averages)
 
     def _clip(self, gradients: Trainable, settings: Settings) -> Trainable:
         """Clip each array on its own, as Keras's `clipnorm` and `clipvalue` do."""

@@ -36,6 +36,7 @@ class Structure:
     link: Link
     loss: Loss
     rule: UpdateRule
+    mixes: bool
     tiny: bool
 
     @classmethod
@@ -44,6 +45,8 @@ class Structure:
     ) -> Self:
         """The structure for a pack, given the recipe of each of its members."""
         recipe = recipes[0]
+        # Mixup costs next to nothing, so a program that recipes share has it for all of them.
+        mixes = recipe.training.mixup > 0 or recipe.training.batch_size == "auto"
         return cls(
             layers=tuple(
                 Layer(
@@ -57,7 +60,11 @@ class Structure:
             link=head.link,
             loss=head.loss,
             rule=UpdateRule.of(recipe.optimiser, pack.select(0)),
+            mixes=mixes,
+            # XLA aborts the process on some loops that it is told to emit as one function, so only
+            # the plainest are.
             tiny=device.platform == "cpu"
+            and not (mixes or recipe.optimiser.weight_averaging)
             and len(recipes) == 1
             and not any(layer.dropout for layer in recipe.layers)
             and batch_size * pack.size <= _TINY_STEP,
@@ -70,6 +77,7 @@ class Fixed(NamedTuple):
     frozen: Frozen
     settings: Settings
     dropout: Any  # (layer,)
+    mixup: Any
     seed: Any
 
     @classmethod
@@ -78,7 +86,8 @@ class Fixed(NamedTuple):
         each = [rule.settings(recipe.optimiser, pack.trainable) for recipe in recipes]
         settings = jax.tree.map(lambda *leaves: np.array(leaves, np.float32), *each)
         dropout = [[layer.dropout for layer in recipe.layers] for recipe in recipes]
-        return cls(pack.frozen, settings, np.array(dropout, np.float32), seeds)
+        mixup = np.array([recipe.training.mixup for recipe in recipes], np.float32)
+        return cls(pack.frozen, settings, np.array(dropout, np.float32), mixup, seeds)
 
 
 class Data(NamedTuple):
@@ -118,12 +127,19 @@ def _step(
     structure: Structure, data: Data, fixed: Fixed, state: State, batch: Batches
 ) -> tuple[State, jax.Array]:
     """One member's step on one batch. Also returns its outputs: (batch, output)."""
-    frozen, settings, dropout, seed = fixed
+    frozen, settings, dropout, mixup, seed = fixed
     inputs, labels = (
         table.at[batch.rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
         for table in (data.inputs, data.labels)
     )
     truth, row_weights, real = split_labels(labels)
+    lessons = [(truth, row_weights)]
+    if structure.mixes:
+        # Mixup (Zhang et al., 2018). The rows are shuffled, so neither partner nor share is drawn.
+        their_truth, their_weights, are_real = split_labels(labels[::-1])
+        shares = mixup * np.linspace(0, 1, len(real), dtype=np.float32) * real * are_real
+        inputs += shares[:, None] * (inputs[::-1] - inputs)
+        lessons = [(truth, row_weights * (1 - shares)), (their_truth, their_weights * shares)]
 
     def key() -> jax.Array:
         return jax.random.fold_in(jax.random.key(seed), batch.number.astype(jnp.uint32))
@@ -132,8 +148,9 @@ def _step(
         activation = partial(_activate_in_training, key, dropout)
         weights = Parameters(trainable, frozen).merge()
         outputs = forward(jnp, structure.layers, weights, inputs, activation)
-        losses = row_measure(jnp, structure.loss, structure.link, outputs, truth, data.constants)
-        return jnp.sum(losses * row_weights) / jnp.maximum(jnp.sum(real), 1.0), outputs
+        measure = partial(row_measure, jnp, structure.loss, structure.link, outputs)
+        losses = sum(measure(wanted, data.constants) * weight for wanted, weight in lessons)
+        return jnp.sum(losses) / jnp.maximum(jnp.sum(real), 1.0), outputs
 
     rule = structure.rule
     gradients, outputs = jax.grad(loss, has_aux=True)(rule.ungroup(state.weights))
@@ -151,21 +168,22 @@ def _train_chunk(
 ) -> tuple[State, jax.Array]:
     """Take a step per batch. Also returns the outputs: (step, member, batch, output).
 
-    Given a `count`, several members take only that many steps, and the other batches are padding.
+    Given a `count`, a lone member takes only that many steps, and the other batches are padding.
     """
     if len(fixed.seed) > 1:
         step = jax.vmap(partial(_step, structure, data), (0, 0, Batches(0, 0, None)))
-        if count is None:
-            return jax.lax.scan(partial(step, fixed), state, batches)
-        return _scan_up_to(count, jax.jit(partial(step, fixed)), state, batches)
+        return jax.lax.scan(partial(step, fixed), state, batches)
 
-    def train_alone(state: State, fixed: Fixed, batches: Batches, data: Data) -> Any:
-        return jax.lax.scan(partial(_step, structure, data, fixed), state, batches)
+    def train_alone(state: State, fixed: Fixed, batches: Batches, data: Data, count: Any) -> Any:
+        step = partial(_step, structure, data, fixed)
+        if count is None:
+            return jax.lax.scan(step, state, batches)
+        return _scan_up_to(count, jax.jit(step), state, batches)
 
     # Without a `member` axis, XLA picks faster kernels.
     state, fixed = jax.tree.map(lambda leaf: leaf[0], (state, fixed))
     batches = Batches(batches.rows[:, 0], batches.pace[:, 0], batches.number)
-    state, outputs = wrap(train_alone)(state, fixed, batches, data)
+    state, outputs = wrap(train_alone)(state, fixed, batches, data, count)
     return jax.tree.map(lambda leaf: leaf[None], state), outputs[:, None]
 
 

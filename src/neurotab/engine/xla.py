@@ -11,9 +11,15 @@ import jax
 import numpy as np
 
 Function = Callable[..., Any]
-Option = tuple[str, str | int]  # a name and its value
+Option = tuple[str, str | int | bool]  # a name and its value
 
-_CPU_OPTIONS: tuple[Option, ...] = (("xla_cpu_prefer_vector_width", 512),)
+_CPU_OPTIONS: tuple[Option, ...] = (
+    ("xla_cpu_prefer_vector_width", 512),
+    # These three save a third of the time to compile, and the steps take no longer.
+    ("xla_backend_optimization_level", 1),
+    ("xla_llvm_disable_expensive_passes", True),
+    ("xla_cpu_parallel_codegen_split_count", 1),
+)
 # The matrix library is fastest on products alone, and cannot run inside one function.
 _LIBRARY = "xla_cpu_experimental_ynn_fusion_type"
 _LIBRARY_FOR_PRODUCTS, _NO_LIBRARY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT", ""

@@ -11,11 +11,13 @@ from typing import Literal
 
 import numpy as np
 
-from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor
+from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor, pick_columns
 from neurotab.base.errors import RecipeError, suggest
 from neurotab.base.privacy import OwnedRows
+from neurotab.features.combinations import Combinations, CombinationSums
 from neurotab.features.monotone import RisingInputs, fit_rising_inputs
 from neurotab.features.preparation import ColumnSteps, Preparation
+from neurotab.features.ratios import Ratios
 from neurotab.features.rows import Rows, RowSource
 from neurotab.features.scaling import (
     ScalarSteps,
@@ -40,29 +42,39 @@ DATE_PARTS = ("season sine", "season cosine", "weekday", "hour")
 _SAMPLE_CELLS = 4_000_000
 _SPIKES, _SPIKE_ROWS = 32, 10
 # "auto" gives a flag to the commonest levels, and lets target encoding speak for the others.
-_AUTO_LEVELS, _AUTO_LEVEL_ROWS = 64, 3
+FLAGGED_LEVELS, _AUTO_LEVEL_ROWS = 64, 3
 _MOST_ONE_HOT_LEVELS = 2_000
 _MOST_ENCODED_CLASSES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scalars:
-    """Where each continuous input comes from: cells, parts of dates, and per-level tables."""
+    """Where each continuous input comes from: cells, parts of dates, tables and ratios."""
 
     copied: Tensor  # (copy,) column positions
     dates: Tensor  # (date,) column positions, each giving all of DATE_PARTS
     looked_up: Tensor  # (lookup,) column positions
     lookup_starts: Tensor  # (lookup,) where level 0 stands in `table`; before it, unseen and gap
     table: Tensor  # (entry,)
-    order: Tensor  # (scalar,) picks from copies, date parts and lookups, laid side by side
+    order: Tensor  # (scalar,) picks from copies, date parts, lookups and ratios, side by side
+    ratios: Ratios | None = None
+
+    @property
+    def sources(self) -> Ints:
+        """(scalar,) the variable that each reads, or the first of two."""
+        blocks = [self.copied, np.tile(self.dates, len(DATE_PARTS)), self.looked_up]
+        sources: Ints = np.concatenate([*blocks, self.ratios.firsts] if self.ratios else blocks)[
+            self.order
+        ]
+        return sources
 
     def read(self, xp: Namespace, values: Array) -> Array:
         """(row, variable) -> (row, scalar), with NaN for gaps."""
-        if not self.dates.size and not self.looked_up.size:
-            return _pick(xp, values, self.copied[self.order])
-        blocks = [_pick(xp, values, self.copied)] if self.copied.size else []
+        if not (self.dates.size or self.looked_up.size or self.ratios):
+            return pick_columns(xp, values, self.copied[self.order])
+        blocks = [pick_columns(xp, values, self.copied)] if self.copied.size else []
         if self.dates.size:
-            days = _pick(xp, values, self.dates)
+            days = pick_columns(xp, values, self.dates)
             angle = days * (2 * math.pi / _DAYS_PER_YEAR)
             midnight = xp.floor(days)
             since_monday = midnight + 3.0  # 1970-01-01 was a Thursday
@@ -70,12 +82,14 @@ class Scalars:
             cosine = xp.sin(angle + math.pi / 2)  # ONNX Runtime has no cosine in float64
             blocks += [xp.sin(angle), cosine, weekday, (days - midnight) * 24.0]
         if self.looked_up.size:
-            codes = _pick(xp, values, self.looked_up)
+            codes = pick_columns(xp, values, self.looked_up)
             codes = xp.astype(xp.where(xp.isnan(codes), UNSEEN - 1, codes), xp.int64)
-            entries = xp.reshape(codes + xp.asarray(self.lookup_starts), (-1,))
+            entries = xp.reshape((codes + xp.asarray(self.lookup_starts)).mT, (-1,))
             found = xp.take(xp.asarray(self.table), entries, axis=0)
-            blocks.append(xp.reshape(found, (-1, self.looked_up.size)))
-        return _pick(xp, xp.concat(blocks, axis=1), self.order)
+            blocks.append(xp.reshape(found, (self.looked_up.size, -1)).mT)
+        if self.ratios:
+            blocks.append(self.ratios.read(xp, values))
+        return pick_columns(xp, xp.concat(blocks, axis=1), self.order)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,30 +107,52 @@ class Flags:
     def read(self, xp: Namespace, values: Array) -> Array:
         """(row, variable) -> (row, flag)."""
         if xp is np and self._are_plain:
-            # Most rows have no gap and no new category, and need half the operations.
-            cells = _pick(xp, values, self.columns)
-            if np.count_nonzero(cells >= self._lowest_known) == cells.size:
-                return (cells == self.equals).astype(np.float32)
+            return self._read_plain(values)
         gaps = xp.isnan(values)
         unknown = xp.asarray(self.of_category) & (
             (values == UNSEEN) | (gaps & xp.asarray(~self.had_gaps))
         )
-        cells = _pick(xp, xp.where(gaps, GAP, values), self.columns)
+        cells = pick_columns(xp, xp.where(gaps, GAP, values), self.columns)
         matches = xp.astype(cells == xp.asarray(self.equals), xp.float32)
-        unknowns = xp.astype(_pick(xp, unknown, self.columns), xp.float32)
+        unknowns = xp.astype(pick_columns(xp, unknown, self.columns), xp.float32)
         return (
             matches * xp.asarray(self.rise)
             + unknowns * xp.asarray(self.neutral)
             + xp.asarray(self.off)
         )
 
+    def _read_plain(self, values: Floats) -> Floats:
+        """The same in a few operations, as most columns have no gap and no new category."""
+        variables, places = self._variables
+        cells = pick_columns(np, values, variables)
+        is_odd = ~(cells >= self._lowest_known)
+        flags: Floats = (pick_columns(np, cells, places) == self.equals).astype(np.float32)
+        if np.count_nonzero(is_odd):
+            for place in np.flatnonzero(is_odd.any(axis=0)):
+                rows, own = np.flatnonzero(is_odd[:, place]), np.flatnonzero(places == place)
+                for_gap, for_new = self._for_gaps[own], self.neutral[own]
+                flags[rows[:, None], own] = np.where(
+                    np.isnan(cells[rows, place, None]), for_gap, for_new
+                )
+        return flags
+
     @cached_property
     def _are_plain(self) -> bool:
         return bool((self.rise == 1).all() and not self.off.any())
 
     @cached_property
+    def _variables(self) -> tuple[Ints, Ints]:
+        """Those that have flags, and each flag's place among them."""
+        return np.unique(self.columns, return_inverse=True)
+
+    @cached_property
     def _lowest_known(self) -> Tensor:
-        return np.where(self.of_category[self.columns], 0.0, -np.inf)
+        return np.where(self.of_category[self._variables[0]], 0.0, -np.inf)
+
+    @cached_property
+    def _for_gaps(self) -> Tensor:
+        is_unknown = (self.of_category & ~self.had_gaps)[self.columns]
+        return (self.equals == GAP) + is_unknown * self.neutral
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +163,7 @@ class Encoder:
     scaler: Scaler
     flags: Flags
     embeddable: int  # the first inputs are numbers with enough distinct values to embed
+    combinations: Combinations | None = None
     rising: RisingInputs | None = None  # the last inputs, and the only ones that see those columns
 
     @property
@@ -137,20 +174,23 @@ class Encoder:
     @property
     def width(self) -> int:
         """The number of inputs."""
-        return int(self.scalars.order.size + self.flags.columns.size) + self.constrained
+        combined = 0 if self.combinations is None else self.combinations.centres.size
+        return int(self.scalars.order.size + self.flags.columns.size + combined) + self.constrained
 
     @property
     def sources(self) -> Ints:
         """(input,) the variable that each input reads. Of several `joint` ones, any will do."""
-        scalars = self.scalars
-        laid = np.r_[scalars.copied, np.tile(scalars.dates, len(DATE_PARTS)), scalars.looked_up]
-        blocks = [laid[scalars.order], self.flags.columns]
+        blocks = [self.scalars.sources, self.flags.columns]
+        blocks += [self.combinations.sources] if self.combinations else []
         return np.concatenate(blocks if self.rising is None else [*blocks, self.rising.columns])
 
     @property
     def joint(self) -> Ints:
         """Every variable that some input reads together with another."""
-        return self.sources[: 0 if self.scaler.precision is None else self.scalars.order.size]
+        found = [self.scalars.sources[: 0 if self.scaler.precision is None else None]]
+        if ratios := self.scalars.ratios:
+            found += [ratios.firsts, ratios.seconds]
+        return np.concatenate([*found, self.combinations.joint] if self.combinations else found)
 
     def encode(self, xp: Namespace, values: Array) -> Array:
         """float64 (row, variable) -> float32 (row, input)."""
@@ -160,15 +200,11 @@ class Encoder:
             blocks.append(xp.astype(scaled, xp.float32))
         if self.flags.columns.size:
             blocks.append(self.flags.read(xp, values))
+        if self.combinations is not None:
+            blocks.append(self.combinations.read(xp, values))
         if self.rising is not None:
             blocks.append(self.rising.read(xp, values))
         return xp.concat(blocks, axis=1) if len(blocks) > 1 else blocks[0]
-
-
-def _pick(xp: Namespace, matrix: Array, columns: Tensor) -> Array:
-    if xp is np:
-        return matrix.take(columns, axis=1)  # the function costs one row three times as much
-    return xp.take(matrix, xp.asarray(columns), axis=1)
 
 
 @dataclass(frozen=True)
@@ -177,18 +213,32 @@ class CrossEncoder:
 
     encoder: Encoder  # knows every fold: the one to save
     sums: Sequence[LevelSums] = ()
+    combined: CombinationSums | None = None
+
+    @property
+    def knows_targets(self) -> bool:
+        """Whether any input depends on which folds are left out."""
+        return bool(self.sums or self.combined)
+
+    def with_combinations(self, combined: CombinationSums) -> "CrossEncoder":
+        """The same, with the inputs of some combinations too."""
+        encoder = replace(self.encoder, combinations=combined.without(()))
+        return replace(self, encoder=encoder, combined=combined)
 
     def without(self, *folds: int) -> Encoder:
         """The encoder as if `folds` had no targets."""
-        if not self.sums:
-            return self.encoder
-        table = fill_table(self.encoder.scalars.table, self.sums, folds)
-        return replace(self.encoder, scalars=replace(self.encoder.scalars, table=table))
+        encoder = self.encoder
+        if self.sums:
+            table = fill_table(encoder.scalars.table, self.sums, folds)
+            encoder = replace(encoder, scalars=replace(encoder.scalars, table=table))
+        if self.combined:
+            encoder = replace(encoder, combinations=self.combined.without(folds))
+        return encoder
 
     def encode(self, rows: Rows, held_out: int) -> Floats:
         """Inputs for a member that validates on `held_out`: blind to it and to a row's own fold."""
         values = rows.blind_to(held_out)
-        if not self.sums:
+        if not self.knows_targets:
             encoded: Floats = self.encoder.encode(np, values)
             return encoded
         encoded = np.empty((len(rows), self.encoder.width), np.float32)
@@ -200,7 +250,7 @@ class CrossEncoder:
 
 @dataclass(frozen=True)
 class _Scalar:
-    origin: Literal["copy", "date", "lookup"]
+    origin: Literal["copy", "date", "lookup", "ratio"]
     index: int  # among those of its origin
     steps: ScalarSteps
     date_part: int = 0
@@ -241,6 +291,7 @@ def fit_encoder(
     preparation: Preparation,
     owned: OwnedRows | None = None,
     places: Sequence[int] | None = None,
+    ratios: Ratios | None = None,
 ) -> CrossEncoder:
     """Fit on training rows. Given them as `owned`, or a sample, it keeps no one subject's value.
 
@@ -268,6 +319,8 @@ def fit_encoder(
         else:
             _plan_number(plan, position, variable, sample.values[:, position], preparation, scalar)
 
+    for index in range(ratios.firsts.size if ratios else 0):
+        plan.scalars.append(_Scalar("ratio", index, ScalarSteps("a ratio", "robust")))
     if plan.constrained and not (plan.scalars or plan.flags):
         # The free layers need some input, if only one that is always off.
         plan.flags.append(_Flag(plan.constrained[0], GAP, 0.0, z_scored=False))
@@ -278,7 +331,7 @@ def fit_encoder(
         for total in sums:
             total.forget_lone_entries(owned)
     scalars = _gather_scalars(plan)
-    scalars = replace(scalars, table=fill_table(scalars.table, sums))
+    scalars = replace(scalars, table=fill_table(scalars.table, sums), ratios=ratios)
     raw = scalars.read(np, sample.values)
     # Embeddable inputs go first, so that a network can take them as one slice.
     embeddable = np.array(
@@ -424,9 +477,9 @@ def _plan_category(
     elif encoding == "one_hot":
         flagged = np.sort(_commonest(counts, _MOST_ONE_HOT_LEVELS, 1))
     elif encoding == "auto":
-        flagged = np.sort(_commonest(counts, _AUTO_LEVELS, min(_AUTO_LEVEL_ROWS, counts.max())))
-    if encoding == "target" or (encoding == "auto" and levels > _AUTO_LEVELS):
-        for of_class in _encoded_classes(target, sample.truth):
+        flagged = np.sort(_commonest(counts, FLAGGED_LEVELS, min(_AUTO_LEVEL_ROWS, counts.max())))
+    if encoding == "target" or (encoding == "auto" and levels > FLAGGED_LEVELS):
+        for of_class in encoded_classes(target, sample.truth):
             plan.targets.append(
                 TargetLookup(position, levels, sum(map(len, plan.tables)), of_class)
             )
@@ -465,7 +518,8 @@ def _ranks(variable: Variable, order: Sequence[str | int | float]) -> Floats:
     return np.array([places[code] for code in range(len(variable.levels))], dtype=float)
 
 
-def _encoded_classes(target: Target, truth: Floats) -> Sequence[int | None]:
+def encoded_classes(target: Target, truth: Floats) -> Sequence[int | None]:
+    """The classes whose shares target encoding gives, or None for the target itself."""
     if target.task != "multiclass":
         return [None]
     return sorted(_commonest(np.bincount(truth.astype(np.intp)), _MOST_ENCODED_CLASSES, 1).tolist())
@@ -487,6 +541,7 @@ def _gather_scalars(plan: _Plan) -> Scalars:
         "copy": 0,
         "date": len(plan.copied),
         "lookup": len(plan.copied) + len(DATE_PARTS) * dates,
+        "ratio": len(plan.copied) + len(DATE_PARTS) * dates + len(plan.looked_up),
     }
     sizes = np.array([len(table) for table in plan.tables], dtype=np.int64)
     return Scalars(

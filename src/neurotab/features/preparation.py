@@ -42,4 +42,6 @@ class Preparation(Spec):
     encoding: Encoding = "one_hot"
     two_valued: Literal["label", "one_hot"] = "label"
     spikes: bool = False
+    combinations: bool = False
+    ratios: bool = False
     columns: dict[str, ColumnSteps] = {}  # noqa: RUF012 (pydantic copies defaults)

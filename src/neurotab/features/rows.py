@@ -59,6 +59,16 @@ class Rows:
         values[:, self.cross_fit.places] = self.cross_fit.values[:, fold + 1]
         return values
 
+    def mixed_with(self, others: "Rows", swapped: Bools) -> "Rows":
+        """The rows, with the cells of `others` wherever (row, variable) is `swapped`."""
+        cross_fit = self.cross_fit
+        if cross_fit and others.cross_fit:
+            chosen = swapped[:, None, list(cross_fit.places)]
+            mixed = np.where(chosen, others.cross_fit.values, cross_fit.values)
+            cross_fit = replace(cross_fit, values=mixed)
+        values = np.where(swapped, others.values, self.values)
+        return replace(self, values=values, cross_fit=cross_fit)
+
     def thin(self, wanted: int, *, by_class: bool) -> tuple["Rows", Bools]:
         """About `wanted` rows that stand for all, and which they are.
 

@@ -17,6 +17,13 @@ _BLOCK_ROWS, _BLOCK_CELLS = 500_000, 8_000_000
 LEADING_ENTRIES = 2
 
 
+def smoothed_effects(weights: Floats, targets: Floats, smoothing: float = SMOOTHING) -> Floats:
+    """From (level, ...) totals: each level's average less the overall one. A new level has 0."""
+    overall = targets.sum(axis=0) / (weights.sum() or 1.0)
+    effects: Floats = (targets - overall * weights) / (weights + smoothing)
+    return effects
+
+
 @dataclass(frozen=True)
 class TargetLookup:
     """One target-encoded input."""
@@ -36,12 +43,9 @@ class LevelSums:
     targets: Floats  # (fold, entry)
 
     def effects(self, without: Collection[int]) -> Floats:
-        """Each entry's smoothed average less the overall one, which makes an unseen level 0."""
+        """Those of all folds but `without`."""
         kept = [fold for fold in range(len(self.weights)) if fold not in without]
-        weights, targets = self.weights[kept].sum(axis=0), self.targets[kept].sum(axis=0)
-        overall = targets.sum() / (weights.sum() or 1.0)
-        effects: Floats = (targets - overall * weights) / (weights + SMOOTHING)
-        return effects
+        return smoothed_effects(self.weights[kept].sum(axis=0), self.targets[kept].sum(axis=0))
 
     def forget_lone_entries(self, owned: OwnedRows) -> None:
         """The average of the gaps, or of the levels that are not stored, may be one subject's."""
@@ -52,7 +56,7 @@ class LevelSums:
 
 
 def sum_levels(
-    source: RowSource, lookups: Sequence[TargetLookup], folds: int, variables: int = 1
+    source: RowSource, lookups: Sequence[TargetLookup], folds: int, variables: int
 ) -> list[LevelSums]:
     """Total the target by fold and level, in one pass."""
     shapes = [(folds, lookup.levels + LEADING_ENTRIES) for lookup in lookups]

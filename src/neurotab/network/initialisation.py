@@ -8,10 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurotab.base.arrays import Bools, Floats
+from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.network.head import Head
 from neurotab.network.monotone import start_monotone
-from neurotab.network.ramps import prominence, quantile_ramps, ramp_basis, selector, steps_at_cuts
+from neurotab.network.ramps import (
+    IDLE_RAMP,
+    Ramp,
+    prominence,
+    quantile_ramps,
+    ramp_basis,
+    selector,
+    steps_at_cuts,
+)
 from neurotab.network.recipe import Embedding, Initialiser, Layer, Output, Recipe
 from neurotab.network.trainable import Frozen, LogHeights, Parameters, Trainable
 from neurotab.network.trees import BinnedInputs, split_gains
@@ -32,6 +40,15 @@ class Member(NamedTuple):
     rng: np.random.Generator
 
 
+class _Survey(NamedTuple):
+    """What a member's own rows say about its inputs."""
+
+    cuts: tuple[BinnedInputs, Floats] | None  # with the trees' gain at each
+    usefulness: Floats  # (input,)
+    embedded: Ints
+    ramps: list[Ramp]  # between the quantiles of those
+
+
 def initialise(
     members: Sequence[Member], targets: Floats, *, numbers: int, head: Head, constrained: int = 0
 ) -> Parameters:
@@ -40,25 +57,21 @@ def initialise(
     `targets` is (row, output), and the first `numbers` inputs can be embedded. The last
     `constrained` inputs go to a monotone layer, and to no other.
     """
-    each, bins, binned = [], None, None
-    first = members[0].sample[:, :numbers]
-    differ = any(not np.array_equal(member.sample[:, :numbers], first) for member in members)
-    for recipe, trains_on, sample, rng in members:
-        trainable, frozen, gains = Trainable(layers=()), Frozen(), None
-        inputs = sample.shape[1] - constrained
+    each, surveys = [], _survey(members, targets, numbers)
+    most_ramps = max(len(survey.ramps) for survey in surveys)
+    for (recipe, trains_on, sample, rng), survey in zip(members, surveys, strict=True):
+        trainable, frozen, inputs = Trainable(layers=()), Frozen(), sample.shape[1] - constrained
         if embedding := recipe.embedding:
-            if embedding.steps or embedding.focus or numbers > _MOST_EMBEDDED:
-                if bins is None or sample is not binned:
-                    bins, binned = BinnedInputs.cut(sample), sample
-                gains = split_gains(bins, trains_on, targets)
-            free = sample[:, :inputs]
-            trainable, frozen = _embedding(embedding, free, numbers, bins, gains, rng, differ)
+            # Members that embed different inputs would otherwise differ in shape.
+            survey.ramps.extend([IDLE_RAMP] * (most_ramps - len(survey.ramps)))
+            trainable, frozen = _embedding(embedding, sample[:, :inputs], numbers, survey, rng)
         *hidden, output = _layers(recipe, inputs, trainable.gates, head.outputs, rng)
         if recipe.output.initialiser == "zeros":
             output = replace(output, bias=head.guess(targets[trains_on]))
         if constrained:
-            cuts = None if bins is None or gains is None else (bins, gains)
-            layer, shifts = start_monotone(recipe, sample, constrained, head.outputs, cuts, rng)
+            layer, shifts = start_monotone(
+                recipe, sample, constrained, head.outputs, survey.cuts, rng
+            )
             trainable = replace(trainable, heights=LogHeights.zeros(layer))
             frozen = replace(frozen, monotone=layer)
             kernel = np.pad(output.kernel, ((0, 0), (0, 2 * layer.units)))
@@ -66,6 +79,22 @@ def initialise(
         skip = np.zeros((inputs, output.units)) if recipe.output.skip and hidden else None
         each.append(Parameters(replace(trainable, layers=(*hidden, output), skip=skip), frozen))
     return each[0].map(lambda *arrays: np.stack(arrays, dtype=np.float32), *each[1:])
+
+
+def _survey(members: Sequence[Member], targets: Floats, numbers: int) -> list[_Survey]:
+    surveys, bins, binned = [], None, None
+    for recipe, trains_on, sample, _ in members:
+        embedding, cuts = recipe.embedding or Embedding(), None
+        usefulness: Floats = np.zeros(sample.shape[1])
+        if recipe.embedding and (embedding.steps or embedding.focus or numbers > _MOST_EMBEDDED):
+            if bins is None or sample is not binned:
+                bins, binned = BinnedInputs.cut(sample), sample
+            cuts = bins, split_gains(bins, trains_on, targets)
+            usefulness = np.bincount(bins.inputs, cuts[1]).astype(np.float64)
+        embedded = np.sort(np.argsort(-usefulness[:numbers], kind="stable")[:_MOST_EMBEDDED])
+        ramps = quantile_ramps(sample, embedded, embedding.ramps)
+        surveys.append(_Survey(cuts, usefulness, embedded, ramps))
+    return surveys
 
 
 def count_values(recipe: Recipe, inputs: int, numbers: int, outputs: int) -> tuple[int, int]:
@@ -112,20 +141,11 @@ def _draw(
 
 
 def _embedding(
-    embedding: Embedding,
-    sample: Floats,
-    numbers: int,
-    bins: BinnedInputs | None,
-    gains: Floats | None,
-    rng: np.random.Generator,
-    differ: bool,
+    embedding: Embedding, sample: Floats, numbers: int, survey: _Survey, rng: np.random.Generator
 ) -> tuple[Trainable, Frozen]:
-    """Everything before the first layer, which is left out. Members' numbers may `differ`."""
-    width = sample.shape[1]
-    usefulness: Floats = np.zeros(width)
-    if bins is not None and gains is not None:
-        usefulness = np.bincount(bins.inputs, gains, width)[:width].astype(np.float64)
-    embedded = np.sort(np.argsort(-usefulness[:numbers], kind="stable")[:_MOST_EMBEDDED])
+    """Everything before the first layer, which is left out."""
+    cuts, usefulness, embedded, ramps = survey
+    usefulness = usefulness[: sample.shape[1]]
     gates: list[Floats] = [
         embedding.input_gate * (1 - embedding.focus + embedding.focus * prominence(usefulness))
     ]
@@ -136,10 +156,9 @@ def _embedding(
     if is_wide and (embedding.ramps or embedding.steps or embedding.waves):
         frozen = replace(frozen, picker=selector(embedded, np.arange(numbers)))
 
-    ramps = quantile_ramps(sample, embedded, embedding.ramps, padded=is_wide or differ)
     gates.append(np.zeros(len(ramps)))
-    if embedding.steps and numbers and bins is not None and gains is not None:
-        steps, sizes = steps_at_cuts(bins, gains, embedded, embedding.steps)
+    if embedding.steps and numbers and cuts:
+        steps, sizes = steps_at_cuts(*cuts, embedded, embedding.steps)
         ramps += steps
         gates.append(embedding.step_gate * sizes)
     if ramps:

@@ -17,15 +17,14 @@ IDLE_RAMP = (0, 2e6, 3e6)
 _NARROWEST_RAMP = 1e-4
 
 
-def quantile_ramps(sample: Floats, sources: Ints, count: int, *, padded: bool) -> list[Ramp]:
-    """Up to `count` for each of the inputs `sources`, or exactly that many in all if `padded`."""
+def quantile_ramps(sample: Floats, sources: Ints, count: int) -> list[Ramp]:
+    """Up to `count` for each of the inputs `sources`."""
     ramps: list[Ramp] = []
     for source in sources.tolist() if count else ():
         ordered = np.sort(sample[:, source])
         edges = np.unique(ordered[np.linspace(0, len(ordered) - 1, count + 1).astype(int)])
         ramps += ramps_between(source, edges)
-    # Members that embed different inputs would otherwise differ in shape.
-    return ramps + [IDLE_RAMP] * (padded * (count * len(sources) - len(ramps)))
+    return ramps
 
 
 def ramps_between(source: int, edges: Floats) -> list[Ramp]:

@@ -67,6 +67,7 @@ class Optimiser(Spec):
     muon_rate: _Positive = 0.05
     gate_rate: _Positive | None = None  # the learning rate
     sparsity: _NonNegative = 0.0
+    weight_averaging: _Share = 0.0  # the share of the steps so far that the saved weights average
 
     @property
     def rate(self) -> float:
@@ -88,6 +89,7 @@ class Training(Spec):
     metrics: tuple[Metric, ...] | None = None  # accuracy for classes, mae for numbers
     epochs: Annotated[float, Field(gt=0, le=1_000_000)] = 100
     batch_size: _Count | Literal["all", "auto"] = 32
+    mixup: _Share = 0.0  # the most that a row is blended with another
     validation_share: _Share = 0.0
     patience: _Count | None = None
     checkpoints: _Count | None = None  # one per epoch

@@ -99,17 +99,10 @@ def _build(trained: TrainedModel) -> bytes:
 
 
 def _trace(ndx: Namespace, trained: TrainedModel, values: Array) -> Array:
-    """The model's own forward pass, with ONNX's plain matrix product.
+    """The model's own forward pass. One spare row guards its products against empty inputs."""
+    from neurotab.onnx.operators import look_up, matmul
 
-    ndonnx guards each product against empty inputs with hundreds of nodes, which were nine tenths
-    of the time to export. One spare row does the same.
-    """
-    from spox.opset.ai.onnx import v17 as operators
-
-    def matmul(left: Array, right: Array) -> Array:
-        return ndx.asarray(operators.matmul(left.unwrap_spox(), right.unwrap_spox()))
-
-    lean = SimpleNamespace(**vars(ndx) | {"matmul": matmul})
+    lean = SimpleNamespace(**vars(ndx) | {"matmul": matmul, "look_up": look_up})
     if trained.schema.constraints:
         # ONNX Runtime's Exp gives a batch's last rows other last digits, and its Pow does not.
         lean.exp = lambda x: ndx.pow(ndx.asarray(np.e, dtype=x.dtype), x)

@@ -18,6 +18,7 @@ from spox.opset.ai.onnx.ml import v4 as ml
 
 from neurotab.base.arrays import Array, Tensor
 from neurotab.base.limits import MAX_TEXT_CHARACTERS
+from neurotab.onnx.operators import look_up
 from neurotab.table.kinds.text import TextColumn
 from neurotab.table.terms import END, SPACE, tidy_character
 
@@ -81,15 +82,6 @@ def _split(texts: spox.Var) -> spox.Var:
     return spox.inline(helper.make_model(graph, opset_imports=versions))(texts)["characters"]
 
 
-def _look_up(hashes: Array, known: Tensor) -> Array:
-    # No hash has its lowest bit set, so the extra key only keeps the table from being empty.
-    keys, values = [1, *known.tolist()], range(len(known) + 1)
-    found = ml.label_encoder(
-        hashes.unwrap_spox(), keys_int64s=keys, values_int64s=values, default_int64=0
-    )
-    return ndx.asarray(found)
-
-
 def _sum_rows(table: Tensor, terms: Array, starts: Array) -> Array:
     rows = operators.gather(operators.const(table), terms.unwrap_spox())
     sums = operators.cumsum(operators.cast(rows, to=np.float64), operators.const(0))
@@ -140,7 +132,7 @@ def _nonzero(marked: Array) -> tuple[Array]:
 _NAMESPACE = SimpleNamespace(
     **vars(ndx)
     | {
-        "look_up": _look_up,
+        "look_up": look_up,
         "sum_rows": _sum_rows,
         "cumulative_sum": _cumulative_sum,
         "searchsorted": _searchsorted,

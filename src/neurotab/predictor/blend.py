@@ -50,17 +50,17 @@ def fit_blend(predictions: Floats, rows: Rows, plain: Calibration) -> Blend:
     return Blend(amounts / amounts.sum(), calibration)
 
 
-def cross_fitted(predictions: Floats, rows: Rows, plain: Calibration, whole: Blend) -> Floats:
-    """Each fold as predicted by the blend that the other folds chose. `whole` is all rows'."""
-    if len(rows) > _TOO_MANY_TO_FLATTER:
-        return whole.apply(predictions)
-    blended = np.empty((len(rows), 2 if plain.task == "binary" else predictions.shape[2]))
-    for fold in np.unique(rows.folds):
-        own = rows.folds == fold
-        others = own if own.all() else ~own
-        blend = fit_blend(predictions[:, others], rows.take(others), plain)
-        blended[own] = blend.apply(predictions[:, own])
-    return blended
+def fit_fold_blends(
+    predictions: Floats, rows: Rows, plain: Calibration, whole: Blend
+) -> dict[int, Blend]:
+    """For each fold in turn, the blend that the other folds choose. `whole` is all rows'."""
+    folds = np.unique(rows.folds).tolist()
+    if len(rows) > _TOO_MANY_TO_FLATTER or len(folds) == 1:
+        return dict.fromkeys(folds, whole)
+    return {
+        fold: fit_blend(predictions[:, rows.folds != fold], rows.take(rows.folds != fold), plain)
+        for fold in folds
+    }
 
 
 def temper(predictor: Predictor, latest: HeldOut) -> tuple[Predictor, HeldOut]:

@@ -36,12 +36,15 @@ class Calibration:
     offsets: Tensor | None = None  # (output,), added after that
     floor: float | None = None  # 0 for a number that was never negative
 
-    def apply(self, xp: Namespace, blended: Array) -> Array:
-        """float64 (row, output) -> (row, class) or (row, 1)."""
+    def corrected(self, xp: Namespace, blended: Array) -> Array:
+        """The logits or numbers that need no more calibration."""
         if self.sharpness != 1:
             blended = blended * self.sharpness
-        if self.offsets is not None:
-            blended = blended + xp.asarray(self.offsets)
+        return blended if self.offsets is None else blended + xp.asarray(self.offsets)
+
+    def apply(self, xp: Namespace, blended: Array) -> Array:
+        """float64 (row, output) -> (row, class) or (row, 1)."""
+        blended = self.corrected(xp, blended)
         if self.task == "regression":
             if self.floor is None:
                 return blended

@@ -12,7 +12,7 @@ from neurotab.report.wording import amount, label, percent
 from neurotab.table import Column, Schema, UnusedColumn
 from neurotab.table.kinds.text import TextColumn
 
-_GROUPS_LISTED, _ROOM_FOR_NAMES = 60, 700
+_GROUPS_LISTED, _ROOM_FOR_NAMES, _ROOM_FOR_FOUND = 60, 700, 200
 
 
 def columns_section(schema: Schema) -> Section:
@@ -63,6 +63,36 @@ def training_sentence(model: TrainedModel) -> str:
         f"Trained on {made.trained_rows:,} of {count(made.rows, 'row')} in "
         f"{made.seconds.get('total', 0.0):.1f} s, with {made.design} and seed {made.seed} "
         f"({versions})."
+    ) + _found_sentences(found_inputs(model))
+
+
+def found_inputs(model: TrainedModel) -> dict[str, list[str]]:
+    """The numbers that are also read as codes, and the inputs that several columns give."""
+    variables = model.schema.variables
+    names = [variable.column.name for variable in variables]
+    found: dict[str, list[str]] = {"codes": [], "combinations": [], "ratios": []}
+    for encoder in model.predictor.encoders:
+        for first, *others in encoder.combinations.hasher.places if encoder.combinations else ():
+            if others:
+                found["combinations"].append(" & ".join(sorted(names[p] for p in (first, *others))))
+            elif not variables[first].is_code:
+                found["codes"].append(names[first])
+        if ratios := encoder.scalars.ratios:
+            each = zip(ratios.firsts, ratios.divides, ratios.seconds, strict=True)
+            found["ratios"] += [f"{names[a]} {'-/'[int(sign)]} {names[b]}" for a, sign, b in each]
+    return {sort: list(dict.fromkeys(own)) for sort, own in found.items()}
+
+
+def _found_sentences(found: dict[str, list[str]]) -> str:
+    openings = {
+        "codes": "These numbers are also read as codes",
+        "combinations": "These columns are also read together",
+        "ratios": "These ratios and differences are inputs too",
+    }
+    return "".join(
+        f" {openings[sort]}: {abridged(own, _ROOM_FOR_FOUND)}."
+        for sort, own in found.items()
+        if own
     )
 
 

@@ -10,6 +10,7 @@ from neurotab.metrics import Evaluation
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
 from neurotab.predictor.predictor import Part
+from neurotab.report.design import found_inputs
 from neurotab.report.events import log_facts
 from neurotab.report.wording import caution
 from neurotab.table import Column, UnusedColumn
@@ -71,6 +72,7 @@ def description_facts(model: TrainedModel) -> Facts:
         "options": provenance.choices and provenance.choices.options,
         "trained_rows": provenance.trained_rows,
         "design": provenance.design,
+        "found_inputs": found_inputs(model),
         "seed": provenance.seed,
         "weight": provenance.weight,
         "group": provenance.group,

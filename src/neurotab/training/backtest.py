@@ -66,7 +66,7 @@ def fit_and_test(dataset: Dataset, fit: Fit, *, test_leads: bool = False) -> Tes
     if timeline := dataset.timeline:
         way = _Way()
         if timeline.leads or not shuffled or _time_may_matter(dataset, timeline, shuffled):
-            way, later, held = _back_test(dataset, timeline, fit)
+            way, later, held = _back_test(replace(dataset, stands_for=predictor), timeline, fit)
             is_harder = (
                 timeline.leads
                 or way != _Way()

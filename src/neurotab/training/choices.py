@@ -110,10 +110,10 @@ def _recover(model: TrainedModel) -> tuple[Choices, list[str]]:
     if design.startswith("recipe "):
         given["recipe"] = recipes[0]
     elif design.startswith("effort "):
-        given |= {"effort": design.removeprefix("effort "), "compact": is_compact}
+        given |= {"effort": design.removeprefix("effort "), "compact": is_compact or None}
     else:
         is_best = any(recipe.name.startswith("best-") for recipe in recipes)
-        given |= {"effort": "best" if is_best else "normal", "compact": is_compact}
+        given |= {"effort": "best" if is_best else "normal", "compact": is_compact or None}
         tuned = [r for r in recipes if not (is_compact or r.name.startswith(("default-", "best-")))]
         unknown.append(f"the effort of its search, which is taken to be {given['effort']}")
         unknown += ["the designs that its search found, so the default's are used"] * is_compact

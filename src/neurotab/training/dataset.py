@@ -22,7 +22,7 @@ from neurotab.base.privacy import without_folders
 from neurotab.base.threads import Progress
 from neurotab.features.rows import CrossFit, Rows, RowSource
 from neurotab.model.identity import table_fingerprint
-from neurotab.predictor.predictor import Calibration
+from neurotab.predictor.predictor import Calibration, Predictor
 from neurotab.table import Schema, Scratch, StoredValues, Table, Tables, Target, Typed, open_tables
 from neurotab.training import splits
 from neurotab.training.constraints import check_constraints, constrain
@@ -115,6 +115,7 @@ class Dataset:
     of_strangers: "Dataset | None" = None
     known_by: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()  # used columns that the networks are not shown
+    stands_for: Predictor | None = None  # in a back-test, the model whose like is to be made
     pools_days: bool = False  # its rows are a log's subjects, each as of several days
     has_copies: bool = False  # more rows repeat than chance explains
     recurring: float = 0.0  # the share of new rows expected to be copies of training rows

@@ -1,86 +1,220 @@
-"""Distilling the blend into one small network (Hinton, Vinyals and Dean, 2015).
+"""Distilling the ensemble into one small network (Hinton, Vinyals and Dean, 2015).
 
-The student learns the blend's answers on the real rows and on many synthetic rows near them, so
-that it also copies what the blend does between the real ones.
+A student learns the ensemble's answers on the real rows and on synthetic rows near them, so that it
+also copies what the ensemble does between the real ones. Each fold has a student too, which neither
+sees that fold's rows nor learns from a network that did. Theirs are the scores that are reported.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from neurotab.base.arrays import Floats
+from neurotab.base.arrays import Floats, Ints
 from neurotab.base.sampling import own_random
-from neurotab.engine.job import Job, Run
+from neurotab.base.threads import map_on_cores
+from neurotab.engine.feed import auto_batch_size
+from neurotab.engine.job import Job, Result, Run
 from neurotab.features.encoder import CrossEncoder
 from neurotab.features.rows import Rows
+from neurotab.metrics import row_losses
 from neurotab.network.library import load_recipe
+from neurotab.network.recipe import Recipe
 from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.training.dataset import Dataset
-from neurotab.training.effort import share_of_epochs
+from neurotab.training.effort import fit_to_table
+from neurotab.training.ensemble import Ensemble
 from neurotab.training.fit import JobBuilder, lone_predictor
 from neurotab.training.workers import Workers
 
-_FEWEST_ROWS, _MOST_CELLS = 60_000, 30_000_000
-_COPIES = 8
-_SWAPPED_SHARE = 0.3
+_MOST_COST = 0.003  # of the ensemble's loss
+
+# A first student that is this far from its teacher spares training the others.
+_HOPELESS_GAP = 1.5 * _MOST_COST
+_FEWEST_ROWS, _MOST_CELLS = 8000, 30_000_000
+_PASSES = 5  # over the rows. Labelling a row costs as much as a dozen passes.
+_LAST_STUDENT_EFFORT = 2.0
+_MOST_SWAPPED = 0.6  # of a row's columns
+_STUDENT, _LARGER_STUDENT = "default-student", "compact"
+_STAGE = "Distilling"
 
 
 def distil(
-    dataset: Dataset, teacher: Predictor, held_out: HeldOut, seed: int, workers: Workers
-) -> tuple[Predictor, HeldOut]:
-    """The student of all rows, and the scores of a twin to which one fold is unknown.
+    ensemble: Ensemble, seed: int, workers: Workers, *, insist: bool = False
+) -> tuple[Predictor, HeldOut | None]:
+    """One network where that costs next to nothing, or with `insist`. Otherwise the ensemble."""
+    if (model := ensemble.dataset.stands_for) is not None:
+        if not is_distilled(model):
+            return ensemble.predictor, None
+        school = _School(ensemble, load_recipe(model.parts[0].pack.recipe.name), seed, workers)
+        return school.predictor(school.teach([None])[None], None), None
+    school = _School(ensemble, load_recipe(_STUDENT), seed, workers)
+    first, *others = ensemble.fold_blends
+    results = school.teach([first])
+    if school.cost(results).gap < _HOPELESS_GAP:
+        results |= school.teach([*others, None])
+        if school.cost(results).is_slight:
+            return school.graduate(results)
+    if not insist:
+        return ensemble.fitted
+    school = replace(school, recipe=load_recipe(_LARGER_STUDENT))
+    return school.graduate(school.teach([first, *others, None]))
 
-    The twin's teacher is the part of the blend that never trained on that fold.
+
+def is_distilled(predictor: Predictor) -> bool:
+    """Say whether a default model is a student."""
+    return any(part.pack.recipe.name in (_STUDENT, _LARGER_STUDENT) for part in predictor.parts)
+
+
+class _Cost(NamedTuple):
+    """What students lose on their held-out rows, as shares of the teachers' loss."""
+
+    measured: float
+    error: float  # its standard error
+    gap: float  # what it would be if the teachers' answers were the truth
+
+    @property
+    def is_slight(self) -> bool:
+        """The gap is free of luck, which on a small table decides the measured cost.
+
+        It is also the fairer to the ensemble, whose folds together shed noise as a student does.
+        """
+        return max(self.gap, self.measured - 2 * self.error) < _MOST_COST
+
+
+@dataclass(frozen=True)
+class _School:
+    """Trains students of one design. A student goes by its fold, and the model's own by None."""
+
+    ensemble: Ensemble
+    recipe: Recipe
+    seed: int
+    workers: Workers
+
+    def teach(self, folds: Sequence[int | None]) -> dict[int | None, Result]:
+        self.workers.progress(_STAGE, 0.0)
+        needed = self.ensemble.fold_blends if None in folds else folds
+        new = [fold for fold in needed if fold is not None and fold not in self._answers]
+        self._answers.update(zip(new, map_on_cores(self._ask, new), strict=True))
+        jobs = [self._job(fold) for fold in folds]
+        results = (result for (result,) in self.workers.run(jobs, _STAGE))
+        return dict(zip(folds, results, strict=True))
+
+    def cost(self, results: dict[int | None, Result]) -> _Cost:
+        if any(result.failure for result in results.values()):
+            return _Cost(np.inf, 0.0, np.inf)
+        task, teachers = self._dataset.target.task, self.ensemble.held_out
+        chosen = np.isin(teachers.rows.folds, [fold for fold in results if fold is not None])
+        rows, taught = teachers.rows.take(chosen), teachers.predicted[chosen]
+        learned = self._held_out(results).predicted[chosen]
+        before, after = (row_losses(task, rows.truth, each) for each in (taught, learned))
+        if task == "regression":
+            # Squared errors change twice as fast as their root, which is the loss.
+            unit, gaps = 2 * before @ rows.weights, np.square(learned - taught)[:, 0]
+        else:
+            logs = [np.log(np.maximum(each, 1e-300)) for each in (taught, learned)]
+            unit, gaps = before @ rows.weights, np.sum(taught * (logs[0] - logs[1]), axis=1)
+        rises = (after - before) * rows.weights
+        totals = rises.sum(), np.linalg.norm(rises), gaps @ rows.weights
+        return _Cost(*(float(total / (unit or 1.0)) for total in totals))
+
+    def graduate(self, results: dict[int | None, Result]) -> tuple[Predictor, HeldOut]:
+        return self.predictor(results[None], None), self._held_out(results)
+
+    def _held_out(self, results: dict[int | None, Result]) -> HeldOut:
+        """The ensemble's, with the students' predictions in the folds that have one."""
+        teachers = self.ensemble.held_out
+        students = {f: self.predictor(r, f) for f, r in results.items() if f is not None}
+        rows, predicted = teachers.rows, teachers.predicted.copy()
+        for fold, student in students.items():
+            predicted[rows.folds == fold] = student.predict(rows.values[rows.folds == fold])
+        return replace(teachers, predicted=predicted, predictors=students)
+
+    def predictor(self, result: Result, fold: int | None) -> Predictor:
+        encoder = self._encoder.encoder if fold is None else self._encoder.without(fold)
+        return lone_predictor(self._dataset, encoder, result)
+
+    @property
+    def _dataset(self) -> Dataset:
+        return self.ensemble.dataset
+
+    @cached_property
+    def _encoder(self) -> CrossEncoder:
+        """The widest of the teachers', which has any combinations."""
+        return max((each for each, _ in self.ensemble.trained), key=lambda e: e.encoder.width)
+
+    @cached_property
+    def _fitted(self) -> Recipe:
+        return fit_to_table(self._dataset, self.recipe)
+
+    @cached_property
+    def _rows_to_see(self) -> float:
+        """By one student, in all its passes."""
+        return self._fitted.training.epochs * 0.8 * len(self._dataset.source)
+
+    @cached_property
+    def _lessons(self) -> tuple[Rows, Ints]:
+        """The real rows and then synthetic ones, and the real row that each began as."""
+        real, rng = self._dataset.sample.rows, own_random(self.seed)
+        count = max(_FEWEST_ROWS, round(self._rows_to_see / _PASSES))
+        origins = np.resize(
+            rng.permutation(len(real)), min(count, _MOST_CELLS // real.values.shape[1])
+        )
+        return _blurred(real, origins, self._dataset.schema.owners, rng), origins
+
+    @cached_property
+    def _answers(self) -> dict[int, Floats]:
+        """By fold: its teacher's logits or numbers for all of the lessons, once they are asked."""
+        return {}
+
+    def _ask(self, fold: int) -> Floats:
+        """A teacher answers from the inputs that its student will get: blind to a row's fold."""
+        rows, blind_to = self._lessons[0], self.ensemble.blind_to
+        values, calibration = rows.blind_to(fold), self.ensemble.fold_blends[fold].calibration
+        blended = np.empty((len(rows), self.ensemble.predictions.shape[2]))
+        for own in self.ensemble.fold_blends:
+            teacher, places = blind_to(fold, own), np.flatnonzero(rows.folds == own)
+            for some in np.array_split(places, len(places) // _FEWEST_ROWS + 1):
+                blended[some] = teacher.blend(np, values[some])
+        answers: Floats = calibration.corrected(np, blended)
+        return answers
+
+    def _job(self, fold: int | None) -> Job:
+        dataset, (rows, origins) = self._dataset, self._lessons
+        logits = np.mean([*self._answers.values()], 0) if fold is None else self._answers[fold]
+        answers = dataset.plain_calibration.apply(np, logits)
+        is_shown = rows.folds != fold
+        rows = replace(
+            rows, truth=answers if dataset.target.task == "multiclass" else answers[:, -1]
+        )
+        rows, effort = rows.take(is_shown), _LAST_STUDENT_EFFORT if fold is None else 1.0
+        passes = max(1, round(effort * self._rows_to_see / len(rows)))
+        training = self._fitted.training.model_copy(update={"epochs": passes})
+        recipe = self._fitted.model_copy(update={"training": training})
+        subjects = dataset.subjects[origins[is_shown]]
+        builder = replace(JobBuilder.of(dataset), source=rows, scored=rows, subjects=subjects)
+        builder.adopt(recipe, self._encoder)
+        unknown = max(self.ensemble.fold_blends) + 1 if fold is None else fold
+        job = builder.job(
+            [Run(recipe=recipe, held_out=(unknown,), seed=self.seed)], self.workers.device
+        )
+        # With the teachers' batch size, it can use their compiled program.
+        return replace(job, batch_size=auto_batch_size(len(dataset.source)))
+
+
+def _blurred(real: Rows, origins: Ints, owners: Ints, rng: np.random.Generator) -> Rows:
+    """After each row's first turn, give it some columns of another row of its own fold.
+
+    This follows MUNGE (Buciluă et al., 2006). `owners` gives each variable's column.
     """
-    fold = min(held_out.predictors)
-    unknown = held_out.rows.folds == fold
-    lessons = [(teacher, held_out.rows), (held_out.predictors[fold], held_out.rows.take(~unknown))]
-    count = min(
-        max(_FEWEST_ROWS, _COPIES * len(unknown)), _MOST_CELLS // held_out.rows.values.shape[1]
-    )
-    workers.progress("Compacting", 0.0)
-    jobs = [_lesson(dataset, *lesson, count, seed, workers) for lesson in lessons]
-    student, twin = (
-        lone_predictor(dataset, job, result)
-        for job, (result,) in zip(jobs, workers.run(jobs, "Compacting"), strict=True)
-    )
-    tested = dataset.sample.take(unknown)
-    return student, HeldOut(
-        rows=tested.rows,
-        groups=tested.groups,
-        origins=tested.origins,
-        predicted=twin.predict(tested.rows.values),
-        predictors={fold: twin},
-        source="one fold of the rows, predicted by a compact model built without them",
-    )
-
-
-def _lesson(
-    dataset: Dataset, teacher: Predictor, real: Rows, count: int, seed: int, workers: Workers
-) -> Job:
-    rng = own_random(seed)
-    origins = np.resize(rng.permutation(len(real)), count)
-    values = real.values[origins]
-    changed = slice(min(len(real), count // 2), None)
-    values[changed] = _blur(values[changed], real.values, dataset.inputs, rng)
-    answers = teacher.predict(values)
-    truth = answers if dataset.target.task == "multiclass" else answers[:, -1]
-    rows = Rows(values, truth, real.weights[origins], np.zeros(count, np.intp))
-    recipe = load_recipe("compact")
-    share = min(1.0, share_of_epochs(count) / share_of_epochs(_FEWEST_ROWS))
-    training = recipe.training.model_copy(update={"epochs": round(recipe.training.epochs * share)})
-    recipe = recipe.model_copy(update={"training": training})
-    builder = JobBuilder(dataset.schema, dataset.target, rows, rows, origins, dataset.inputs)
-    builder.adopt(recipe, CrossEncoder(teacher.encoders[0]))
-    return builder.job([Run(recipe=recipe, held_out=(1,), seed=seed)], workers.device)
-
-
-def _blur(
-    values: Floats, donors: Floats, inputs: Sequence[int], rng: np.random.Generator
-) -> Floats:
-    """Give each row some of another row's cells (after MUNGE: Buciluă et al., 2006)."""
-    others = donors[rng.integers(len(donors), size=len(values))]
-    swapped = np.zeros(values.shape, bool)
-    draws = rng.random((len(values), len(inputs)), np.float32)
-    swapped[:, inputs] = draws < _SWAPPED_SHARE * rng.random((len(values), 1))
-    return np.where(swapped, others, values)
+    rows = real.take(origins)
+    donors = np.empty_like(origins)
+    for fold in np.unique(rows.folds):
+        own = rows.folds == fold
+        donors[own] = rng.choice(np.flatnonzero(real.folds == fold), np.count_nonzero(own))
+    shares = _MOST_SWAPPED * rng.random((len(rows), 1))
+    shares[: len(real)] = 0.0
+    swapped = (rng.random((len(rows), owners.max() + 1), np.float32) < shares)[:, owners]
+    return rows.mixed_with(real.take(donors), swapped)

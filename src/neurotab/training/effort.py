@@ -1,12 +1,16 @@
 """Which recipes the default model trains, and how each is fitted to the table's size."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from neurotab.engine.feed import auto_batch_size
 from neurotab.features.scaling import skewness
 from neurotab.network.library import load_recipe
-from neurotab.network.recipe import Loss, Recipe
+from neurotab.network.pack import Pack
+from neurotab.network.recipe import Embedding, Loss, Recipe
 from neurotab.training.dataset import Dataset
 from neurotab.training.options import Effort
 
@@ -21,13 +25,11 @@ class _Budget(NamedTuple):
 # shape and `normal` to two.
 _FAST = ("default-sparse", "default-sharp")
 _NORMAL = (*_FAST, "default-wavy", "default-smooth")
+_FOR_SMALL_TABLES = ("default-gentle", "default-mixed")
 _BUDGETS: dict[Effort, _Budget] = {
     "fast": _Budget(_FAST, share=0.7),
-    "normal": _Budget(_NORMAL, ("default-gentle",)),
-    "best": _Budget(
-        (*_NORMAL, "best-rules", "best-sharp", "best-wavy"),
-        ("default-gentle", "best-brief", "best-cautious"),
-    ),
+    "normal": _Budget(_NORMAL, _FOR_SMALL_TABLES),
+    "best": _Budget((*_NORMAL, "best-rules"), _FOR_SMALL_TABLES),
 }
 # A log's rows are few subjects seen many times, and their outcomes are mostly chance. What
 # matters is how counts and gaps compare, which logarithms turn into differences.
@@ -39,6 +41,9 @@ _FOR_LOGS: dict[Effort, _Budget] = {
         (*_FOR_ANY_LOG, "log-smooth", "default-sharp", "default-wavy", "best-cautious"), share=0.7
     ),
 }
+_FOR_CLEAN_TABLES = ("best-sharp", "best-wavy")
+_FOR_NOISY_TABLES = ("best-brief", "best-cautious")
+_STILL_LEARNING = 0.7  # the average share of their epochs at which packs were at their best
 _SMALL_ROWS = 5000
 # (rows, power): past each size, the epochs fall as one more power of the rows. A recipe of 20
 # epochs makes 12 passes over 40,000 rows, 2.4 over a million, and 0.7 over ten million.
@@ -47,33 +52,56 @@ _FALLS_OF_EPOCHS = ((8000, 0.3), (64_000, 0.25))
 _FEWEST_STEPS, _MOST_STEPS = 150, 1200
 _LONG_TAIL = 0.5
 _FREE_LAYERS = 2
+_EMBEDDED_IN_FULL, _LEAST_EMBEDDED = 20, 0.375
 
 
 def plan(effort: Effort, dataset: Dataset) -> list[Recipe]:
     """The recipes to train, with epochs, rates and loss fitted to the table."""
     budget = (_FOR_LOGS if dataset.pools_days else _BUDGETS)[effort]
     names = budget.recipes + budget.for_small_tables * (len(dataset.source) <= _SMALL_ROWS)
-    return [_fit_to(dataset, load_recipe(name), budget.share) for name in names]
+    return [fit_to_table(dataset, load_recipe(name), budget.share) for name in names]
 
 
-def share_of_epochs(rows: int) -> float:
+def second_round(dataset: Dataset, first: Sequence[Pack]) -> list[Recipe]:
+    """What `best` trains next: larger networks if the first were still learning at their end."""
+    if dataset.pools_days:
+        return []
+    learning = np.mean([pack.history.kept_epoch / pack.recipe.training.epochs for pack in first])
+    names = _FOR_CLEAN_TABLES if learning > _STILL_LEARNING else _FOR_NOISY_TABLES
+    return [fit_to_table(dataset, load_recipe(name)) for name in names]
+
+
+def _share_of_epochs(rows: int) -> float:
     """How much of a recipe's epochs a table of this size needs."""
     return math.prod(min(1.0, (size / rows) ** power) for size, power in _FALLS_OF_EPOCHS)
 
 
-def _fit_to(dataset: Dataset, recipe: Recipe, share: float) -> Recipe:
+def fit_to_table(dataset: Dataset, recipe: Recipe, share: float = 1.0) -> Recipe:
+    """The recipe with its epochs, rates and loss for this table, and `share` of those epochs."""
     rows = len(dataset.source)
     steps_per_epoch = math.ceil(0.8 * rows / auto_batch_size(rows))
-    epochs = recipe.training.epochs * share * share_of_epochs(rows)
+    epochs = recipe.training.epochs * share * _share_of_epochs(rows)
     epochs = max(epochs, _FEWEST_STEPS / steps_per_epoch)
     epochs = max(round(epochs, 0 if epochs > 5 else 1), 0.1)
     training = {"epochs": epochs, "loss": _loss(dataset, recipe)}
+    if patience := recipe.training.patience:
+        training["patience"] = math.ceil(patience * epochs / recipe.training.epochs)
+    if embedding := recipe.embedding:
+        recipe = recipe.model_copy(update={"embedding": _thinned(embedding, dataset)})
     if dataset.schema.constraints:
         # The monotone layer takes the place of a third, and about its time.
         recipe = recipe.model_copy(update={"layers": recipe.layers[:_FREE_LAYERS]})
     return _calm(recipe, epochs * steps_per_epoch).model_copy(
         update={"training": recipe.training.model_copy(update=training)}
     )
+
+
+def _thinned(embedding: Embedding, dataset: Dataset) -> Embedding:
+    """A wide table's numbers share the ramps and waves that a narrow one's would get."""
+    numbers = sum(not dataset.schema.variables[place].is_code for place in dataset.inputs)
+    share = max(min(1.0, _EMBEDDED_IN_FULL / max(numbers, 1)), _LEAST_EMBEDDED)
+    counts = {"ramps": embedding.ramps, "waves": embedding.waves}
+    return embedding.model_copy(update={key: round(n * share) for key, n in counts.items()})
 
 
 def _calm(recipe: Recipe, steps: float) -> Recipe:

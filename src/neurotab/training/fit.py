@@ -13,22 +13,23 @@ from neurotab.base.privacy import OwnedRows
 from neurotab.base.process import core_count
 from neurotab.engine.job import Device, Job, Result, Run, job_key
 from neurotab.engine.loop import find_device
-from neurotab.features.encoder import CrossEncoder, fit_encoder
+from neurotab.features.encoder import CrossEncoder, Encoder, fit_encoder
+from neurotab.features.preparation import Preparation
 from neurotab.features.rows import Rows, RowSource
 from neurotab.network.head import Head, check_fit
 from neurotab.network.recipe import Recipe
-from neurotab.predictor.blend import cross_fitted, fit_blend
-from neurotab.predictor.predictor import HeldOut, Part, Predictor, unscale
+from neurotab.predictor.predictor import Part, Predictor
 from neurotab.table import Schema, Target
 from neurotab.training import splits
 from neurotab.training.dataset import FOLDS, Dataset
+from neurotab.training.ensemble import Ensemble, Trained
+from neurotab.training.feature_search import FeatureSearch
 from neurotab.training.workers import Workers
 
 # Validation rows form a fold of their own. The other folds serve target encoding.
 _VALIDATION_FOLD = FOLDS
 _USUAL_VALIDATION_SHARE = 0.2
-
-OUT_OF_FOLD = "every row, each predicted by networks that never trained on it"
+_LATER_SEEDS = 2**50
 
 
 @dataclass(frozen=True)
@@ -41,25 +42,39 @@ class JobBuilder:
     scored: Rows  # all of `source`, or a sample
     subjects: Ints  # whose each of those is
     inputs: Sequence[int]  # the variables that the networks see, in order
+    search: FeatureSearch
     encoders: dict[str, CrossEncoder] = field(default_factory=dict)  # by `repr(recipe.inputs)`
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        """For a dataset's training rows."""
-        rows = dataset.sample.rows
+    def of(cls, dataset: Dataset, earlier: Sequence[Trained] = ()) -> Self:
+        """For a dataset's training rows. The `earlier` packs' encoders are used again."""
         return cls(
-            dataset.schema, dataset.target, dataset.source, rows, dataset.subjects, dataset.inputs
+            dataset.schema,
+            dataset.target,
+            dataset.source,
+            dataset.sample.rows,
+            dataset.subjects,
+            dataset.inputs,
+            FeatureSearch(dataset),
+            {repr(result.pack.recipe.inputs): encoder for encoder, result in earlier},
         )
 
     def encoder(self, recipe: Recipe) -> CrossEncoder:
         """The encoder of all recipes that prepare their inputs as this one does."""
         if (key := repr(recipe.inputs)) not in self.encoders:
-            owned = OwnedRows(self.scored.values, self.subjects)
-            fitted = fit_encoder(
-                self.source, self.schema, self.target, recipe.inputs, owned, self.inputs
-            )
-            self.encoders.setdefault(key, fitted)
+            self.encoders.setdefault(key, self._fit_encoder(recipe.inputs))
         return self.encoders[key]
+
+    def _fit_encoder(self, inputs: Preparation) -> CrossEncoder:
+        if inputs.combinations:
+            plain = self.encoder(Recipe(inputs=inputs.model_copy(update={"combinations": False})))
+            sums = self.search.combination_sums
+            return plain.with_combinations(sums) if sums else plain
+        owned = OwnedRows(self.scored.values, self.subjects)
+        ratios = self.search.ratios if inputs.ratios else None
+        return fit_encoder(
+            self.source, self.schema, self.target, inputs, owned, self.inputs, ratios
+        )
 
     def adopt(self, recipe: Recipe, encoder: CrossEncoder) -> None:
         """Use an encoder that is already fitted."""
@@ -110,33 +125,41 @@ def fit_single(dataset: Dataset, recipe: Recipe, seed: int, workers: Workers) ->
 
     # The inputs keep the table's order, as they would in Keras.
     inputs = sorted(dataset.inputs)
-    builder = replace(JobBuilder.of(dataset), source=source, scored=rows, inputs=inputs)
+    dealt = replace(dataset, source=source, sample=replace(dataset.sample, rows=rows))
+    builder = replace(JobBuilder.of(dealt), inputs=inputs)
     job = builder.job([Run(recipe=recipe, held_out=(held_out,), seed=seed)], workers.device)
     ((result,),) = workers.run([job])
-    return lone_predictor(dataset, job, result)
+    return lone_predictor(dataset, job.encoder.encoder, result)
 
 
-def lone_predictor(dataset: Dataset, job: Job, result: Result) -> Predictor:
+def lone_predictor(dataset: Dataset, encoder: Encoder, result: Result) -> Predictor:
     """A model of just this pack, uncalibrated. A run that diverged is an error."""
     if result.failure:
         raise TrainingError(result.failure)
     parts = (Part(pack=result.pack),)
-    return Predictor(
-        encoders=(job.encoder.encoder,), parts=parts, calibration=dataset.plain_calibration
-    )
+    return Predictor(encoders=(encoder,), parts=parts, calibration=dataset.plain_calibration)
 
 
 def fit_ensemble(
     dataset: Dataset, recipes: Sequence[Recipe], seed: int, workers: Workers
-) -> tuple[Predictor, HeldOut]:
+) -> Ensemble:
     """Train and blend `recipes`."""
-    return blend_results(dataset, train_folds(dataset, recipes, seed, workers))
+    return Ensemble.of(dataset, train_folds(dataset, recipes, seed, workers))
 
 
 def train_folds(
-    dataset: Dataset, recipes: Sequence[Recipe], seed: int, workers: Workers
-) -> list[tuple[CrossEncoder, Result]]:
-    """Each recipe's encoder and result, in order, with a member for each fold."""
+    dataset: Dataset,
+    recipes: Sequence[Recipe],
+    seed: int,
+    workers: Workers,
+    earlier: Sequence[Trained] = (),
+) -> list[Trained]:
+    """Each recipe's encoder and result, in order, with a member for each fold.
+
+    The `earlier` packs of this dataset lend their encoders.
+    """
+    if not recipes:
+        return []
     rows = dataset.sample.rows
     folds = tuple(np.unique(rows.folds).tolist())
     # A GPU is fastest with as many members side by side as it can get, and a CPU with many jobs.
@@ -146,54 +169,12 @@ def train_folds(
     for index, recipe in enumerate(recipes):
         key = job_key(recipe) if stacks else index
         places.append((key, len(runs.setdefault(key, []))))
-        runs[key].append(Run(recipe=recipe, held_out=folds, seed=seed * len(recipes) + index))
-    builder, spreads = JobBuilder.of(dataset), not stacks and core_count() > len(recipes)
+        own_seed = seed * len(recipes) + index + _LATER_SEEDS * bool(earlier)
+        runs[key].append(Run(recipe=recipe, held_out=folds, seed=own_seed))
+    builder, spreads = JobBuilder.of(dataset, earlier), not stacks and core_count() > len(recipes)
     jobs = {
         key: builder.job(own, workers.device, recurring=dataset.recurring, spreads=spreads)
         for key, own in runs.items()
     }
     results = dict(zip(jobs, workers.run(list(jobs.values())), strict=True))
     return [(jobs[key].encoder, results[key][place]) for key, place in places]
-
-
-def blend_results(
-    dataset: Dataset, trained: Sequence[tuple[CrossEncoder, Result]]
-) -> tuple[Predictor, HeldOut]:
-    """Weigh the packs by their held-out predictions, and drop those that add nothing."""
-    sound = [(encoder, result) for encoder, result in trained if result.failure is None]
-    if not sound:
-        raise TrainingError(trained[0][1].failure)
-    rows, plain = dataset.sample.rows, dataset.plain_calibration
-    predictions = np.stack([unscale(np, result.pack.head, result.held_out) for _, result in sound])
-    blend = fit_blend(predictions, rows, plain)
-
-    kept = [
-        (*pair, share) for pair, share in zip(sound, blend.shares.tolist(), strict=True) if share
-    ]
-    encoders = {id(encoder): encoder for encoder, _, _ in kept}
-    parts = tuple(
-        Part(pack=result.pack, encoder=list(encoders).index(id(encoder)), share=share)
-        for encoder, result, share in kept
-    )
-    predictor = Predictor(
-        encoders=tuple(encoder.encoder for encoder in encoders.values()),
-        parts=parts,
-        calibration=blend.calibration,
-    )
-    by_fold = {
-        fold: replace(
-            predictor,
-            encoders=tuple(encoder.without(fold) for encoder in encoders.values()),
-            parts=tuple(replace(part, pack=part.pack.member(member)) for part in parts),
-        )
-        for member, fold in enumerate(np.unique(rows.folds).tolist())
-    }
-    sampled = len(rows) < len(dataset.source)
-    return predictor, HeldOut(
-        rows=rows,
-        groups=dataset.sample.groups,
-        origins=dataset.sample.origins,
-        predicted=cross_fitted(predictions, rows, plain, blend),
-        predictors=by_fold,
-        source=OUT_OF_FOLD.replace("every row", "a sample of the rows") if sampled else OUT_OF_FOLD,
-    )

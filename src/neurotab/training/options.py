@@ -74,7 +74,7 @@ class Options:
     seed: int = 0
     effort: Effort = "normal"
     recipe: Recipe | PathLike | None = None
-    compact: bool = False
+    compact: bool | None = None
     challengers: bool = False
     device: Device = "auto"
     cluster: ClusterLike = None
@@ -118,7 +118,7 @@ class Options:
             "time": self.time_column is not None,
             "recipe": self.network is not None,
             "effort": self.effort != "normal",
-            "compact": self.compact,
+            "compact": bool(self.compact),
         }
         for first, second, reason in _CONFLICTS:
             if given[first] and given[second]:

@@ -35,11 +35,12 @@ from neurotab.table import Tables, Target
 from neurotab.training.backtest import Fit
 from neurotab.training.choices import record_choices
 from neurotab.training.dataset import Dataset, open_dataset
-from neurotab.training.distil import distil
-from neurotab.training.effort import plan
+from neurotab.training.distil import distil, is_distilled
+from neurotab.training.effort import plan, second_round
+from neurotab.training.ensemble import Ensemble
 from neurotab.training.events.backtests import LogTrial, back_test_log, with_log
 from neurotab.training.events.rows import LogDataset, log_dataset
-from neurotab.training.fit import fit_ensemble, fit_single
+from neurotab.training.fit import fit_ensemble, fit_single, train_folds
 from neurotab.training.headline import Trial, fit_every_way
 from neurotab.training.options import Options
 from neurotab.training.rare import without_lone_values
@@ -70,14 +71,21 @@ def learn(
         if recipe := options.network:
             return fit_single(dataset, recipe, options.seed, workers), None
         if dataset.hidden:  # It is only there to be compared with, so it is not worth a wait.
-            return fit_ensemble(dataset, plan("fast", dataset), options.seed, workers)
+            return fit_ensemble(dataset, plan("fast", dataset), options.seed, workers).fitted
         recipes = [*plan(options.effort, dataset), *tuned]
-        fitted = fit_ensemble(dataset, recipes, options.seed, workers)
-        return distil(dataset, *fitted, options.seed, workers) if options.compact else fitted
+        trained = train_folds(dataset, recipes, options.seed, workers)
+        if options.effort == "best":
+            more = second_round(dataset, [result.pack for _, result in trained])
+            trained += train_folds(dataset, more, options.seed, workers, earlier=trained)
+        ensemble = Ensemble.of(dataset, trained)
+        is_default = options.effort == "normal" and not (tuned or dataset.pools_days)
+        if options.compact or (options.compact is None and is_default):
+            return distil(ensemble, options.seed, workers, insist=bool(options.compact))
+        return ensemble.fitted
 
     design = f"recipe {options.network.name}" if options.network else f"effort {options.effort}"
     design += f" and {count(len(tuned), 'tuned design')}" * bool(tuned)
-    design += ", compact" * options.compact
+    design += ", compact" * bool(options.compact)
     return _fit_and_measure(dataset, fit, options, design, started, tuned)
 
 
@@ -146,6 +154,8 @@ def _fit_and_measure(
     findings += check_directions(strict.schema, strict.target, of_same_period)
     evaluation = replace(measure(trial.scored), question=trial.question, also=tuple(also))
     timeline = strict.timeline if trial.cautious.rests_on_later_rows else None
+    if not (options.compact or options.network) and is_distilled(trial.predictor):
+        design += ", distilled"
     provenance = Provenance(
         id=networks_id(trial.predictor, dataset.target, dataset.fingerprint),
         date=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),

@@ -7,8 +7,11 @@ import pytest
 from neurotab.analysis.explain import shapley, walks
 from neurotab.analysis.explain.shapley import shapley_values
 from neurotab.analysis.explain.walks import Walks, make_walker
+from neurotab.base.privacy import OwnedRows
+from neurotab.features.combinations import Combination, fit_combinations
 from neurotab.features.encoder import fit_encoder
 from neurotab.features.preparation import ColumnSteps
+from neurotab.features.ratios import Ratio, Ratios
 from neurotab.network.head import Head
 from neurotab.network.initialisation import Member, initialise
 from neurotab.network.library import load_recipe
@@ -37,7 +40,7 @@ def dataset(target, numbers=6, **options):
     return data
 
 
-def untrained(data, members=(3, 3), places=None, gaps="flag", noise=0.05):
+def untrained(data, members=(3, 3), places=None, gaps="flag", noise=0.05, joined=False):
     """A pack with ramps and a skip connection and one with waves, whose weights are random."""
     rng, rows = np.random.default_rng(0), data.sample.rows
     encoders, parts = [], []
@@ -46,7 +49,16 @@ def untrained(data, members=(3, 3), places=None, gaps="flag", noise=0.05):
     ):
         recipe = load_recipe(name)
         inputs = recipe.inputs.model_copy(update={"columns": {"x1": ColumnSteps(gaps=gaps)}})
-        encoder = fit_encoder(rows, data.schema, data.target, inputs, places=places).encoder
+        ratios = Ratios.fit([Ratio(0, 3, True)], rows.values) if joined else None
+        fitted = fit_encoder(rows, data.schema, data.target, inputs, places=places, ratios=ratios)
+        if joined:
+            found = [
+                Combination((2, place_of(data, "plan")), (10.0, 1.0)),
+                Combination((4,), (1.0,)),
+            ]
+            owned = OwnedRows(rows.values, data.subjects)
+            fitted = fitted.with_combinations(fit_combinations(rows, owned, found, [None], 7))
+        encoder = fitted.encoder
         loss = ("binned", "poisson")[index] if data.target.task == "regression" else "auto"
         head = Head.fit(data.target, rows.truth, loss, monotone=bool(encoder.constrained))
         sample = encoder.encode(np, rows.values)
@@ -118,6 +130,7 @@ CASES = {
         lambda: dataset("two"),
         lambda data: untrained(data, places=[0, 1, 3, 6], gaps="mice"),
     ),
+    "pairs and ratios": (lambda: dataset("two"), lambda data: untrained(data, joined=True)),
     "a trend": (lambda: dataset("number"), with_trend),
     "a unit": (
         lambda: dataset("number"),

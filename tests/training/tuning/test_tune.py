@@ -96,8 +96,7 @@ def test_finalists_that_make_the_blend_worse_leave_the_default(monkeypatch):
 
     def spoilt(*arguments):
         plain, tuned = blend_both(*arguments)
-        guessing = np.full_like(tuned.held_out.predicted, 0.5)
-        return plain, replace(tuned, held_out=replace(tuned.held_out, predicted=guessing))
+        return plain, replace(tuned, predictions=np.zeros_like(tuned.predictions))
 
     monkeypatch.setattr(tune, "blend_both", spoilt)
     model = run_search(trials=5)

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor
+from neurotab.base.hash_index import HashIndex
 from neurotab.base.limits import MAX_TEXT_CHARACTERS
 from neurotab.base.threads import map_on_cores
 from neurotab.table.kinds.column import (
@@ -37,8 +38,7 @@ _ROWS_TO_JUDGE = 10
 _CHARACTERS_AT_ONCE = 100_000  # whose arrays stay in the processor's cache
 _TERM_BITS = 20  # hold a term's row in the table
 SPARE_BITS = (1 << 20) - 1  # the lowest of a term's hash, which are mixed least, and left out
-_HASH_BITS, _BUCKET_BITS = 30, 18
-_MANY_TERMS = 2000
+_HASH_BITS = 30
 _RARITY_OF_A_GROUP = 0.3
 _BLOCKS_WORTH_SCIPY = 10  # which sums five times as fast, but takes a while to import
 
@@ -52,32 +52,11 @@ class Vocabulary:
 
     def find(self, xp: Namespace, hashes: Array) -> Array:
         """Number the known terms from 1. Any other is 0."""
-        hashes = hashes & ~SPARE_BITS
-        if xp is not np:
-            return xp.look_up(hashes, self.hashes)
-        known: Ints = self._ended
-        places: Any
-        if len(hashes) < _MANY_TERMS:
-            places = known.searchsorted(hashes)
-        else:
-            # Hashes are spread evenly, so their first bits lead to within a step or two.
-            places = self._buckets.take(_bucket(hashes))
-            short = np.flatnonzero(known.take(places) < hashes)
-            while short.size:
-                places[short] += 1
-                short = short[known.take(places[short]) < hashes[short]]
-        return (places + 1) * (known.take(places) == hashes)
+        return self._index.find(xp, hashes & ~SPARE_BITS)
 
     @cached_property
-    def _ended(self) -> Ints:
-        return np.append(self.hashes, np.iinfo(np.int64).max)
-
-    @cached_property
-    def _buckets(self) -> Ints:
-        """For each value of the first bits, the place of the first hash that has no less."""
-        sizes = np.bincount(_bucket(self.hashes), minlength=1 << _BUCKET_BITS)
-        firsts: Ints = (sizes.cumsum() - sizes).astype(np.int32)
-        return firsts
+    def _index(self) -> HashIndex:
+        return HashIndex(self.hashes)
 
     def terms_of(self, xp: Namespace, words: Words) -> tuple[Array, Array, Array]:
         """Each text's terms once each, led by a 0; where each text's begin; and its new words."""
@@ -90,11 +69,6 @@ class Vocabulary:
         is_new = xp.astype(found == 0, xp.int64)  # The words come first.
         new = xp.take(xp.cumulative_sum(is_new, include_initial=True), words.firsts)
         return own, xp.nonzero(own == 0)[0], new[1:] - new[:-1]
-
-
-def _bucket(hashes: Ints) -> Ints:
-    buckets: Ints = (hashes >> (64 - _BUCKET_BITS)) + (1 << (_BUCKET_BITS - 1))
-    return buckets
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -119,7 +119,7 @@ class _Tests:
 
     def quickly(self, day: int, hidden: tuple[str, ...], workers: Workers) -> HeldOut:
         def fit(past: Dataset) -> tuple[Predictor, HeldOut | None]:
-            return fit_ensemble(past, plan("fast", past), self._options.seed, workers)
+            return fit_ensemble(past, plan("fast", past), self._options.seed, workers).fitted
 
         return self.predict(day, fit, hidden, _QUICK_ROWS)
 

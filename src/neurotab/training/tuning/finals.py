@@ -2,22 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from neurotab.base.arrays import Bools
-from neurotab.engine.job import Result
-from neurotab.features.encoder import CrossEncoder
 from neurotab.network.recipe import Recipe
-from neurotab.predictor.predictor import HeldOut, Predictor
+from neurotab.predictor.predictor import HeldOut
 from neurotab.training.dataset import Dataset
-from neurotab.training.fit import blend_results
+from neurotab.training.ensemble import Ensemble, Trained
 from neurotab.training.tuning.trials import Bench, Trial, loss_of
 from neurotab.training.workers import Workers, working_until
-
-Trained = tuple[CrossEncoder, Result]
 
 _MOST_FINALISTS = 8
 _CANDIDATES = 40
@@ -25,16 +21,9 @@ _CANDIDATES = 40
 _FRESH_SEEDS = 2**60
 
 
-@dataclass(frozen=True)
-class Blended:
-    """A model, and its out-of-fold predictions."""
-
-    predictor: Predictor
-    held_out: HeldOut
-
-    def loss(self, chosen: Bools | slice = slice(None)) -> float:
-        """Over the chosen rows."""
-        return loss_of(self.held_out.predicted[chosen], self.held_out.rows.take(chosen))
+def held_out_loss(ensemble: Ensemble, chosen: Bools | slice = slice(None)) -> float:
+    """Over the chosen rows."""
+    return loss_of(ensemble.held_out.predicted[chosen], ensemble.held_out.rows.take(chosen))
 
 
 def choose_finalists(bench: Bench, default: Sequence[Trial], others: Sequence[Trial]) -> list[int]:
@@ -84,10 +73,10 @@ def train_finalists(
 
 def blend_both(
     dataset: Dataset, default: Sequence[Trained], finalists: Sequence[Trained]
-) -> tuple[Blended, Blended]:
+) -> tuple[Ensemble, Ensemble]:
     """The default, and its blend with the finalists."""
-    plain = Blended(*blend_results(dataset, default))
-    return plain, Blended(*blend_results(dataset, [*default, *finalists])) if finalists else plain
+    plain = Ensemble.of(dataset, default)
+    return plain, Ensemble.of(dataset, [*default, *finalists]) if finalists else plain
 
 
 def only_fold(dataset: Dataset, held_out: HeldOut, fold: int) -> HeldOut:

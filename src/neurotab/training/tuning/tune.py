@@ -22,7 +22,13 @@ from neurotab.training.effort import plan
 from neurotab.training.fit import train_folds
 from neurotab.training.options import TuneOptions
 from neurotab.training.pipeline import build_model, open_training
-from neurotab.training.tuning.finals import blend_both, choose_finalists, only_fold, train_finalists
+from neurotab.training.tuning.finals import (
+    blend_both,
+    choose_finalists,
+    held_out_loss,
+    only_fold,
+    train_finalists,
+)
 from neurotab.training.tuning.journal import Journal, fingerprint
 from neurotab.training.tuning.leaderboard import Entry, Leaderboard
 from neurotab.training.tuning.proposals import importances
@@ -101,25 +107,27 @@ def _tune(
     wanted = [designs[len(recipes) + place] for place in chosen]
     finalists = train_finalists(dataset, default, wanted, seed, workers, deadline)
     plain, tuned = blend_both(dataset, default, finalists)
-    best = tuned if tuned.loss() < plain.loss() else plain
+    best = min(plain, tuned, key=held_out_loss)
 
     def fit(given: Dataset) -> tuple[Predictor, HeldOut | None]:
         if given is dataset:
             # The unseen rows are scored by the blend that the others favour, or this would flatter.
-            saved, scored = best, tuned if tuned.loss(seen) < plain.loss(seen) else plain
+            saved, scored = best, min(plain, tuned, key=lambda each: held_out_loss(each, seen))
             scored = saved if dataset.test or dataset.timeline else scored
         else:
             past = train_folds(given, plan(options.effort, given), seed, workers)
             finished = [result.pack.recipe for _, result in finalists]
             both = blend_both(given, past, train_finalists(given, past, finished, seed, workers))
-            saved = scored = min(both, key=lambda blended: blended.loss())
+            saved = scored = min(both, key=held_out_loss)
+        held_out: HeldOut | None
+        predictor, held_out = saved.predictor, scored.held_out
         if options.compact:
-            return distil(given, saved.predictor, scored.held_out, seed, workers)
-        if dataset.test or dataset.timeline:
-            return saved.predictor, scored.held_out
-        return saved.predictor, only_fold(given, scored.held_out, _UNSEEN_FOLD)
+            predictor, held_out = distil(scored, seed, workers, insist=True)
+        if held_out is None or dataset.test or dataset.timeline:
+            return predictor, held_out
+        return predictor, only_fold(given, held_out, _UNSEEN_FOLD)
 
-    design = f"tuned over {count(len(found.trials), 'trial')}" + ", compact" * options.compact
+    design = f"tuned over {count(len(found.trials), 'trial')}" + ", compact" * bool(options.compact)
     shares = {part.pack.recipe.name: part.share for part in best.predictor.parts}
     kept = [result.pack.recipe for _, result in finalists if result.pack.recipe.name in shares]
     model = build_model(whole, fit, options, design, started, kept)
@@ -142,8 +150,8 @@ def _tune(
         rows=len(bench.dataset.source),
         resumed=found.resumed,
         importances=importances(space, found.trials),
-        default_loss=plain.loss(),
-        model_loss=best.loss(),
+        default_loss=held_out_loss(plain),
+        model_loss=held_out_loss(best),
         is_default=best is plain,
         winner=entries[0].recipe if entries and entries[0].loss is not None else heaviest,
     )
