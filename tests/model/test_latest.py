@@ -3,6 +3,7 @@
 import io
 import warnings
 from datetime import date
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -267,3 +268,48 @@ def test_a_table_with_no_identifier_gives_each_rows_number(bank):
         assert pl.DataFrame(bank.predict(rows, top=5, ids_only=True))["row"].to_list() == [
             *expected
         ]
+
+
+@pytest.mark.parametrize(
+    "periods",
+    [
+        ["2023-Q3", "2023-Q4", "2024-Q1", "2024-Q2", "2024-Q3", "2024-Q4"],
+        ["Q4 2022", "Q1 2023", "Q2 2023", "Q3 2023", "Q4 2023", "Q1 2024"],
+        ["2023-W50", "2023-W51", "2023-W52", "2024-W01", "2024-W02", "2024-W03"],
+        ["H2/2021", "H1/2022", "H2/2022", "H1/2023", "H2/2023", "H1/2024"],
+    ],
+    ids=lambda periods: periods[0],
+)
+@pytest.mark.parametrize("options", [{}, {"time": "period"}], ids=["found", "named"])
+def test_periods_say_which_row_is_the_latest(periods, options):
+    model = timeless_model()
+    period = (pl.col("m").dt.month() - 1).replace_strict(dict(enumerate(periods)))
+    table = LATER.with_columns(period=period).drop("m").sample(fraction=1, shuffle=True, seed=0)
+    rows, note = top(model, table, **options)
+    expected = every_row(model, table.filter(pl.col("period") == periods[-1]))
+    assert rows["k"].to_list() == expected["k"].to_list()
+    assert "its latest by 'period'" in note
+
+
+def test_a_cell_that_is_no_period_is_named():
+    periods = ["soon", *(f"2024-M{day.month}" for day in LATER["m"][1:])]
+    table = LATER.drop("m").with_columns(period=pl.Series(periods))
+    with pytest.raises(neurotab.TableError, match=r"'period'.*row 1: 'soon' is not a period"):
+        top(timeless_model(), table, 60, time="period")
+
+
+def test_a_long_number_that_training_took_for_an_amount_can_be_the_subject():
+    def numbered(table):
+        return table.with_columns(k=pl.col("k").str.slice(1).cast(int) * 7919 % 10007 + 40_000_000)
+
+    once = numbered(monthly(300).unique("k", keep="first", maintain_order=True)).drop("m")
+    model = neurotab.train(once, target="left", kind={"k": "number"}, recipe=TINY)
+    table = numbered(LATER)
+    rows, _ = top(model, table)
+    expected = every_row(model, table.filter(pl.col("m") == pl.col("m").max()))
+    assert rows["k"].to_list() == expected["k"].to_list()
+
+
+@cache
+def timeless_model():
+    return neurotab.train(monthly().drop("m"), target="left", recipe=TINY)

@@ -206,8 +206,7 @@ class Ledger:
         for rows, entries in self._rows_of(at, subjects):
             times = np.zeros(len(rows))
             if time:
-                read = time.column.read(rows, time.name, self._bad_cells).values
-                times = np.nan_to_num(read, nan=-np.inf)
+                times = np.nan_to_num(time.read(rows, self._bad_cells), nan=-np.inf)
             if kept:
                 rows, entries = kept[0].followed_by(rows), kept[1].followed_by(entries)
                 times = np.concatenate([kept[2], times])

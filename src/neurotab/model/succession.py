@@ -8,7 +8,7 @@ of time, one at each, or their inputs stay the same as those of a town's houses 
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,9 +16,10 @@ import numpy as np
 from neurotab.analysis.checks.copies import row_hashes
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import OptionError, TableError
+from neurotab.model.periods import are_periods, read_periods
 from neurotab.model.trained import TrainedModel
 from neurotab.model.whose import Tag, trained_time
-from neurotab.table import Column, Table, UnusedColumn
+from neurotab.table import BadCells, Column, Table, UnusedColumn
 from neurotab.table.infer import guess_kind
 from neurotab.table.kinds.column import Cells
 from neurotab.table.kinds.date import DateColumn
@@ -40,8 +41,19 @@ class Time:
     """A column that may put a subject's rows in order."""
 
     name: str  # in the scored table
-    column: Column  # which reads it
+    column: Column | None  # which reads it, unless it has periods such as 2024-Q1
     is_trained: bool = False  # it is the model's own time
+
+    @property
+    def is_day(self) -> bool:
+        """Whether it surely tells the time, as plain numbers need not."""
+        return not isinstance(self.column, NumberColumn)
+
+    def read(self, rows: Table, bad_cells: BadCells) -> Floats:
+        """(row,) rising with time, and NaN where it is blank."""
+        if self.column is None:
+            return read_periods(rows, self.name, bad_cells)
+        return self.column.read(rows, self.name, bad_cells).values
 
 
 class Repeats:
@@ -81,8 +93,7 @@ class Repeats:
 
         def merit(pair: tuple[Time, Floats]) -> tuple[bool, bool, bool, int]:
             time, times = pair
-            is_day = isinstance(time.column, DateColumn)
-            return time.is_trained, self._has_steps(*pair), is_day, -len(np.unique(times))
+            return time.is_trained, self._has_steps(*pair), time.is_day, -len(np.unique(times))
 
         # A date that some rows share is still better than the order of the file.
         rough = [pair for pair in self._dated if self._varies(pair[1])]
@@ -110,7 +121,7 @@ class Repeats:
 
     def _has_steps(self, time: Time, times: Floats) -> bool:
         """Say whether most steps are as long as each other."""
-        steps, is_day = self._steps(times), isinstance(time.column, DateColumn)
+        steps, is_day = self._steps(times), time.is_day
         usual = np.median(steps)
         even = int(np.count_nonzero(np.abs(steps - usual) <= _UNEVEN * usual * is_day))
         # Row numbers also rise by ones, but each has only one subject.
@@ -133,14 +144,14 @@ class Repeats:
     @cached_property
     def _readings(self) -> list[tuple[Time, Floats]]:
         return [
-            (time, _unpacked(time.column.read(self.rows, time.name, "missing").values))
+            (time, _unpacked(time.read(self.rows, "missing")))
             for time in _possible_times(self._trained, self.rows, self.tag.name)
         ]
 
     @cached_property
     def _dated(self) -> list[tuple[Time, Floats]]:
         pairs = self._readings
-        return [p for p in pairs if p[0].is_trained or isinstance(p[0].column, DateColumn)]
+        return [p for p in pairs if p[0].is_trained or p[0].is_day]
 
     @cached_property
     def _clocks(self) -> list[tuple[Time, Floats]]:
@@ -192,9 +203,9 @@ def chosen_time(trained: TrainedModel, rows: Table, name: str) -> Time | None:
     """Read `--time`. Where it is all blank, it settles nothing."""
     if not rows.column(name := rows.find(name)).count():
         return None
-    if (column := _reader(trained, rows, name)) is None:
+    if (time := _as_time(trained, rows, name)) is None:
         raise OptionError(f"--time takes a column of dates or numbers, and {name!r} is neither.")
-    return Time(name, column)
+    return time
 
 
 def _possible_times(trained: TrainedModel, rows: Table, subject: str) -> Iterator[Time]:
@@ -205,8 +216,15 @@ def _possible_times(trained: TrainedModel, rows: Table, subject: str) -> Iterato
     for name in rows.cells.columns:
         if name in own or not (name in skipped or named_as_id(name)):
             with suppress(TableError):  # A column that nobody needs may hold anything.
-                if column := _reader(trained, rows, name):
-                    yield Time(name, column, name in own)
+                if time := _as_time(trained, rows, name):
+                    yield replace(time, is_trained=name in own)
+
+
+def _as_time(trained: TrainedModel, rows: Table, name: str) -> Time | None:
+    if not is_nested(cells := rows.column(name)) and are_periods(cells):
+        return Time(name, None)
+    column = _reader(trained, rows, name)
+    return Time(name, column) if column else None
 
 
 def _reader(trained: TrainedModel, rows: Table, name: str) -> Column | None:

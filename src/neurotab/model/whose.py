@@ -10,12 +10,14 @@ import polars as pl
 from neurotab.events.derivation import AS_OF
 from neurotab.model.trained import TrainedModel
 from neurotab.table import Column, Records, Table, UnusedColumn
+from neurotab.table.kinds.number import NumberColumn
 from neurotab.table.kinds.text import TextColumn
 from neurotab.table.names import named_as_id, named_as_name, named_as_subject
 from neurotab.table.table import as_text, is_nested
 
 _JUDGED_ROWS, _ROWS_COUNTED = 1000, 100
 _FEWEST_JUDGED, _LONGEST_NAME = 10, 60
+_SERIAL = r"^\d{7,}$"
 _FRACTION_OR_DATE = re.compile(
     r"\W*\d[\d,. ']*[.,]\d*[1-9]\d*\W*|(?:\d{4}[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})(?:\D.*)?"
 )
@@ -90,11 +92,11 @@ def find_tags(trained: TrainedModel, table: Table) -> list[Tag]:
     tags = []
     for name in table.cells.columns:
         column = known.get(name)
-        if isinstance(column, Column) and name not in group and not _may_name(column):
-            continue
         if name in taken or name in table.unreadable:
             continue
         series = table.column(name).head(_JUDGED_ROWS)
+        if isinstance(column, Column) and name not in group and not _may_name(column, series):
+            continue
         if is_nested(series) or series.dtype.is_temporal() or series.dtype == pl.Boolean:
             continue
         cells = [cell for text in as_text(series) if text and (cell := text.strip())]
@@ -107,11 +109,24 @@ def find_tags(trained: TrainedModel, table: Table) -> list[Tag]:
     return tags
 
 
-def _may_name(column: Column) -> bool:
+def _may_name(column: Column, cells: pl.Series) -> bool:
     """An input may still say who a row is: a serial that stands for time, or a name's words."""
     name = column.name
     is_name = named_as_name(name) and isinstance(column, TextColumn)
-    return is_name or (named_as_id(name) and named_as_subject(name))
+    is_serial = isinstance(column, NumberColumn) and _are_serials(cells)
+    return is_name or is_serial or (named_as_id(name) and named_as_subject(name))
+
+
+def _are_serials(cells: pl.Series) -> bool:
+    """Say whether these are long numbers of one length that, unlike prices, are seldom round.
+
+    >>> _are_serials(pl.Series([40012345, 40099871])), _are_serials(pl.Series([1250000, 2400000]))
+    (True, False)
+    """
+    if is_nested(cells) or not len(texts := as_text(cells).drop_nulls()):
+        return False
+    is_long = texts.str.contains(_SERIAL).all() and texts.str.len_chars().n_unique() == 1
+    return is_long and 2 * texts.str.ends_with("0").sum() < len(texts)
 
 
 def trained_time(trained: TrainedModel, table: Table) -> list[str]:
