@@ -24,7 +24,7 @@ class Formula:
     cost: int = 10_000
     trend: object = None  # kept, and not followed
     strangers: object = None
-    parts = ()
+    parts = encoders = ()
     joint = slice(None)  # every variable
 
     def blend(self, xp, values):

@@ -59,6 +59,11 @@ class Hasher:
         """Each combination's variables."""
         return [self.variables[own > 0].tolist() for own in self.members.T]
 
+    @property
+    def alone(self) -> dict[int, int]:
+        """The variables that are a combination by themselves, each with that one's place."""
+        return {own[0]: at for at, own in enumerate(self.places) if len(own) == 1}
+
     def hashes(self, xp: Namespace, values: Array) -> Array:
         """(row, variable) -> (row, combination). The integers wrap around."""
         cells = pick_columns(xp, values, self.variables) * xp.asarray(self.units)

@@ -8,13 +8,14 @@ from neurotab.analysis.explain.effects import Effect
 from neurotab.base.words import count
 from neurotab.model.trained import TrainedModel
 from neurotab.table import Schema
+from neurotab.table.kinds.number import NumberColumn
 
 _Figure = TypeVar("_Figure")
 
 
 def in_order(effect: Effect) -> Effect:
     """Sort categories by the first output's effect, highest first. Numbers keep their order."""
-    if any(position is not None for position in effect.positions):
+    if effect.is_curve:
         return effect
     first = next(iter(effect.predicted.values()))
     order = sorted(range(len(first)), key=lambda at: -first[at])
@@ -33,8 +34,12 @@ def in_order(effect: Effect) -> Effect:
 
 def omitted_values(effect: Effect, schema: Schema) -> str:
     """A sentence that counts the categories without an effect, if there are any."""
-    own = (column.categories or () for column in schema.used if column.name == effect.column)
-    levels = set(next(own, ()))
+    column = next((each for each in schema.used if each.name == effect.column), None)
+    if isinstance(column, NumberColumn) and not effect.is_curve:
+        return (
+            f"The model reads these numbers as codes. These are the {len(effect.labels)} commonest."
+        )
+    levels = set((column and column.categories) or ())
     shown = len(levels.intersection(effect.labels))
     if shown in (0, len(levels)):
         return ""

@@ -47,6 +47,11 @@ class Effect:
     observed: dict[str, tuple[float, ...]] = field(default_factory=dict)
     rows: tuple[int, ...] = ()  # (point,)
 
+    @property
+    def is_curve(self) -> bool:
+        """Whether its points lie in an order, as categories and codes do not."""
+        return any(position is not None for position in self.positions)
+
     def is_valid(self, target: Target) -> bool:
         """Say whether a loaded effect has each of its points, for some of the target's outputs."""
         curves = [self.labels, self.positions, *self.predicted.values(), *self.observed.values()]
@@ -69,6 +74,7 @@ class _Points:
     rows: Ints  # (row,) places among the held-out rows
     own: Ints  # (row,) each one's point
     links: Bools  # (point, point): whether rows of the first are tried at the second
+    is_code: bool  # the values have no order
 
 
 def measure_effects(
@@ -104,34 +110,43 @@ def _find_points(variable: Variable, place: int, held_out: HeldOut, rows: Ints) 
     """Keep only points that enough rows, of more than one subject, belong to."""
     cells, subjects = held_out.rows.values[rows, place], held_out.groups[rows]
     is_gap = np.isnan(cells)
-    values = _commonest(variable, cells[~is_gap]) if variable.is_code else _spaced(cells[~is_gap])
-    if not variable.is_code:
+    is_code = variable.is_code or _is_read_as_code(place, held_out)
+    values = _commonest(variable, cells[~is_gap]) if is_code else _spaced(cells[~is_gap])
+    if not is_code:
         values = np.unique(Blur(cells, subjects).rounded(values))
     if is_gap.mean() >= _LEAST_GAP_SHARE:
         values = np.append(values, np.nan)
 
-    own = _nearest(cells, values, variable)
+    own = _nearest(cells, values, is_code=is_code)
     has_point, size = own >= 0, len(values)
     is_shown = np.bincount(own[has_point], minlength=size) >= LISTED_ROWS
     values = values[is_shown & may_store(own[has_point], size, subjects[has_point])]
-    own = _nearest(cells, values, variable)
+    own = _nearest(cells, values, is_code=is_code)
     rows, own = rows[own >= 0], own[own >= 0]
 
     order = np.arange(len(values))
-    if variable.is_code:
+    if is_code:
         # Only towards the commoner, whose many rows show what is possible there.
         ranks = np.argsort(np.argsort(-np.bincount(own, minlength=len(values)), kind="stable"))
         links = ranks[:, None] > ranks
     else:
         links = (abs(order[:, None] - order) == 1) | (np.isnan(values)[:, None] ^ np.isnan(values))
-    return _Points(place, values, rows, own, links)
+    return _Points(place, values, rows, own, links, is_code)
+
+
+def _is_read_as_code(place: int, held_out: HeldOut) -> bool:
+    """A curve through department numbers, which have no order, would hide the odd ones."""
+    encoders = (each for fold in held_out.predictors.values() for each in fold.encoders)
+    return any(e.combinations and place in e.combinations.hasher.alone for e in encoders)
 
 
 def _commonest(variable: Variable, known: Floats) -> Floats:
-    codes, counts = np.unique(known[known >= 0], return_counts=True)
-    listed = set(variable.column.listed)
+    codes, counts = np.unique(known, return_counts=True)
     codes = codes[np.argsort(-counts, kind="stable")]
-    return np.array([c for c in codes if variable.levels[int(c)] in listed][:_MOST_POINTS], float)
+    if variable.is_code:
+        listed = set(variable.column.listed)
+        codes = np.array([c for c in codes if c >= 0 and variable.levels[int(c)] in listed], float)
+    return codes[:_MOST_POINTS]
 
 
 def _spaced(known: Floats) -> Floats:
@@ -147,10 +162,10 @@ def _spaced(known: Floats) -> Floats:
     return points if pool is known else np.union1d(points, np.median(known))
 
 
-def _nearest(cells: Floats, points: Floats, variable: Variable) -> Ints:
+def _nearest(cells: Floats, points: Floats, *, is_code: bool) -> Ints:
     """Each cell's point, or -1 if it has none."""
     known, own = points[~np.isnan(points)], np.full(len(cells), -1)
-    if variable.is_code:
+    if is_code:
         for point, code in enumerate(known):
             own[cells == code] = point
     elif known.size:
@@ -258,7 +273,7 @@ def _effect(
         column=variable.column.name,
         kind=variable.column.kind,
         labels=tuple(map(variable.show, values)),
-        positions=tuple(None if variable.is_code or math.isnan(p) else p for p in values),
+        positions=tuple(None if points.is_code or math.isnan(p) else p for p in values),
         predicted={names[output]: tuple(curve[:, output].tolist()) for output in outputs},
         observed={
             names[output]: tuple(means(truth == output if target.classes else truth).tolist())

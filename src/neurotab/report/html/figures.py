@@ -167,9 +167,12 @@ def _residuals(histogram: Histogram) -> Chart:
 
 
 def learning_charts(history: History) -> list[Chart]:
-    """One chart for the loss, and one for each metric that training followed."""
+    """One chart for the loss, and one for each metric that training followed.
+
+    One checkpoint, as a distilled network has, makes no curve.
+    """
     charts, is_brief = [], len(history.epochs) <= 20
-    for name in {**history.training, **history.validation} if history.epochs else ():
+    for name in {**history.training, **history.validation} if len(history.epochs) > 1 else ():
         curves = {"Training": history.training, "Validation": history.validation}
         series = [
             Series("marked" if is_brief else "line", history.epochs, curve[name], rows, colour)

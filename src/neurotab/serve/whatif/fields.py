@@ -1,17 +1,18 @@
 """The form's fields: what each offers, and what is said beside it of the text that it holds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
 from neurotab.analysis.drift import Distribution
 from neurotab.analysis.extrapolation import Extent
-from neurotab.base.arrays import Floats
+from neurotab.base.arrays import Bools, Floats
 from neurotab.base.limits import MAX_TEXT_CHARACTERS
+from neurotab.features.combinations import Combinations
 from neurotab.model.trained import TrainedModel
 from neurotab.serve.description import Json
 from neurotab.serve.whatif.controls import beside_a_field
@@ -24,6 +25,7 @@ Level = Literal["wrong", "unfamiliar", "note"]
 
 _MOST_STOPS = 120
 _LONGEST_LIST = 100
+_CODES_TRIED = 5000  # on each side of the median
 _REMARKS: dict[Surprise, tuple[Level, str]] = {
     "new category": ("unfamiliar", "Training never had this category."),
     "rare category": ("unfamiliar", "This category is new, or was too rare in training to keep."),
@@ -57,6 +59,7 @@ class Field:
     about: Json
     extent: Extent | None
     summary: Distribution | None  # if the column is one variable
+    knows_codes: Callable[[Floats], Bools] | None = None  # if its numbers are codes
 
     def describe(self) -> Json:
         """What the page needs to build the field. Every value is a text that reads back as it."""
@@ -130,6 +133,8 @@ class Field:
         if surprises:
             return _REMARKS[surprises[0]]
         variable, summary, value = self.column.variables[0], self.summary, values[0]
+        if self.knows_codes and not math.isnan(value) and not self.knows_codes(values)[0]:
+            return "unfamiliar", "This code is new, or was too rare in training to keep."
         if self.extent:
             if self.extent.is_outside(values)[0]:
                 return "unfamiliar", f"Outside the training range of {self.extent.show(variable)}."
@@ -163,6 +168,11 @@ class Field:
         if cell is None and summary and self.column.categories is not None:
             # No category is usual. Most rows are blank, or else each has a rare one.
             return "" if 2 * summary.counts[-1] > sum(summary.counts) else self.write([UNSEEN])
+        if self.knows_codes and cell is not None:  # A rounded median need not be anybody's code.
+            near = round(cell) + np.arange(-_CODES_TRIED, _CODES_TRIED, dtype=float)
+            cell = min(
+                near[self.knows_codes(near)].tolist(), key=lambda c: abs(c - cell), default=""
+            )
         return self.write([cell]) if isinstance(cell, int | float) else cell or ""
 
     @cached_property
@@ -171,7 +181,7 @@ class Field:
         low, high = self.about.get("low", 0), self.about.get("high", 0)
         if self.extent:
             low, high = max(low, self.extent.low), min(high, self.extent.high)
-        if not 0 < (least := (high - low) / _MOST_STOPS) < math.inf:
+        if self.knows_codes or not 0 < (least := (high - low) / _MOST_STOPS) < math.inf:
             return np.zeros(0)
         power = 10.0 ** math.floor(math.log10(least))
         step = next(power * size for size in (1, 2, 5, 10) if power * size >= least)
@@ -185,11 +195,28 @@ def make_fields(trained: TrainedModel, columns: Sequence[Json]) -> list[Field]:
     """A field for each used column, in the schema's order."""
     schema, fields = trained.schema, []
     extents = {extent.variable: extent for extent in trained.extents.each}
+    codes = {
+        place: partial(_are_known, found, len(schema.variables), at)
+        for encoder in trained.predictor.encoders
+        if (found := encoder.combinations)
+        for place, at in found.hasher.alone.items()
+    }
     for column, own, about in zip(schema.used, schema.slices, columns, strict=True):
         is_plain = len(column.variables) == 1
         summary = trained.distributions[own.start] if is_plain and trained.distributions else None
-        fields.append(Field(column, about, extents.get(own.start) if is_plain else None, summary))
+        extent = extents.get(own.start) if is_plain else None
+        is_code = isinstance(column, NumberColumn)
+        fields.append(
+            Field(column, about, extent, summary, codes.get(own.start) if is_code else None)
+        )
     return fields
+
+
+def _are_known(combinations: Combinations, variables: int, at: int, codes: Floats) -> Bools:
+    """Whether the combination at this place, which is of one variable, has each of `codes`."""
+    levels = combinations.find(np, np.broadcast_to(codes[:, None], (len(codes), variables)))
+    are_known: Bools = levels.reshape(len(codes), -1)[:, at] > 0
+    return are_known
 
 
 def ranked(trained: TrainedModel) -> list[int]:
