@@ -1,5 +1,8 @@
 """Dropping files and logs on the page, in real Chromium against the real server."""
 
+import io
+
+import openpyxl
 import polars as pl
 import pytest
 from playwright.sync_api import expect
@@ -57,6 +60,27 @@ def test_each_of_two_dropped_files_is_in_view_and_is_downloaded_scored(page, wri
     found = downloaded(page, "new customers.csv")["probability_yes"]
     expected = churn_model().predict(tables["new customers.csv"])["probability_yes"]
     assert found.to_list() == pytest.approx(expected.to_list())
+
+
+def test_a_scored_file_becomes_a_call_list_of_any_length(page, write):
+    table = customers(150, seed=3)
+    drop(page, write(table, "new.csv"))
+    page.get_by_role("button", name="Make a call list").press("Enter")
+    expect(page.locator(".job .status")).to_contain_text("Listed 100 rows")
+    page.keyboard.press("Control+A")
+    page.keyboard.type("7")
+    page.keyboard.press("Tab")
+    expect(page.locator(".job .status")).to_contain_text("Listed 7 rows")
+    assert_is_usable(page)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert download.value.suggested_filename == "new-calls.xlsx"
+    book = openpyxl.load_workbook(io.BytesIO(download.value.path().read_bytes()))
+    heads, *rows = book["Call list"].values
+    assert heads[0] == "Rank" and "Reason 3" in heads
+    expected = churn_model().predict(table)["probability_yes"].sort(descending=True)[:7]
+    at = heads.index("Chance of Exited = yes")
+    assert [row[at] for row in rows] == pytest.approx(expected.to_list(), abs=1e-6)
 
 
 def test_a_folder_and_a_file_that_has_gone_are_not_blamed_on_the_service(page, write, tmp_path):

@@ -232,3 +232,31 @@ def test_the_preview_has_the_highest_rows_of_all_batches_as_the_form_scores_them
     for row in preview["rows"][:3]:
         answer, _ = page.ask(dict(zip(page.fields, row["texts"], strict=True)))
         assert answer["figure"] == row["figure"]
+
+
+def test_a_number_that_is_read_as_a_code_has_no_slider_and_no_curve(tmp_path):
+    random = np.random.default_rng(0)
+    codes, effects = 1003 + 7 * np.arange(30), random.normal(0, 300, 30)
+    own, size = random.integers(0, 30, 1500), random.uniform(1, 99, 1500).round(1)
+    cost = 1000 + effects[own] + 5 * size + random.normal(0, 20, 1500)
+    table = pl.DataFrame({"k": codes[own], "size": size, "cost": cost})
+    model = neurotab.train(table, target="cost", effort="fast", report=tmp_path / "r.html")
+    assert "The model reads these numbers as codes." in (tmp_path / "r.html").read_text()
+    code, amount = model.trained.drivers.effects
+    assert amount.is_curve and not code.is_curve
+    means = [cost[codes[own] == int(name.replace(",", ""))].mean() for name in code.labels]
+    assert code.observed["cost"] == pytest.approx(means)
+
+    page = Page(model)
+    assert page.fields["size"]["stops"] and not page.fields["k"]["stops"]
+    assert int(page.typical["k"]) in codes
+    said = [page.post("answer", json=[k, "50"]).json()["fields"][0] for k in ("1010", "1011")]
+    assert [each["level"] for each in said] == ["note", "unfamiliar"]
+
+
+def test_a_file_is_given_no_advice_that_the_page_cannot_follow():
+    said = Page(house_model()).post("file", content=b"SQLite format 3\0" + bytes(99)).text
+    assert "is a database" in said and "Export one of its tables" in said and "--" not in said
+    kept = "Ranked each 'k' on one row, its last in the table."
+    advice = " To go by a column of dates, pass --time. To rank every row, pass --per none."
+    assert controls.in_the_pages_terms(kept + advice) == kept

@@ -23,7 +23,7 @@ from neurotab.analysis.extrapolation import OutOfRange
 from neurotab.analysis.segmentation import By
 from neurotab.api.keywords import with_keywords
 from neurotab.base.errors import OptionError, require_extra, warn
-from neurotab.base.files import PathLike, check_output
+from neurotab.base.files import PathLike, atomic_write, check_output
 from neurotab.base.threads import CallsInOrder, Progress, silent
 from neurotab.base.urls import is_url
 from neurotab.events.days import AsOf
@@ -331,7 +331,8 @@ class Model:
 
                 phrase = reason_phrase(self.trained, asked)
                 (best,) = scorer.score(*scoring, read_again=again, phrase=phrase)
-                write_call_list(self.trained, best, asked, first, surprises.notes, output)
+                with atomic_write(output, "a table") as stream:
+                    write_call_list(self.trained, best, asked, first, surprises.notes, stream)
                 warn(surprises.notes)
                 return len(best.rows)
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
 from neurotab.analysis.explain.adverse import Adverse
 from neurotab.analysis.explain.reasons import Phrase
-from neurotab.base.files import PathLike, atomic_write
 from neurotab.base.privacy import without_folders
 from neurotab.base.words import count, short
 from neurotab.events.subjects import SubjectTable
@@ -46,9 +46,9 @@ def write_call_list(
     asked: Request,
     first: Table,
     notes: Sequence[str],
-    path: PathLike,
+    stream: BinaryIO,
 ) -> None:
-    """Lay out the ranked rows, and save them. `first` is the input's first batch."""
+    """Lay out the ranked rows, and write them. `first` is the input's first batch."""
     rows, ranked = scored.rows, asked.ranked(model.target)
     if scored.shown is not None:
         naming, others = list(scored.shown), []
@@ -87,8 +87,7 @@ def write_call_list(
         ],
         footer=f"Model {model.id}, {made:%Y-%m-%d}",
     )
-    with atomic_write(path, "a table") as stream:
-        write_listing(listing, stream, first)
+    write_listing(listing, stream, first)
 
 
 def _inputs(rows: Table, names: Sequence[str], *, wraps: bool = False) -> list[Field]:

@@ -27,6 +27,7 @@ from neurotab.model.rows import read_rows
 from neurotab.model.score import Request as Asked
 from neurotab.model.score import Scored, Scorer, Surprises, repeatably
 from neurotab.model.trained import TrainedModel
+from neurotab.report.calls import reason_phrase, write_call_list
 from neurotab.serve.isolation import check_in_subprocess
 from neurotab.serve.messages import (
     SMALL_BYTES,
@@ -205,7 +206,7 @@ class Predicting:
         return json_response(content, headers=notes_header(surprises.notes))
 
     def _check_rows(self, rows: int, asked: Asked) -> None:
-        if asked.explain > 0 and rows > self._most_explained:
+        if asked.explain > 0 and min(rows, asked.top or rows) > self._most_explained:
             raise Refusal(
                 413,
                 f"One request can get reasons for {self._most_explained:,} rows. Send fewer at a "
@@ -221,7 +222,10 @@ class Predicting:
         join: Table | None = None,
         watch: Callable[[Scored[Table]], None] = lambda _batch: None,
     ) -> ScoredFile:
-        """Score a file on a `heavy` thread. `watch` is shown each batch."""
+        """Score a file on a `heavy` thread. With `top`, which only the page has, make a call list.
+
+        `watch` is shown each batch that is written.
+        """
 
         def checked(batches: Iterable[Table]) -> Iterator[Table]:
             rows = 0
@@ -257,11 +261,19 @@ class Predicting:
                     pass
             batches = checked(read_rows(trained, upload, **reading))
             first = next(batches)
-            scored = scorer.score(chain([first], batches), asked, surprises, repeatably, progress)
+            score = partial(
+                scorer.score, chain([first], batches), asked, surprises, repeatably, progress
+            )
             # On disk, because a packed file's rows may not fit in memory. It has no name, so the
             # system removes it however the service ends.
             file = on_failure.enter_context(tempfile.TemporaryFile())
-            write_stream(frames(scored), file, name, like=first)
+            if asked.top is None:
+                write_stream(frames(score()), file, name, like=first)
+            else:
+                (best,) = score(phrase=reason_phrase(trained, asked))
+                watch(best)
+                write_call_list(trained, best, asked, first, surprises.notes, file)
+                name = "calls.xlsx" if trained.target.classes else "ranked.xlsx"
             notes = surprises.notes
             on_failure.pop_all()
         return ScoredFile(file, name, notes)

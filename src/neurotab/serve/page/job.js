@@ -2,6 +2,8 @@
 
 import { button, byId, element, isolated, say } from "./dom.js";
 
+const USUAL_LIST = 100; // rows
+
 export class Job {
   #part;
 
@@ -13,6 +15,15 @@ export class Job {
     say(this.#part("name"), file.name);
     options.elements.as_of.parentNode.hidden = !about.is_log;
     options.elements.explain.parentNode.hidden = !about.has_reasons;
+    options.elements.top.parentNode.hidden = !about.list_name;
+    say(this.#part("make-list"), about.list_name ? `Make a ${about.list_name}` : "");
+    this.#part("make-list").onclick = () => {
+      options.elements.top.value = USUAL_LIST;
+      options.elements.explain.checked = about.has_reasons;
+      this.#part("settings").open = true;
+      options.elements.top.focus();
+      onRetry(this);
+    };
     options.onchange = this.#part("retry").onclick = () => onRetry(this);
     options.onsubmit = (event) => event.preventDefault();
     this.#part("remove").onclick = () => onRemove(this);
@@ -29,9 +40,8 @@ export class Job {
 
   // Whatever was shown before belongs to other options, and goes.
   clear(status = "") {
-    const link = this.#part("download");
-    URL.revokeObjectURL(link.href);
-    link.hidden = this.#part("preview").hidden = this.#part("retry").hidden = true;
+    URL.revokeObjectURL(this.#part("download").href);
+    this.#part("outputs").hidden = this.#part("preview").hidden = this.#part("retry").hidden = true;
     this.#part("notes").replaceChildren();
     say(this.#part("status"), status);
     say(this.#part("problem"));
@@ -56,7 +66,9 @@ export class Job {
     this.clear(summary);
     link.download = this.file.name.replace(/(\.\w+)?(\.(gz|bz2|xz|zip))?$/i, `-${name}`);
     link.replaceChildren("Download ", isolated(link.download));
-    Object.assign(link, { href: URL.createObjectURL(scored), hidden: false });
+    link.href = URL.createObjectURL(scored);
+    this.#part("outputs").hidden = false;
+    this.#part("make-list").hidden = !this.#part("make-list").textContent || "top" in this.query;
     this.#part("notes").replaceChildren(...notes.map((note) => element("li", {}, note)));
 
     const head = (text) => element("th", { scope: "col" }, text);

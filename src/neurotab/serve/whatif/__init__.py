@@ -89,7 +89,7 @@ class WhatIf:
 
     async def file(self, request: Request) -> Response:
         """Score a file, and add a preview of the result."""
-        options = self._options(request, FILE_OPTIONS | _JOIN_OPTIONS)
+        options = self._options(request, FILE_OPTIONS | _JOIN_OPTIONS | {"top": int})
         async with self._predicting.bodies.holding(request, MAX_FILE_BYTES) as body:
             work = partial(self._score_file, body, options, while_connected(request))
             return await to_thread.run_sync(work, limiter=self._predicting.heavy)
@@ -99,7 +99,7 @@ class WhatIf:
         size = of_join.pop("bytes", 0)
         table = Upload(of_join.pop("name", "The table"), body[:size])
         upload = Upload(options.pop("name", "The file"), body[size:])
-        preview = files.Preview(self._trained, self._fields)
+        preview = files.Preview(self._trained, self._fields, is_list="top" in options)
         with ExitStack() as on_failure:
             try:
                 join = files.read_joined(self._trained, table, **of_join) if size else None

@@ -18,7 +18,12 @@ _REWORDED = {
     "Give the table of subjects with --join": "Drop the table of subjects here too",
     "--join and --as-of": "A joined table and “As of”",
     "--join table": "joined table",
+    "--top": "“Rows to list”",
 }
+# Advice that ends a message, and for which the page has no control.
+_NO_CONTROL = re.compile(
+    r"\. (?:To [a-z ]+, pass --(?:per|time)\b|On the command line or in Python, give ).*"
+)
 # A quoted name or cell is matched first, so that it stays as it is.
 _PHRASE = re.compile("|".join([r"(?<!\w)'(?:[^'\\]|\\.)*'", *map(re.escape, _REWORDED)]))
 
@@ -30,4 +35,6 @@ def beside_a_field(error: CellError) -> str:
 
 def in_the_pages_terms(message: str) -> str:
     """Reword what is said of a file."""
-    return _PHRASE.sub(lambda found: _REWORDED.get(found[0], found[0]), message)
+    return _PHRASE.sub(
+        lambda found: _REWORDED.get(found[0], found[0]), _NO_CONTROL.sub(".", message)
+    )

@@ -27,6 +27,8 @@ from neurotab.table import Table, Upload, read_batches, read_table
 from neurotab.table.table import as_text
 
 _ROWS, _REASONS, _NAMING_COLUMNS = 10, 2, 2
+# Many classes have no one score to rank by.
+_LIST_NAMES = {"binary": "call list", "regression": "ranked list"}
 
 
 def describe(trained: TrainedModel) -> Json:
@@ -41,6 +43,7 @@ def describe(trained: TrainedModel) -> Json:
         "is_log": log is not None,
         "hint": hint,
         "has_reasons": trained.background is not None,
+        "list_name": _LIST_NAMES.get(trained.target.task),
         "most_bytes": MAX_FILE_BYTES,
     }
 
@@ -67,8 +70,9 @@ def read_joined(trained: TrainedModel, upload: Upload, **reading: Any) -> Table:
 class Preview:
     """Feed it a file's scored batches. It keeps the highest rows, or of many classes the first."""
 
-    def __init__(self, trained: TrainedModel, fields: Sequence[Field]) -> None:
-        self._trained, self._fields = trained, fields
+    def __init__(self, trained: TrainedModel, fields: Sequence[Field], *, is_list: bool) -> None:
+        """If `is_list`, the batches hold only the rows of a call list."""
+        self._trained, self._fields, self._is_list = trained, fields, is_list
         self._is_ranked = trained.target.task != "multiclass"
         self._kept: list[Scored[Table]] = []  # each of one row
         self._naming: list[str] = []  # the columns that say whose a row is
@@ -77,7 +81,7 @@ class Preview:
     def add(self, batch: Scored[Table]) -> None:
         """Count a batch, and keep those of its rows that are the highest so far."""
         if not self._rows:
-            naming = whose_columns(self._trained, batch.rows)
+            naming = dict.fromkeys([*whose_columns(self._trained, batch.rows), *batch.subject])
             self._naming = [name for name in naming if name != AS_OF][:_NAMING_COLUMNS]
         risks = self._risks(batch)
         self._rows += len(risks)
@@ -101,9 +105,10 @@ class Preview:
         return batch.predicted[:, self._trained.target.positive_index or 0] * self._is_ranked
 
     def _summary(self) -> str:
-        trained, scored = self._trained, f"Scored {count(self._rows, 'row')}"
+        trained, rows = self._trained, count(self._rows, "row")
+        scored = f"Listed {rows}, highest score first" if self._is_list else f"Scored {rows}"
         table = self._kept[0].rows if self._kept else None
-        if trained.derivation and isinstance(table, SubjectTable):
+        if trained.derivation and isinstance(table, SubjectTable) and not self._is_list:
             scored += f", one for each active {trained.derivation.layout.per} in {table.name}"
         if trained.target.task != "binary":
             return f"{scored}."

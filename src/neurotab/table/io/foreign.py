@@ -37,8 +37,8 @@ def refuse_foreign(source: Source, start: bytes, encoding: str) -> None:
     """Stop at a file that no choice of encoding would turn into a table."""
     if start.startswith(b"SQLite format"):
         raise TableError(
-            f"{source.name} is a database, not a table. On the command line or in Python, give "
-            f"sqlite:///{source.name} with --table or --query."
+            f"{source.name} is a database, not a table. Export one of its tables as CSV. On the "
+            f"command line or in Python, give sqlite:///{source.name} with --table or --query."
         )
     for mark, what in _NOT_TABLES.items():
         if re.match(mark, start):
