@@ -19,9 +19,10 @@ from neurotab.analysis.checks.findings import Finding
 from neurotab.cli import run
 from neurotab.metrics import Confusion
 from neurotab.network.library import recipe_toml
+from neurotab.network.pack import History
 from neurotab.report import html
 from neurotab.report.html.charts import axis
-from neurotab.report.html.figures import effect_views, score_charts
+from neurotab.report.html.figures import effect_views, learning_charts, score_charts
 from neurotab.table import Schema
 from neurotab.table.kinds.number import NumberColumn
 
@@ -262,3 +263,8 @@ def test_a_failed_report_loses_neither_the_model_nor_the_old_report(files, monke
 def test_nothing_that_draws_is_imported_until_it_is_asked_for(files):
     code = "import sys, neurotab; neurotab.load('model.ntab').evaluate('new.csv'); "
     subprocess.run([sys.executable, "-c", code + "assert 'jinja2' not in sys.modules"], check=True)
+
+
+def test_one_checkpoint_makes_no_learning_curve():
+    assert not learning_charts(History(epochs=(9.0,), training={"loss": (0.4,)}))
+    assert learning_charts(History(epochs=(1.0, 2.0), training={"loss": (0.5, 0.4)}))

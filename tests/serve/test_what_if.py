@@ -260,3 +260,12 @@ def test_a_file_is_given_no_advice_that_the_page_cannot_follow():
     kept = "Ranked each 'k' on one row, its last in the table."
     advice = " To go by a column of dates, pass --time. To rank every row, pass --per none."
     assert controls.in_the_pages_terms(kept + advice) == kept
+
+
+@pytest.mark.parametrize("top", ["0", "many", "2.5"])
+def test_a_wrong_length_of_list_names_its_control(top):
+    page, table = Page(house_model()), houses(5).write_csv()
+    said = page.client.post(
+        "/page/file", params={"model": page.form["id"], "top": top}, content=table
+    )
+    assert said.json()["detail"][0]["msg"].startswith("“Rows to list” cannot be")

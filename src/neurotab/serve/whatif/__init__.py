@@ -89,7 +89,9 @@ class WhatIf:
 
     async def file(self, request: Request) -> Response:
         """Score a file, and add a preview of the result."""
-        options = self._options(request, FILE_OPTIONS | _JOIN_OPTIONS | {"top": int})
+        options = self._options(request, FILE_OPTIONS | _JOIN_OPTIONS | {"top": str})
+        if "top" in options:
+            options["top"] = files.rows_to_list(options["top"])
         async with self._predicting.bodies.holding(request, MAX_FILE_BYTES) as body:
             work = partial(self._score_file, body, options, while_connected(request))
             return await to_thread.run_sync(work, limiter=self._predicting.heavy)

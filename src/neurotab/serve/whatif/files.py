@@ -20,6 +20,7 @@ from neurotab.report.outcome import outcome_words, reason_words
 from neurotab.report.wording import amount, percent
 from neurotab.serve.description import Json
 from neurotab.serve.isolation import check_in_subprocess
+from neurotab.serve.messages import Refusal
 from neurotab.serve.predicting import MAX_FILE_BYTES
 from neurotab.serve.whatif.answer import score_title
 from neurotab.serve.whatif.fields import Field
@@ -46,6 +47,13 @@ def describe(trained: TrainedModel) -> Json:
         "list_name": _LIST_NAMES.get(trained.target.task),
         "most_bytes": MAX_FILE_BYTES,
     }
+
+
+def rows_to_list(text: str) -> int:
+    """Read the length of a call list, as it was typed."""
+    with suppress(ValueError):
+        return int(text)
+    raise Refusal(422, f"“Rows to list” cannot be {text!r}. Give digits, such as 500.", "query")
 
 
 def is_joined(trained: TrainedModel, upload: Upload, options: Mapping[str, Any]) -> bool:
