@@ -47,8 +47,15 @@ def model():
 
 def test_the_code_the_pair_and_the_ratio_are_found_and_the_measurement_is_left():
     found = found_in(shop(5000, 0)[0])
-    assert found >= {"a", "cd", "ef"}
-    assert not any("b" in names for names in found)
+    assert found == {"a", "cd", "ef"}
+
+
+def test_a_difference_of_dates_is_found_though_one_of_them_is_the_time():
+    rng = np.random.default_rng(0)
+    ordered, wait = rng.integers(18_000, 19_500, 2500), rng.integers(40, size=2500)
+    days = {"o": ordered.astype("M8[D]"), "p": (ordered + wait).astype("M8[D]")}
+    frame = pl.DataFrame(days | {"y": (wait + rng.normal(0, 10, 2500) > 20).astype(int)})
+    assert found_in(frame, time="o") == {"op"}
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,6 +1,7 @@
 """Cutting a table into the blocks and batches that the program eats."""
 
 import math
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,6 @@ _BLOCK_BYTES = 32_000_000
 _FEWEST_BLOCK_ROWS = 1000
 # Rows are padded to a multiple of this, so that tables of nearly one size share a program.
 _ROW_MULTIPLE = 256
-_ALIGNMENT = 64  # bytes, at which XLA uses an array where it lies
 # (rows below which it applies, batch size)
 _AUTO_BATCHES = ((2_000, 64), (6_000, 128), (30_000, 256), (300_000, 512), (math.inf, 1024))
 
@@ -131,6 +131,6 @@ class Feed:
 
 
 def _zeros(rows: int, width: int) -> Floats:
-    flat = np.zeros(rows * width + _ALIGNMENT, np.float32)
-    start = -flat.ctypes.data % _ALIGNMENT // flat.itemsize
-    return flat[start : start + rows * width].reshape(rows, width)
+    """Whole pages, which cost nothing until they are written, and which XLA uses where they lie."""
+    pages = mmap.mmap(-1, 4 * rows * width, access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, np.float32).reshape(rows, width)

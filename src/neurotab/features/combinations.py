@@ -136,7 +136,7 @@ class CombinationSums:
         # A level that one row alone has is not stored, so no choice of folds may know it either.
         is_known = rows > 1
         is_known[0] = False
-        return np.column_stack([counts, effects]) * is_known[:, None]
+        return np.where(is_known[:, None], np.column_stack([counts, effects]), 0.0)
 
 
 def fit_combinations(

@@ -152,7 +152,7 @@ class Flags:
     @cached_property
     def _for_gaps(self) -> Tensor:
         is_unknown = (self.of_category & ~self.had_gaps)[self.columns]
-        return (self.equals == GAP) + is_unknown * self.neutral
+        return np.where(is_unknown, self.neutral, self.equals == GAP)
 
 
 @dataclass(frozen=True, kw_only=True)

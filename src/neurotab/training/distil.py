@@ -5,6 +5,7 @@ also copies what the ensemble does between the real ones. Each fold has a studen
 sees that fold's rows nor learns from a network that did. Theirs are the scores that are reported.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,6 +37,7 @@ _HOPELESS_GAP = 1.5 * _MOST_COST
 _FEWEST_ROWS, _MOST_CELLS = 8000, 30_000_000
 _PASSES = 5  # over the rows. Labelling a row costs as much as a dozen passes.
 _LAST_STUDENT_EFFORT = 2.0
+_ROWS_TO_START_FROM = 2500  # which place the steps well enough, as their answers have no noise
 _MOST_SWAPPED = 0.6  # of a row's columns
 _STUDENT, _LARGER_STUDENT = "default-student", "compact"
 _STAGE = "Distilling"
@@ -200,8 +202,14 @@ class _School:
         job = builder.job(
             [Run(recipe=recipe, held_out=(unknown,), seed=self.seed)], self.workers.device
         )
-        # With the teachers' batch size, it can use their compiled program.
-        return replace(job, batch_size=auto_batch_size(len(dataset.source)))
+        # With a teacher's head and batch size, it can use that one's compiled program.
+        heads = (result.pack.head for _, result in self.ensemble.trained)
+        return replace(
+            job,
+            head=next((head for head in heads if head.loss == job.head.loss), job.head),
+            batch_size=auto_batch_size(len(dataset.source)),
+            scored=rows.block(0, math.ceil(len(rows) / _ROWS_TO_START_FROM)),
+        )
 
 
 def _blurred(real: Rows, origins: Ints, owners: Ints, rng: np.random.Generator) -> Rows:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from neurotab.analysis.checks.evidence import outcomes_of, smoothness
-from neurotab.analysis.checks.timeline import dates_in_step
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.privacy import OwnedRows
 from neurotab.base.sampling import random_rows
@@ -37,7 +36,8 @@ _WORTH_A_COMBINATION, _WORTH_A_RATIO = 0.001, 0.01
 
 _PAIRED, _EXTENDED = 12, 8  # how many categories are tried in pairs, and how many pairs in threes
 _FEWEST_LEVELS = 20  # of a pair. The networks learn a smaller table by themselves.
-_MOST_COMBINED_INPUTS = 96
+_MOST_COMBINED_INPUTS = 128
+_ECHO = 0.85  # of a category's gain: the most that is left when another divides its rows at random
 _UNIT_OF_FRACTIONS = 1000.0
 
 _COMPARED, _MOST_RATIOS, _ROWS_FOR_RATIOS, _BANDS_OF_A_RATIO = 8, 6, 12_000, 24
@@ -71,6 +71,7 @@ class FeatureSearch:
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset, self._variables = dataset, dataset.schema.variables
+        self._verdicts: dict[frozenset[int], _Verdict] = {}
 
     @cached_property
     def combination_sums(self) -> CombinationSums | None:
@@ -92,20 +93,22 @@ class FeatureSearch:
             c for at, c in eligible.items() if variables[at].column.name in self._dataset.known_by
         ]
         subjects = [reduce(_Candidate.joined, key[: MOST_VARIABLES - 2])] if len(key) > 1 else []
-        found = [*subjects, *self._codes()]
+        found = [*subjects, *self._codes]
         paired = self._most_telling([*found, *categories])[:_PAIRED]
+        found += [each for each in categories if each.levels > FLAGGED_LEVELS]
         pairs = self._passing(_joins(combinations(paired, 2)))
         threes = _joins((pair, third) for pair in pairs[:_EXTENDED] for third in paired)
-        found += [each for each in categories if each.levels > FLAGGED_LEVELS]
         return [each.combination for each in found + self._passing([*pairs, *threes])]
 
     @cached_property
     def ratios(self) -> Ratios | None:
         """Ratios and differences. Each adds to what those before it say."""
+        codes = {each.combination.places for each in self._codes}
         numbers = [
             _Candidate(each.combination, self._bands[place])
             for place, each in self._eligible.items()
-            if not self._variables[place].is_code and each.levels > _BANDS_OF_A_RATIO
+            if not (self._variables[place].is_code or (place,) in codes)
+            and each.levels > _BANDS_OF_A_RATIO
         ]
         if len(numbers) < 2:
             return None
@@ -143,6 +146,7 @@ class FeatureSearch:
                 edges = ordered[:: max(1, len(ordered) // _BANDS_OF_A_RATIO)]
                 yield ratio, np.searchsorted(edges, cells, "right")
 
+    @cached_property
     def _codes(self) -> list[_Candidate]:
         """Whole numbers whose values say more than their order does. A few need no help."""
         whole = [
@@ -166,9 +170,17 @@ class FeatureSearch:
         """The most useful first. Of several that divide the rows alike, the first is kept."""
         found: dict[tuple[float, int], _Candidate] = {}
         for each in candidates:
-            if (verdict := _try(each.codes, self._left, self._folds)).passes(_WORTH_A_COMBINATION):
+            verdict, places = self._verdict(each), each.combination.places
+            # A pair would pass on nothing but what one of its two says alone.
+            alone = [self._verdict(self._alone[place]).gain for place in places if places[1:]]
+            if verdict.passes(_WORTH_A_COMBINATION + _ECHO * max([0.0, *alone])):
                 found.setdefault((-round(verdict.gain, 10), each.levels), each)
         return [found[key] for key in sorted(found)]
+
+    def _verdict(self, candidate: _Candidate) -> _Verdict:
+        if (key := frozenset(candidate.combination.places)) not in self._verdicts:
+            self._verdicts[key] = _try(candidate.codes, self._left, self._folds)
+        return self._verdicts[key]
 
     @cached_property
     def _rows(self) -> Ints:
@@ -210,15 +222,17 @@ class FeatureSearch:
 
     @cached_property
     def _eligible(self) -> dict[int, _Candidate]:
-        """A constrained column must keep its order, and a time's values will not come again."""
-        dataset, variables, times = self._dataset, self._variables, set[int]()
-        if timeline := dataset.timeline:
-            times = {at for at, each in enumerate(variables) if each.column.name == timeline.column}
-            times |= set(dates_in_step(dataset.schema, dataset.sample.rows.values, timeline.times))
+        """A constrained column must keep its order, and a period's number will not come again."""
+        variables, timeline = self._variables, self._dataset.timeline
+        periods = {
+            place
+            for place, each in enumerate(variables)
+            if timeline and each.column.name == timeline.column and not each.is_day
+        }
         return {
             place: each
             for place, each in self._alone.items()
-            if not (variables[place].label or variables[place].column.direction or place in times)
+            if not (variables[place].label or variables[place].column.direction or place in periods)
         }
 
 

@@ -22,6 +22,7 @@ from neurotab.analysis.extrapolation import fit_extents
 from neurotab.analysis.ranges import fit_error_model
 from neurotab.analysis.score_drift import count_scores
 from neurotab.base.arrays import Floats
+from neurotab.base.threads import single_threaded_blas
 from neurotab.base.words import count
 from neurotab.engine.loop import find_device
 from neurotab.features.rows import Rows, blocks
@@ -123,10 +124,11 @@ def _fit_and_measure(
     tuned: Sequence[Recipe],
 ) -> tuple[TrainedModel, Trial]:
     fitting = time.perf_counter()
-    if isinstance(dataset, LogDataset) and dataset.timeline:
-        trial: Trial = back_test_log(dataset, fit, options)
-    else:
-        trial = fit_every_way(dataset, fit, has_test_file=options.test is not None)
+    with single_threaded_blas():  # whose threads would spin on, long after each product
+        if isinstance(dataset, LogDataset) and dataset.timeline:
+            trial: Trial = back_test_log(dataset, fit, options)
+        else:
+            trial = fit_every_way(dataset, fit, has_test_file=options.test is not None)
     dataset, strict = trial.dataset, trial.dataset.cautious
     fit_seconds = time.perf_counter() - fitting
 
