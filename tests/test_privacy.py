@@ -47,7 +47,7 @@ WRITERS = {
 }
 
 
-def staff(seed=0):
+def staff(seed=1):
     rng = np.random.default_rng(seed)
     turnover = rng.uniform(20_000, 90_000, ROWS).round(2)
     depot = rng.choice(["Arles", "Bern", "Cork"], ROWS)
