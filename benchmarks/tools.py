@@ -89,6 +89,8 @@ def _neurotab(trial: Trial, *, effort: str, compact: bool | None = None) -> Runn
     if trial.cache:  # as the command line sets it
         jax.config.update("jax_compilation_cache_dir", str(trial.cache))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        # Or the folder's path would be part of each key, and a copy of the folder would be useless.
+        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 
     # neurotab imports these on first use, and imports are in no tool's time.
     for layer in ("neurotab.engine", "neurotab.training"):

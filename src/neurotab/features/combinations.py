@@ -14,6 +14,7 @@ import numpy as np
 from neurotab.base.arrays import Array, Floats, Ints, Namespace, Tensor, pick_columns
 from neurotab.base.hash_index import HashIndex
 from neurotab.base.privacy import OwnedRows, may_store
+from neurotab.base.sampling import random_rows
 from neurotab.features.rows import RowSource, blocks
 from neurotab.features.target_encoding import smoothed_effects
 
@@ -22,7 +23,7 @@ _MIXER = 0x2545F4914F6CDD1D
 # A combination's hash is a sum of a term for each variable, which a product of float64 matrices
 # gives exactly, in any runtime, up to this many terms.
 MOST_VARIABLES, _TERM_MASK = 64, 2**47 - 1
-_MOST_LEVELS = 50_000  # of one combination
+_MOST_LEVELS, _ROWS_FOR_LEVELS = 500_000, 200_000  # over all combinations
 _CELLS_AT_ONCE = 4_000_000
 _SMOOTHING = 5.0  # rows. It is less than a lone category gets, as the count says how far to trust.
 
@@ -148,9 +149,7 @@ def fit_combinations(
 ) -> CombinationSums:
     """Total the target by fold and level. `classes` are those to follow; None is the target."""
     hasher = Hasher.of(combinations)
-    shared = [_shared_levels(own, sample.subjects) for own in hasher.hashes(np, sample.values).T]
-    levels, first = np.unique(np.concatenate(shared), return_index=True)
-    owners = np.repeat(np.arange(len(shared)), [len(own) for own in shared])[first]
+    levels, owners = _shared_levels(hasher, sample)
     statistics, size = 1 + len(classes), 1 + len(levels)
     blank = Combinations(
         hasher=hasher,
@@ -176,7 +175,7 @@ def fit_combinations(
     # Each input gets a mean of 0 and a deviation of 1 over the rows.
     raw, shares = sums.statistics(())[1:], totals[0].sum(axis=0)[1:] / len(source)
     mean, square = (
-        np.column_stack([np.bincount(owners, shares * own, len(shared)) for own in moment.T])
+        np.column_stack([np.bincount(owners, shares * own, len(combinations)) for own in moment.T])
         for moment in (raw, raw * raw)
     )
     deviation = np.sqrt(np.maximum(square - mean * mean, 0.0))
@@ -187,9 +186,15 @@ def fit_combinations(
     return replace(sums, blank=replace(blank, centres=centres), scales=scales[np.r_[0, owners]])
 
 
-def _shared_levels(hashes: Ints, subjects: Ints) -> Ints:
-    """The commonest of the levels that more than one subject has."""
-    levels, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-    kept = np.flatnonzero(may_store(codes, len(levels), subjects))
-    commonest: Ints = levels[kept[np.argsort(-counts[kept], kind="stable")[:_MOST_LEVELS]]]
-    return commonest
+def _shared_levels(hasher: Hasher, sample: OwnedRows) -> tuple[Ints, Ints]:
+    """The commonest levels that more than one subject has, rising, and the combination of each."""
+    rows = random_rows(len(sample.values), _ROWS_FOR_LEVELS)
+    found = []
+    for index, hashes in enumerate(hasher.hashes(np, sample.values[rows]).T):
+        levels, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+        is_shared = may_store(codes, len(levels), sample.subjects[rows])
+        found.append(np.stack([levels, counts, np.full(len(levels), index)])[:, is_shared])
+    levels, counts, owners = np.concatenate(found, axis=1)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+    levels, firsts = np.unique(levels[commonest], return_index=True)
+    return levels, owners[commonest[firsts]]
