@@ -19,7 +19,7 @@ from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError
 from neurotab.base.groups import dense
 from neurotab.base.privacy import without_folders
-from neurotab.base.threads import Progress
+from neurotab.base.threads import Progress, single_threaded_blas
 from neurotab.features.rows import CrossFit, Rows, RowSource
 from neurotab.model.identity import table_fingerprint
 from neurotab.predictor.predictor import Calibration, Predictor
@@ -183,6 +183,7 @@ def open_dataset(data: Tables, options: Options, progress: Progress) -> Iterator
         yield dataset
 
 
+@single_threaded_blas()  # whose threads cost these small products more than they give
 def build_dataset(
     table: Table, options: Options, scratch: Scratch | None = None, *, settle: Settle | None = None
 ) -> Dataset:

@@ -36,7 +36,7 @@ def shapley_of(predict, rows, background, outputs):
     return shapley_values(predict, schema, rows, background, outputs)
 
 
-@pytest.mark.parametrize(("columns", "tolerance"), [(1, 1e-12), (8, 1e-12), (10, 0.02)])
+@pytest.mark.parametrize(("columns", "tolerance"), [(1, 1e-12), (3, 1e-12), (4, 0.01), (10, 0.02)])
 def test_contributions_match_the_definition(columns, tolerance):
     rng = np.random.default_rng(0)
     cells = rng.choice([-1.0, 0.0, 0.3, 1.0, np.nan], size=(20, columns))
@@ -46,7 +46,7 @@ def test_contributions_match_the_definition(columns, tolerance):
     np.testing.assert_allclose(found, expected, atol=tolerance)
 
 
-@pytest.mark.parametrize("columns", [9, 80, 1000])
+@pytest.mark.parametrize("columns", [4, 9, 80, 1000])
 def test_walks_are_exact_for_sums_and_pairs_at_any_width(columns):
     rng = np.random.default_rng(1)
     rows, background = rng.normal(size=(2, columns)), rng.normal(size=(4, columns))

@@ -215,6 +215,26 @@ def test_the_error_is_a_small_share_of_a_rows_largest_contribution(name):
     assert np.sqrt(np.mean(errors**2)) < 0.035
 
 
+@pytest.mark.parametrize("target", ["two", "number"])
+def test_the_error_is_as_small_on_a_narrow_table(target):
+    data = dataset(target, 3)
+    schema, predictor, values = data.schema, untrained(data, (5, 5)), data.sample.rows.values
+    rows, background = values[:20], values[-ORIGINS:]
+    _, found = shapley_values(
+        predictor.predict,
+        schema,
+        rows,
+        background,
+        np.zeros(len(rows), int),
+        walker=lambda: make_walker(predictor, schema, background),
+    )
+    expected = np.array(
+        [by_definition(lambda x: predictor.predict(x)[:, 0], row, background) for row in rows]
+    )
+    errors = (found - expected) / np.abs(expected).max(axis=1, keepdims=True)
+    assert np.sqrt(np.mean(errors**2)) < 0.035
+
+
 def test_pooled_classes_get_what_the_remaining_class_loses():
     _, pooled = explain("three classes", outputs=np.tile([1, 2], (12, 1)))
     np.testing.assert_allclose(pooled, -explain("three classes")[1], atol=1e-9)

@@ -21,7 +21,7 @@ from neurotab.base.sampling import own_random, random_rows
 
 FIXED = 0.9  # the share of a subject's pairs of rows that agree on one of its attributes
 FEWEST_SUBJECTS = 20
-_BINS = 256
+_BINS, _PAIRS = 256, 400
 _QUERIES, _MOST_QUERIES, _FEWEST_MATCHES, _MOST_COLUMNS = 64, 192, 8, 24
 _BEYOND_CHANCE, _FAR_BEYOND_CHANCE = 8.0, 1000.0
 _RARE_COLLISION, _FORETOLD = 0.02, 0.7
@@ -50,6 +50,11 @@ class Coded:
     def chance(self) -> float:
         """How often two rows agree."""
         return pairs_in(self.counts) / max(math.comb(len(self.codes), 2), 1)
+
+    @cached_property
+    def pairs(self) -> tuple[Ints, Ints]:
+        """Some pairs of rows that agree."""
+        return some_pairs(self.codes, self.counts)
 
     @cached_property
     def bins(self) -> NDArray[np.uint8]:
@@ -81,12 +86,12 @@ class Coded:
 _Measure = Callable[[Coded, Ints], tuple[Ints, Floats]]
 
 
-def some_pairs(codes: Ints, counts: Ints, most: int = 400) -> tuple[Ints, Ints]:
+def some_pairs(codes: Ints, counts: Ints) -> tuple[Ints, Ints]:
     """Pairs of rows that share a code."""
     last = np.empty(len(counts), np.intp)
     last[codes] = np.arange(len(codes))
     others = np.flatnonzero(last[codes] != np.arange(len(codes)))
-    others = others[:: max(1, len(others) // most)]
+    others = others[:: max(1, len(others) // _PAIRS)]
     return others, last[codes[others]]
 
 
@@ -94,9 +99,8 @@ def joint_codes(columns: Sequence[Coded]) -> tuple[Ints, Ints]:
     """A code for each distinct combination of cells, and the rows that have each."""
     key = np.zeros(len(columns[0].codes), np.uint64)
     for column in columns:
-        key = (key ^ (key >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) + column.codes.astype(
-            np.uint64
-        )
+        key = (key ^ (key >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+        key += column.codes.astype(np.uint64)
     _, codes, counts = np.unique(key, return_inverse=True, return_counts=True)
     return codes, counts
 
@@ -154,7 +158,7 @@ class Matches:
         if sum(column.is_fine for column in close) < 2:
             return None
         queries = random_rows(len(self.rows), _QUERIES)
-        distances = _summed(close, self.rows, queries, _distances).T
+        distances = _summed(close, self.rows, queries, _distances).T.copy()
         count = min(_NEIGHBOURS, len(self.rows) // 4)
         # Each row is its own nearest. Bins blur distances by about half of one in each column.
         nearest = np.sort(np.partition(distances, count)[:, : count + 1])[:, 1:] + len(close) / 2
@@ -188,10 +192,9 @@ class NearCopies:
         for _ in range(_GRIDS):
             key, apart = np.zeros(rows, np.uint64), np.zeros(rows - 1, np.int16)
             for column, own in zip(self.columns, bins, strict=True):
-                cell = own / (1.5 * self.radius) + rng.random()
-                key = key * np.uint64(1_000_003) + (cell if column.is_ordered else own).astype(
-                    np.uint64
-                )
+                shifted = own / (1.5 * self.radius) + rng.random()
+                cell = shifted if column.is_ordered else own
+                key = key * np.uint64(1_000_003) + cell.astype(np.uint64)
             order = np.argsort(key, kind="stable")
             for column, own in zip(self.columns, bins, strict=True):
                 steps = np.abs(np.diff(own[order].astype(np.int16)))
@@ -203,8 +206,7 @@ class NearCopies:
 
 def _companions(finest: Coded, columns: Sequence[Coded]) -> list[Coded]:
     """`finest`, and the columns in which rows that share its value agree clearly beyond chance."""
-    pairs = some_pairs(finest.codes, finest.counts)
-    agreements = {c: c.agreement(*pairs) for c in columns if c.chance < FIXED}
+    agreements = {c: c.agreement(*finest.pairs) for c in columns if c.chance < FIXED}
     return [c for c in columns if c is finest or agreements.get(c, 0.0) >= _COMPANION]
 
 
@@ -265,7 +267,7 @@ def _not_derived(columns: Sequence[Coded], subjects: int) -> list[Coded]:
     kept: list[Coded] = []
     for column in columns:  # the finest first
         coarse = (other for other in kept if len(other.counts) < subjects / 2)
-        if not any(column.agreement(*some_pairs(c.codes, c.counts)) >= FIXED for c in coarse):
+        if not any(column.agreement(*other.pairs) >= FIXED for other in coarse):
             kept.append(column)
     return kept
 

@@ -178,14 +178,15 @@ def _fixed_within(key: Coded, survey: _Survey) -> list[Coded] | None:
     """If a column's values are subjects, the other used columns that stay fixed within each."""
     sizes, is_named = _sizes(key), named_as_subject(key.name)
     repeating = int(np.count_nonzero(sizes > 1))
-    if repeating < (_FEWEST_NAMED if is_named else FEWEST_SUBJECTS) or key.counts[
-        :-1
-    ].max() > LARGEST_SHARE * len(key.codes):
+    if repeating < (_FEWEST_NAMED if is_named else FEWEST_SUBJECTS):
         return None
-    first, second = some_pairs(key.codes, key.counts)
+    if sizes.max() > LARGEST_SHARE * len(key.codes):
+        return None
     if math.isnan(key.levels[-1]):
         filled = np.flatnonzero(key.codes < len(key.counts) - 1)
         first, second = (filled[rows] for rows in some_pairs(key.codes[filled], key.counts))
+    else:
+        first, second = key.pairs
     others = [c for c in survey.used[:_COLUMNS_COMPARED] if c is not key and c.chance < FIXED]
     fixed = [column for column in others if column.agreement(first, second) >= FIXED]
     if key.is_ordered and len(fixed) == len(others) > 0:

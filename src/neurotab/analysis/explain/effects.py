@@ -92,11 +92,9 @@ def measure_effects(
         return ()
     work = sum(int(points.links.sum()) + len(points.values) for points in found)
     count = min(_MOST_MOVED, max(_FEWEST_MOVED, scorings // work))
-    bins = min(10, max(3, len(counted) // 150))
     partners = {
-        place: Bins.fit(cells, _MOST_POINTS if is_code else bins, of_category=is_code)
+        place: _binned(variables[place], held_out.rows.values[:, place], counted)
         for place in places[:_MOST_PARTNERS]
-        for cells, is_code in [(held_out.rows.values[counted, place], variables[place].is_code)]
     }
     moves = [_possible_moves(points, held_out, partners, count) for points in found]
     changes = _changes(held_out, found, moves)
@@ -120,8 +118,10 @@ def _find_points(variable: Variable, place: int, held_out: HeldOut, rows: Ints) 
     own = _nearest(cells, values, is_code=is_code)
     has_point, size = own >= 0, len(values)
     is_shown = np.bincount(own[has_point], minlength=size) >= LISTED_ROWS
-    values = values[is_shown & may_store(own[has_point], size, subjects[has_point])]
-    own = _nearest(cells, values, is_code=is_code)
+    is_shown &= may_store(own[has_point], size, subjects[has_point])
+    if not is_shown.all():
+        values = values[is_shown]
+        own = _nearest(cells, values, is_code=is_code)
     rows, own = rows[own >= 0], own[own >= 0]
 
     order = np.arange(len(values))
@@ -173,6 +173,14 @@ def _nearest(cells: Floats, points: Floats, *, is_code: bool) -> Ints:
     return np.where(np.isnan(cells), len(known) if len(known) < len(points) else -1, own)
 
 
+def _binned(variable: Variable, cells: Floats, counted: Ints) -> Ints:
+    """Each `counted` row's category or band, and 0 for the other rows."""
+    count = _MOST_POINTS if variable.is_code else min(10, max(3, len(counted) // 150))
+    codes, own = np.zeros(len(cells), np.intp), cells[counted]
+    codes[counted] = Bins.fit(own, count, of_category=variable.is_code).codes(own)
+    return codes
+
+
 @dataclass(frozen=True)
 class _Moves:
     """Some rows, and the points at which each is scored."""
@@ -183,7 +191,7 @@ class _Moves:
 
 
 def _possible_moves(
-    points: _Points, held_out: HeldOut, partners: dict[int, Bins], count: int
+    points: _Points, held_out: HeldOut, partners: dict[int, Ints], count: int
 ) -> _Moves:
     """Pick `count` rows of each point, and rule out the points that have no rows like them."""
     size, predicted = len(points.values), held_out.predicted[points.rows]
@@ -195,13 +203,12 @@ def _possible_moves(
     tried = points.links[points.own[picked]]
     for place, bins in partners.items():
         if place != points.place:
-            codes = bins.codes(held_out.rows.values[points.rows, place])
-            table = np.bincount(codes * size + points.own, minlength=bins.size * size)
-            table = table.reshape(bins.size, size)
+            codes = bins[points.rows]
+            table = np.bincount(codes * size + points.own, minlength=(codes.max() + 1) * size)
+            table = table.reshape(-1, size)  # (bin, point)
             expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / len(codes)
-            tried &= ((expected < _LEAST_EXPECTED) | (table >= _LEAST_LIFT * expected))[
-                codes[picked]
-            ]
+            is_possible = (expected < _LEAST_EXPECTED) | (table >= _LEAST_LIFT * expected)
+            tried &= is_possible[codes[picked]]
     tried[np.arange(len(picked)), points.own[picked]] = True
     return _Moves(points.rows[picked], points.own[picked], tried)
 

@@ -1,6 +1,6 @@
 """Shapley values of a model's predictions, against background rows.
 
-Up to eight columns, every coalition is scored, so the values are exact. Beyond that, a *walk*
+Up to three columns, every coalition is scored, so the values are exact. Beyond that, a *walk*
 turns a background row into the explained row one column at a time, and credits each column with
 the change that its step makes (Štrumbelj and Kononenko, 2014). Each order is also walked
 backwards, and such a *pair* is exact for sums and pairwise interactions. A *round* is one pair from
@@ -20,7 +20,7 @@ from neurotab.base.process import core_count
 from neurotab.base.threads import Progress, map_on_cores, silent
 from neurotab.table import Schema
 
-_EXACT_COLUMNS = 8
+_EXACT_COLUMNS = 3  # whose coalitions are about as many as the steps of one pair of walks
 _CELLS_AT_ONCE = 2_000_000
 
 # The RMS error to aim for, as a share of a row's largest contribution.
