@@ -18,7 +18,7 @@ from neurotab.base.errors import TableError, suggest
 from neurotab.base.limits import MAX_TEXT_CHARACTERS
 from neurotab.base.process import core_count
 from neurotab.base.words import count, quote
-from neurotab.table.io.frames import from_columns, from_records
+from neurotab.table.io.frames import from_columns, from_records, python_value
 from neurotab.table.io.read import only_data_rows
 from neurotab.table.kinds import KINDS
 from neurotab.table.kinds.column import (
@@ -190,7 +190,11 @@ class Schema:
         values = np.empty((len(rows), len(self.variables)), order="F")
 
         def read_column(place: int) -> Counts:
-            column, own = self.used[place], values[:, self.slices[place]]
+            column = self.used[place]
+            if (plain := column.read_plain(rows, names[place])) is not None:
+                values[:, self.slices[place].start] = plain
+                return {}
+            own = values[:, self.slices[place]]
             reading = column.read(rows, names[place], bad_cells)
             own[:] = reading.values.reshape(own.shape)
             bad = len(reading.bad_rows)
@@ -231,8 +235,8 @@ class Schema:
         width = len(self.variables)
         around = [row[p] for p in self._with_notation for row in rows if type(row[p]) is str]
         for start, place in self._leading.items():
-            if UNSURE in flat[start::width]:
-                own = self.used[place].read_few([row[place] for row in rows], around)
+            if UNSURE in flat[start::width] and len(self.used[place].variables) == 1:
+                own = self.used[place].read_few([python_value(row[place]) for row in rows], around)
                 if own is not None:
                     values[:, start] = flat[start::width] = own
 
@@ -346,6 +350,8 @@ def count_notes(
 def _find_columns(table: Table, needed: Sequence[str]) -> list[str]:
     """Return the table's name for each needed column, or name all that are absent."""
     exact = set(needed)
+    if exact <= set(table.headers) and list(table.headers) == table.cells.columns:
+        return list(needed)
     # A model may have both `a` and `A`, and then one cannot stand in for the other.
     absent = [
         name
@@ -374,8 +380,8 @@ def each_column(
     work: Callable[[_Item], _Result], items: Sequence[_Item], *, rows: int
 ) -> list[_Result]:
     """Do `work` for each column, on all cores if the columns are long."""
-    threads = min(pl.thread_pool_size(), core_count(), _CELLS_AT_ONCE // max(rows, 1))
-    if rows < _ROWS_WORTH_THREADS or threads < 2:
+    most = _CELLS_AT_ONCE // rows if rows >= _ROWS_WORTH_THREADS else 1
+    if most < 2 or (threads := min(pl.thread_pool_size(), core_count(), most)) < 2:
         return [work(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, items))

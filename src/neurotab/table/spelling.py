@@ -4,7 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
+import numpy as np
 import polars as pl
+
+from neurotab.base.arrays import Ints
 
 TRUTH = {"1": 1, "true": 1, "yes": 1, "y": 1, "t": 1, "0": 0, "false": 0, "no": 0, "n": 0, "f": 0}
 # Words for yes and for no that belong together, as `canonical` spells them.
@@ -38,6 +41,8 @@ NUMERAL = re.compile(r"(?=.{1,400}$)(-?)0*([0-9]+)(?:(?:\.|,(?![0-9]{3}$))([0-9]
 _MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[ t]00:00:00(?:\.0+)?$")
 _ESCAPED_FORMULA = re.compile(r"^'(?=[=+\-@])")
 _INVISIBLE = dict.fromkeys([0, 0x200B, 0xFEFF])
+FEW_ROWS = 500  # up to which Python indexes a column sooner than Polars does
+_FEW_SPELLINGS = 4
 
 
 def tidy(text: str) -> str:
@@ -71,6 +76,36 @@ def canonical(text: str) -> str:
 def is_gap_word(cells: pl.Series) -> pl.Series:
     """Say which cells are a usual way to write "unknown"."""
     return cells.str.strip_chars().str.to_lowercase().is_in(list(GAP_WORDS))
+
+
+def index_spellings(text: pl.Series) -> tuple[list[str], Ints]:
+    """Return every spelling, and each row's place among them. A null takes the place after them.
+
+    >>> index_spellings(pl.Series(["York", None, "Hull", "York"]))
+    (['York', 'Hull'], array([0, 2, 1, 0]))
+    """
+    if len(text) <= FEW_ROWS:
+        cells = text.to_list()
+        spellings = [cell for cell in dict.fromkeys(cells) if cell is not None]
+        place_of = {spelling: place for place, spelling in enumerate([*spellings, None])}
+        return spellings, np.fromiter(map(place_of.get, cells), np.intp, len(cells))
+    common = text.head(200).unique()
+    if 0 < len(common) <= _FEW_SPELLINGS and not text.has_nulls():
+        # Comparing every cell with each of a few spellings is quicker than hashing it.
+        matches = [(text == spelling).to_numpy() for spelling in common]
+        if sum(map(np.count_nonzero, matches)) == len(text):
+            codes = np.zeros(len(text), dtype=np.uint8)
+            for place, match in enumerate(matches):
+                codes += match * np.uint8(place)
+            return common.to_list(), codes.astype(np.intp)
+    # Categories of its own keep these spellings out of Polars' process-wide table.
+    categories = pl.Categories.random()
+    coded = text.cast(pl.Categorical(categories))
+    spellings = categories.to_series().fill_null("").to_list()  # threads may leave unused places
+    places = coded.to_physical()
+    if places.has_nulls():
+        places = places.fill_null(len(spellings))
+    return spellings, places.to_numpy().astype(np.intp)
 
 
 def name_key(name: str) -> str:

@@ -182,9 +182,10 @@ class Table:
         return {name: place for place, name in enumerate(self.cells.columns)}
 
     @cached_property
-    def _may_hold_times(self) -> dict[str, pl.DataType]:
-        types = zip(self.cells.columns, self.cells.dtypes, strict=True)
-        return {name: dtype for name, dtype in types if dtype.is_temporal() or dtype.is_nested()}
+    def _may_hold_times(self) -> dict[str, object]:
+        types = [type(dtype) for dtype in self.cells.dtypes]
+        such = {each for each in set(types) if each.is_temporal() or each.is_nested()}
+        return {name: each for name, each in zip(self._places, types, strict=True) if each in such}
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -213,7 +214,10 @@ def check_width(source: str, columns: int) -> None:
 
 def unique_names(headers: Sequence[str]) -> list[str]:
     """Name each column by its header. A blank becomes `column 3`, and a repeat `Age (2)`."""
-    written = {header.strip() for header in headers}
+    stripped = [header.strip() for header in headers]
+    written = set(stripped)
+    if len(written) == len(stripped) and "" not in written:
+        return stripped
     seen: Counter[str] = Counter()
     names = []
     for place, header in enumerate(headers, 1):

@@ -122,3 +122,11 @@ def test_pandas_gets_its_own_index_and_types_back():
         like_input(data, scores), expected[["prediction"]], check_column_type=False
     )
     assert like_input("rows.csv", scores) is scores
+
+
+def test_scores_in_pandas_have_its_usual_types_and_can_be_changed():
+    scores = {"prediction": ["x", "y"], "p": [0.5, 0.25], "reason_1": ["old", None]}
+    result = like_input(pd.DataFrame({"a": [1, 2]}), pl.DataFrame(scores))
+    pd.testing.assert_frame_equal(result, pd.DataFrame(scores))
+    result.loc[0] = ["z", 1.0, "new"]
+    assert result.loc[0].tolist() == ["z", 1.0, "new"]

@@ -26,8 +26,15 @@ DAYS = st.dates(date(1900, 1, 1), date(2100, 1, 1))
 MOMENTS = st.datetimes(datetime(1900, 1, 1), datetime(2100, 1, 1))
 EXAMPLES = {
     "number": Examples(
-        [[1.5, 20.0, 300.0], ["5%", "12%", "40%"], ["1.200,5", "3,25", "7,5"], [1, 0, 1]],
-        NUMBERS | NUMBERS.map(str) | NUMBERS.map("{:.2f}%".format) | NUMBERS.map("{:,.3f}".format),
+        [
+            *([1.5, 20.0, 300.0], [1.5, None, 4.0], [1, 0, 1], ["5%", "12%", "40%"]),
+            *(["1.200,5", "3,25", "7,5"], ["08:15", "5 pm", "23:05"]),
+        ],
+        NUMBERS
+        | NUMBERS.map(str)
+        | NUMBERS.map("{:.2f}%".format)
+        | NUMBERS.map("{:,.3f}".format)
+        | st.sampled_from(["2PM", "14:30:05", "25:00", "13pm"]),
     ),
     "date": Examples(
         [["2020-01-05", "2021-03-04"], ["25/12/2020", "01/02/2021"], ["12/25/2020", "01/02/2021"]],
@@ -37,7 +44,7 @@ EXAMPLES = {
         | st.sampled_from([date(2020, 2, 29), "2021-02-29", "2021-13-01", "0000-01-01"]),
     ),
     "category": Examples(
-        [["France", "Spain", "None", "é"], ["a", "A", "007"], [1, 2, 30], [True, False]],
+        [["France", "Spain", "None", "é"], ["a", "A", "007", None], [1, 2, 30], [True, False]],
         st.sampled_from(["France", " SPAIN ", "None", "e\u0301", "a", "A", "007", "2.0", "True"])
         | st.integers(0, 31),
     ),
@@ -89,6 +96,20 @@ def test_one_cell_reads_as_its_column_does(kind, data):
             values, is_bad = read(column, cell)
             assert (quick[0] == BAD) == is_bad, column
             np.testing.assert_array_equal(values, np.nan if is_bad else quick, str(column))
+
+
+@pytest.mark.parametrize("kind", WITHOUT_A_TARGET)
+@settings(max_examples=80)
+@given(data=st.data())
+def test_a_plain_column_reads_as_any_does_and_has_nothing_to_report(kind, data):
+    table = table_of(*data.draw(st.lists(EXAMPLES[kind].cells | ANY_CELL, min_size=1, max_size=2)))
+    for column in columns_of(kind):
+        if (plain := column.read_plain(table, "x")) is not None:
+            reading = column.read(table, "x", "stop")
+            np.testing.assert_array_equal(plain, reading.values, str(column))
+            assert not reading.bad_rows.size, column
+            assert column.has_gaps or not np.isnan(plain).any(), column
+            assert column.categories is None or not (plain < 0).any(), column
 
 
 @pytest.mark.parametrize("kind", WITHOUT_A_TARGET)

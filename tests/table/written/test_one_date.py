@@ -1,9 +1,10 @@
-"""A date in one record is read as it is in a column, and without the cost of a table."""
+"""A date or a time in one record is read as it is in a column, and without the cost of a table."""
 
 from datetime import UTC, date, datetime
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 
 from neurotab.table import CellError, Records, Schema, read_table
 from neurotab.table.kinds.date import DateColumn
+from neurotab.table.kinds.number import NumberColumn, Style
+from neurotab.table.written import times
 from neurotab.table.written.dates import Parts, written_day
 
 DAYS = (
@@ -103,6 +106,8 @@ def test_records_get_the_days_counts_and_errors_of_a_table(data, order, is_month
         (201809, None, "2018-09-01"),
         (date(2018, 9, 3), None, "2018-09-03"),
         (datetime(2018, 9, 3, 6), None, "2018-09-03T06:00"),
+        (np.datetime64("2018-09-03T06:00"), None, "2018-09-03T06:00"),
+        (pd.Timestamp("2018-09-03T06:00+02:00"), None, "2018-09-03T04:00"),
     ],
     ids=str,
 )
@@ -111,3 +116,28 @@ def test_one_row_needs_no_table(cell, order, moment):
     with mock.patch.object(pl.Series, "__init__", side_effect=AssertionError):
         days = schema.read(Records([{"a": cell}])).values.item()
     assert days == (np.datetime64(moment) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+
+
+CLOCKS = st.builds(
+    lambda *parts: "".join(parts),
+    st.sampled_from(["", " ", "\x1c", "\u00a0"]),
+    number(30),
+    st.sampled_from(["", ":30", ":07:59", ":07:59,1234567", " h 15", ":60"]),
+    st.sampled_from(["", "am", " P.M.", " Uhr", "h\n", "\x1f"]),
+)
+
+
+@given(st.lists(CLOCKS, min_size=30))
+def test_a_cell_and_a_column_give_the_same_hours(cells):
+    with mock.patch.object(times, "_FEW_SPELLINGS", 0):
+        expected = times.written_hours(pl.Series(cells))
+    np.testing.assert_array_equal([*map(times.written_hour, cells)], expected)
+
+
+@pytest.mark.parametrize(
+    ("cell", "hours"), [("2PM", 14), ("12:15 am", 0.25), (np.int64(7), 7), (np.float32(0.5), 0.5)]
+)
+def test_one_time_or_number_of_numpy_needs_no_table(cell, hours):
+    schema = Schema((NumberColumn(name="a", style=Style(clock="time of day")),))
+    with mock.patch.object(pl.Series, "__init__", side_effect=AssertionError):
+        assert schema.read(Records([{"a": cell}])).values.item() == hours

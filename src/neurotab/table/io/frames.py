@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from neurotab.base.errors import TableError
 from neurotab.base.limits import (
@@ -26,6 +27,7 @@ from neurotab.table.spelling import name_key
 from neurotab.table.table import Table, as_text, check_width, unique_names, whole_table
 
 INPUT_SUFFIX = "_input"  # for an input column that has the name of a score column
+_FEW_CELLS = 20_000  # up to which pandas copies a frame sooner than it hands out its columns
 
 _PLAIN_TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset(): pl.String,
@@ -44,6 +46,15 @@ def is_pandas(data: object) -> bool:
     """Say whether `data` is a pandas frame, without importing pandas."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(data, pandas.DataFrame)
+
+
+def _is_numpy(dtype: Any, *, kinds: str) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in kinds
+
+
+def _is_arrow_text(dtype: Any) -> bool:
+    """Say whether pandas keeps cells of this type as Arrow's text, which spares Python's."""
+    return type(dtype) is sys.modules["pandas"].StringDtype and dtype.storage == "pyarrow"
 
 
 def from_polars(name: str, frame: pl.DataFrame, needed: Sequence[str] = ()) -> Table:
@@ -67,8 +78,11 @@ def from_pandas(name: str, frame: Any, needed: Sequence[str] = ()) -> Table:
     """Make a table of a pandas frame, leaving out its index. This needs no pyarrow."""
     check_width(name, frame.shape[1])
     headers, builder = [str(header) for header in frame.columns.tolist()], _Builder(name, needed)
-    columns = zip(headers, frame.items(), strict=True)
-    return builder.table(headers, [builder.of_pandas(at, cells) for at, (_, cells) in columns])
+    dtypes = set(frame.dtypes.tolist()) if frame.size <= _FEW_CELLS else set()
+    if len(dtypes) == 1 and _is_numpy(dtypes.pop(), kinds="biuf"):
+        return builder.table(headers, [*map(_of_numbers, frame.to_numpy().T)])
+    columns = (cells for _, cells in frame.items())
+    return builder.table(headers, [*map(builder.of_pandas, headers, columns)])
 
 
 def from_records(name: str, records: Sequence[Any], needed: Sequence[str] = ()) -> Table:
@@ -140,25 +154,23 @@ class _Builder:
 
     def of_pandas(self, header: str, cells: Any) -> pl.Series:
         dtype = cells.dtype
-        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-            numbers = cells.to_numpy()
-            if dtype.kind == "f" and dtype.itemsize not in (4, 8):
-                numbers = numbers.astype(np.float64)
-            return pl.Series(numbers, nan_to_null=True)
+        if _is_numpy(dtype, kinds="biuf"):
+            return _of_numbers(cells.values)
         if dtype.name == "category":
             levels = plain(self.of_pandas(header, cells.cat.categories.to_series()))
-            codes = pl.Series(cells.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
-            return levels.cast(pl.String).gather(codes).cast(pl.Categorical)
-        if isinstance(dtype, np.dtype) and dtype.kind in "mM":
+            # The code of a gap is -1, which finds the last level.
+            levels = levels.cast(pl.String).append(pl.Series([None], dtype=pl.String))
+            return levels.gather(cells.array.codes.astype(np.int64)).cast(pl.Categorical)
+        if _is_numpy(dtype, kinds="mM"):
             return pl.Series(cells.to_numpy().astype(f"{dtype.kind}8[us]"))
-        if sys.modules["pandas"].StringDtype is type(dtype) and dtype.storage == "pyarrow":
+        if _is_arrow_text(dtype):
             return pl.Series(cells.array.__arrow_array__())
         return self.of_objects(header, cells.to_numpy(dtype=object, na_value=None).tolist())
 
     def of_objects(self, header: str, cells: list[Any], depth: int = 0) -> pl.Series:
         types = frozenset(map(type, cells)) - {type(None)}
         if types not in _PLAIN_TYPES and types != {dict}:
-            cells = [_plain(cell) for cell in cells]
+            cells = [python_value(cell) for cell in cells]
             types = frozenset(map(type, cells)) - {type(None)}
         are_records = all(issubclass(each, Mapping) for each in types)
         if types and are_records and depth < MAX_RECORD_DEPTH and header not in self._needed:
@@ -184,6 +196,12 @@ class _Builder:
         return whole if is_there.all() else whole.zip_with(is_there, whole.clear(len(whole)))
 
 
+def _of_numbers(numbers: NDArray[Any]) -> pl.Series:
+    if numbers.dtype.kind == "f" and numbers.itemsize not in (4, 8):
+        numbers = numbers.astype(np.float64)
+    return pl.Series(values=numbers, nan_to_null=True)
+
+
 def _from_objects(cells: list[Any], types: frozenset[type]) -> tuple[pl.Series, bool]:
     """Return a series, and whether fractions had to be written as text to share it with words."""
     try:
@@ -198,7 +216,8 @@ def _from_objects(cells: list[Any], types: frozenset[type]) -> tuple[pl.Series, 
     return pl.Series(text, dtype=pl.String), has_points
 
 
-def _plain(cell: Any) -> Any:
+def python_value(cell: Any) -> Any:
+    """Return a cell of NumPy or pandas as one of Python's own types, with None for a gap."""
     if isinstance(cell, np.datetime64 | np.timedelta64):
         cell = cell.astype(f"{cell.dtype.kind}8[us]")
     if isinstance(cell, np.generic):
@@ -246,17 +265,22 @@ def _to_pandas(pandas: Any, source: Any, frame: pl.DataFrame) -> Any:
             for old, new in zip(names, frame.columns, strict=False)
         )
     )
-    added = {
-        cells.name: cells.to_list() if cells.dtype.is_nested() else cells.to_numpy()
-        for cells in frame.get_columns()[width if has_input else 0 :]
-    }
-    result = pandas.DataFrame(added, index=source.index if same_rows else None)
+    columns = map(frame.to_series, range(width if has_input else 0, frame.width))
+    added = {cells.name: _for_pandas(pandas, cells) for cells in columns}
+    result = pandas.DataFrame(added, index=source.index if same_rows else None, copy=False)
     if not has_input:
         return result
     kept = [
         h if old == new else new for h, old, new in zip(headers, names, frame.columns, strict=False)
     ]
     return pandas.concat([source.set_axis(kept, axis=1), result], axis=1)
+
+
+def _for_pandas(pandas: Any, cells: pl.Series) -> Any:
+    text = pandas.api.types.pandas_dtype("str")
+    if cells.dtype == pl.String and cells.null_count() < len(cells) and _is_arrow_text(text):
+        return text.__from_arrow__(cells.to_arrow())
+    return cells.to_list() if cells.dtype.is_nested() else cells.to_numpy(writable=True)
 
 
 class PandasFrame(Protocol):

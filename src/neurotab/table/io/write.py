@@ -27,17 +27,25 @@ _SIGNED_NUMBER = r"^\s*[+\-](?:\p{Sc}? ?[\d.,'\s]*(?:[eE][+\-]?\d+)? ?[%\p{Sc}]?
 
 def join_scores(table: Table, scores: pl.DataFrame) -> pl.DataFrame:
     """Return the input's cells, then the scores. An input called `prediction` gains `_input`."""
-    taken = {*table.as_found.columns, *scores.columns}
-    clashing = set(scores.columns)
-    inputs = []
-    for cells in table.as_found:
-        name = cells.name
+    inputs = table.as_found.clone()
+    inputs.columns = _input_names(inputs.columns, scores.columns)
+    return inputs.hstack(scores)
+
+
+def _input_names(inputs: Sequence[str], scores: Sequence[str]) -> list[str]:
+    """Name an input's columns so that none has the name of a score.
+
+    >>> _input_names(["age", "prediction", "prediction_input"], ["prediction"])
+    ['age', 'prediction_input_input', 'prediction_input']
+    """
+    taken, clashing, names = {*inputs, *scores}, set(scores), []
+    for name in inputs:
         if name in clashing:
             while name in taken:
                 name += INPUT_SUFFIX
             taken.add(name)
-        inputs.append(cells.alias(name))
-    return pl.DataFrame([*inputs, *scores])
+        names.append(name)
+    return names
 
 
 def check_format(path: PathLike | None) -> str:

@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from neurotab.base.arrays import Floats, Ints
+from neurotab.base.arrays import Floats
 from neurotab.base.errors import TableError
 from neurotab.base.limits import MAX_CATEGORIES
 from neurotab.table.kinds.column import (
@@ -28,11 +29,19 @@ from neurotab.table.kinds.column import (
     constant_reason,
     unused,
 )
-from neurotab.table.spelling import FLAG_PAIRS, FLAGS, NUMERAL, TRUTH, canonical, tidy
+from neurotab.table.spelling import (
+    FEW_ROWS,
+    FLAG_PAIRS,
+    FLAGS,
+    NUMERAL,
+    TRUTH,
+    canonical,
+    index_spellings,
+    tidy,
+)
 from neurotab.table.table import Table, as_text, is_nested
 
 _ROWS_WORTH_INDEXING = 20_000
-_FEW_SPELLINGS = 4
 _NEARLY_ALL = 0.9
 _ROWS_TO_JUDGE = 10
 
@@ -110,8 +119,17 @@ class CategoryColumn(Column):
             exact = text.cast(self._enum, strict=False)
             if exact.null_count() == text.null_count():
                 return Reading(values=exact.to_physical().to_numpy().astype(np.float64))
-        spellings, places = _index(text)
+        spellings, places = index_spellings(text)
         return Reading(values=np.array([*map(self._lookup.code, spellings), np.nan]).take(places))
+
+    def read_plain(self, table: Table, name: str) -> NDArray[Any] | None:
+        if len(table) > FEW_ROWS:
+            return None
+        cells = as_text(table.column(name)).to_list()
+        codes = {cell: self.read_cell(cell) for cell in set(cells)}
+        if UNSEEN in codes.values() or (not self.has_gaps and math.isnan(sum(codes.values()))):
+            return None
+        return np.fromiter(map(codes.get, cells), np.float64, len(cells))
 
     def read_cell(self, cell: Any) -> float:
         kind = type(cell)
@@ -146,7 +164,7 @@ KIND = CategoryColumn
 
 def learn_codes(cells: pl.Series, missing: Sequence[str] = ()) -> tuple[tuple[str, ...], Floats]:
     """Return a column's categories, and each cell's index among them (NaN for a gap)."""
-    spellings, places = _index(as_text(cells))
+    spellings, places = index_spellings(as_text(cells))
     rows = np.bincount(places, minlength=len(spellings) + 1)[:-1].tolist()
     markers = set(map(canonical, missing))
     counts = zip(spellings, rows, strict=True)
@@ -168,27 +186,6 @@ def has_countless_spellings(cells: pl.Series) -> bool:
     if len(cells) <= most or is_nested(cells):
         return False
     return cast(int, cells.hash().approx_n_unique()) > most
-
-
-def _index(text: pl.Series) -> tuple[list[str], Ints]:
-    """Return every spelling, and each row's place among them. A null takes the place after them."""
-    common = text.head(200).unique()
-    if 0 < len(common) <= _FEW_SPELLINGS and not text.has_nulls():
-        # Comparing every cell with each of a few spellings is quicker than hashing it.
-        matches = [(text == spelling).to_numpy() for spelling in common]
-        if sum(map(np.count_nonzero, matches)) == len(text):
-            codes = np.zeros(len(text), dtype=np.uint8)
-            for place, match in enumerate(matches):
-                codes += match * np.uint8(place)
-            return common.to_list(), codes.astype(np.intp)
-    # Categories of its own keep these spellings out of Polars' process-wide table.
-    categories = pl.Categories.random()
-    coded = text.cast(pl.Categorical(categories))
-    spellings = categories.to_series().fill_null("").to_list()  # threads may leave unused places
-    places = coded.to_physical()
-    if places.has_nulls():
-        places = places.fill_null(len(spellings))
-    return spellings, places.to_numpy().astype(np.intp)
 
 
 def _uniqueness_reason(filled: pl.Series, distinct: int) -> str | None:

@@ -10,10 +10,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import OptionError
@@ -216,6 +217,13 @@ class Column(ABC):
     def read(self, table: Table, name: str, bad_cells: BadCells) -> Reading:
         """Read the table's column `name` as training read this one."""
 
+    def read_plain(self, table: Table, name: str) -> NDArray[Any] | None:
+        """Quickly give `read`'s values, in any type of number, if no cell needs a remark.
+
+        So none is bad or unseen, or a gap where training had none. One variable is assumed.
+        """
+        return None
+
     def read_cell(self, cell: Any) -> float | tuple[float, ...]:
         """Quickly give what `read` would for one Python value, or `BAD` or `UNSURE`.
 
@@ -226,9 +234,11 @@ class Column(ABC):
     def read_few(self, cells: Sequence[Any], around: Sequence[str]) -> Sequence[float] | None:
         """Quickly settle what `read_cell` was `UNSURE` of, from all of a short column, if possible.
 
-        `around` has the rows' text that may show their notation. One variable is assumed.
+        The cells are of Python's own types, and `around` has the rows' text that may show their
+        notation. Only a column of one variable is asked.
         """
-        return None
+        values = cast(list[float], [*map(self.read_cell, cells)])
+        return None if UNSURE in values else values
 
     def is_valid(self) -> bool:
         """Say whether a loaded column could have come from training."""

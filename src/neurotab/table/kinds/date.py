@@ -206,8 +206,9 @@ class DateColumn(Column):
         return {usual} | _proven_orders(around) if usual else {"day", "month"}
 
     def _day(self, cell: str | int | date, order: Order) -> float | None:
-        if isinstance(cell, date):
-            return None if isinstance(cell, datetime) and cell.tzinfo else stored_day(cell)
+        # A table holds a time with a zone as text.
+        if isinstance(cell, date) and not (isinstance(cell, datetime) and cell.tzinfo):
+            return stored_day(cell)
         if isinstance(cell, int) and not 0 <= cell < 10**15:
             return None
         days = written_day(text := str(cell), order, self.last_year, is_monthly=self.is_monthly)
@@ -329,9 +330,10 @@ def _read_written_dates(
         century = f"Column {name!r}: read years of two digits as {last_year - 99} to {last_year}."
         note = f"{note} {century}" if note else century
     days = parts.days(last_year)
-    serials = numbers_in_either_notation(spellings)
-    days = np.where(np.isnan(days), numbered_days(serials.to_numpy(), table.counts_from_1904), days)
-    bad = np.isnan(days) & ~is_gap_word(spellings).to_numpy()
+    if (bad := np.isnan(days)).any():
+        serials = numbers_in_either_notation(spellings).to_numpy()
+        days = np.where(bad, numbered_days(serials, table.counts_from_1904), days)
+        bad = np.isnan(days) & ~is_gap_word(spellings).to_numpy()
     places = rest.cast(pl.Enum(spellings)).to_physical().to_numpy()
     values[rows] = days[places]
     return DateReading(

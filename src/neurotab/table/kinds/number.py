@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.words import count, show_number
@@ -39,7 +40,13 @@ from neurotab.table.table import Table, as_text, require_polars
 from neurotab.table.written.affixes import read_frame
 from neurotab.table.written.amounts import Units, Written, numbers_in_either_notation
 from neurotab.table.written.digits import DECIMAL_MARK, DIGITS, EITHER_DECIMAL, Mark, plain_numbers
-from neurotab.table.written.times import LIKE_A_TIME, show_hours, stored_hours, written_hours
+from neurotab.table.written.times import (
+    LIKE_A_TIME,
+    show_hours,
+    stored_hours,
+    written_hour,
+    written_hours,
+)
 
 Clock = Literal["time of day", "length of time"]
 
@@ -51,6 +58,11 @@ _LIKE_A_NUMBER = r"^.{0,12}[0-9\uff10-\uff19]|(?:^|[^A-Za-z])[\-\u2013\u2014]"
 _DIGITS = re.compile(DIGITS)
 _ADDRESS = re.compile(r"(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.|$)){4}")
 _VERSION = re.compile(r"[0-9]{1,2}(?:\.[12]?[0-9])?")
+# The types of number that NumPy has too.
+_NUMPYS = frozenset(
+    {pl.Float32, pl.Float64}
+    | {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
+)
 _SAMPLE_ROWS = 100
 _ROWS_FOR_SIZE = 10_000
 _HOURS_A_DAY = 24
@@ -202,6 +214,16 @@ class NumberColumn(Column):
             stop_at_bad_number(cells, unexpected, bad_cells)
         return self._check_percentages(cells, reading, bad_cells)
 
+    def read_plain(self, table: Table, name: str) -> NDArray[Any] | None:
+        cells = table.column(name)
+        if self.missing or self.is_percent or self.style.clock or type(cells.dtype) not in _NUMPYS:
+            return None
+        numbers = cells.to_numpy()  # With a gap, whole numbers become floats too.
+        if numbers.dtype.kind != "f":
+            return numbers
+        is_odd = np.isinf(numbers) if self.has_gaps else ~np.isfinite(numbers)
+        return None if np.count_nonzero(is_odd) else numbers
+
     def accepting(self, table: Table) -> "NumberColumn":
         cells = Cells(table, self.name, self.missing)
         reading = read_numbers(cells, self.style)
@@ -218,6 +240,8 @@ class NumberColumn(Column):
             if abs(cell) <= self._largest_bare:
                 return math.nan if self.missing and float(cell) in self.gap_values else cell
             return math.nan if cell != cell or cell in self.gap_values else UNSURE
+        if kind is bool and self.is_flag and not self.missing:
+            return float(cell)
         if kind is not str:
             return math.nan if cell is None else UNSURE
         if _PLAIN_NUMBER.fullmatch(cell):
@@ -226,12 +250,16 @@ class NumberColumn(Column):
             value = float(f"{cell[:-1]}e-2")
             return math.nan if value in self.gap_values else value
         if not WORDS.fullmatch(cell):
-            return self._read_with_unit(cell)
+            return self._read_time(cell) if self.style.clock else self._read_with_unit(cell)
         if is_gap_text(cell, self.missing):
             return math.nan
         # `read` lets a word pass where training did, and its message names the unit.
         word = UNSURE if self.has_words or self.style.unit else BAD
         return FLAGS.get(canonical(cell), word) if self.is_flag else word
+
+    def _read_time(self, cell: str) -> float:
+        hours = written_hour(cell)
+        return hours if hours <= self._largest_bare and not self.missing else UNSURE
 
     def _read_with_unit(self, cell: str) -> float:
         found = _DIGITS.search(cell)
@@ -239,7 +267,7 @@ class NumberColumn(Column):
             return UNSURE
         affixes = read_frame(f"{cell[: found.start()]}0{cell[found.end() :]}")
         meant = affixes and self.style.units.meaning(affixes)
-        if not meant or meant.is_limit or meant.lead or meant.exponent < 0 or self.style.clock:
+        if not meant or meant.is_limit or meant.lead or meant.exponent < 0:
             return UNSURE
         return self.read_cell(meant.sign * float(f"{found[0].replace(',', '')}e{meant.exponent}"))
 
@@ -398,13 +426,13 @@ def _read_times(series: pl.Series, clock: Clock | None) -> NumberReading:
         is_long = np.count_nonzero(values > _HOURS_A_DAY) > 1  # one may be a slip
         clock = "length of time" if is_long else "time of day"
     is_filled = text.is_not_null().to_numpy()
-    rows = np.flatnonzero(np.isnan(values) & is_filled)
-    values[rows] = plain_numbers(text.gather(rows), ".").to_numpy()
+    if (rows := np.flatnonzero(np.isnan(values) & is_filled)).size:
+        values[rows] = plain_numbers(text.gather(rows), ".").to_numpy()
     if clock == "time of day":
         values[np.abs(values) > _HOURS_A_DAY] = np.nan
-    rows = np.flatnonzero(np.isnan(values) & is_filled)
-    bad = ~is_gap_word(text.gather(rows)).to_numpy()
-    return NumberReading(values=values, bad_rows=rows[bad], clock=clock)
+    if (rows := np.flatnonzero(np.isnan(values) & is_filled)).size:
+        rows = rows[~is_gap_word(text.gather(rows)).to_numpy()]
+    return NumberReading(values=values, bad_rows=rows, clock=clock)
 
 
 def _marked_numbers(missing: Sequence[str]) -> frozenset[float]:

@@ -1,16 +1,25 @@
 """Times of day, and lengths of time that are written like them, as hours since midnight."""
 
+import math
 import re
+from collections.abc import Callable
+from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 from neurotab.base.arrays import Floats
+from neurotab.table.spelling import index_spellings
+
+_Number = TypeVar("_Number", int, pl.Expr)
 
 _MICROSECONDS_AN_HOUR = 3_600_000_000
-_TIME = (
-    r"(?i)^\s*(?<hour>[0-9]{1,3})"
-    r"(?:(?::| ?h ?)(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]+))?)?)?"
-    r"\s*(?:(?<half>[ap])\.?m\.?|(?<word>uhr|h|hrs))?\s*$"
+_FEW_SPELLINGS = 300  # up to which Python reads them sooner than Polars does
+_SPACE = r"[^\S\x1c-\x1f]*"  # Python would take these controls for spaces, and Polars would not.
+_TIME = re.compile(
+    rf"(?i)^{_SPACE}(?P<hour>[0-9]{{1,3}})(?:(?::| ?h ?)(?P<minute>[0-5][0-9])"
+    r"(?::(?P<second>[0-5][0-9])(?:[.,](?P<fraction>[0-9]+))?)?)?"
+    rf"{_SPACE}(?:(?:(?P<am>a)|(?P<pm>p))\.?m\.?|(?P<word>uhr|h|hrs))?{_SPACE}$"
 )
 LIKE_A_TIME = re.compile(
     r"(?i)\s*[0-9]{1,3}(?::[0-5][0-9][^/\-]{0,14}| ?h ?[0-5][0-9]\s*|\s?[ap]\.?m\.?\s*)"
@@ -26,21 +35,35 @@ def written_hours(cells: pl.Series) -> Floats:
     >>> written_hours(pl.Series(["9h15", "14 h"])).tolist()
     [9.25, 14.0]
     """
-
-    def part(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Int64).fill_null(0)
-
-    half = pl.col("half").str.to_lowercase()
-    hour = (part("hour") % 12 + (half == "p") * 12).fill_null(part("hour"))
-    fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
-    micros = ((hour * 60 + part("minute")) * 60 + part("second")) * 1_000_000 + fraction
-    is_time = (
-        pl.when(half.is_null())
-        .then(pl.coalesce("minute", "word").is_not_null())
-        .otherwise(part("hour") <= 12)
+    spellings, places = index_spellings(cells)
+    if len(spellings) <= _FEW_SPELLINGS:
+        return np.array([*map(written_hour, spellings), np.nan]).take(places)
+    micros, is_time = _microseconds(
+        lambda name: pl.col(name).cast(pl.Int64).fill_null(0),
+        lambda name: pl.col(name).is_not_null(),
     )
-    parts = cells.str.extract_groups(_TIME).struct.unnest()
-    return _as_hours(parts.select(pl.when(is_time).then(micros)).to_series())
+    fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
+    parts = pl.Series([*spellings, None]).str.extract_groups(_TIME.pattern).struct.unnest()
+    return _as_hours(parts.select(pl.when(is_time).then(micros + fraction)).to_series())[places]
+
+
+def written_hour(cell: str) -> float:
+    """`written_hours` of one cell."""
+    if not (found := _TIME.match(cell)):
+        return math.nan
+    micros, is_time = _microseconds(lambda n: int(found[n] or 0), lambda n: found[n] is not None)
+    micros += int((found["fraction"] or "").ljust(6, "0")[:6])
+    return micros / _MICROSECONDS_AN_HOUR if is_time else math.nan
+
+
+def _microseconds(
+    part: Callable[[str], _Number], has: Callable[[str], _Number]
+) -> tuple[_Number, _Number]:
+    """Those of the whole seconds, and whether the parts are a time: of one cell, or of a column."""
+    hour, has_half = part("hour"), has("am") | has("pm")
+    is_time = (has_half | has("minute") | has("word")) & (hour * has_half <= 12)
+    hour = hour - hour // 12 * 12 * has_half + has("pm") * 12
+    return ((hour * 60 + part("minute")) * 60 + part("second")) * 1_000_000, is_time
 
 
 def stored_hours(cells: pl.Series) -> Floats:
