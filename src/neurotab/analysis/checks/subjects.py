@@ -182,11 +182,10 @@ def _fixed_within(key: Coded, survey: _Survey) -> list[Coded] | None:
         return None
     if sizes.max() > LARGEST_SHARE * len(key.codes):
         return None
+    first, second = key.pairs
     if math.isnan(key.levels[-1]):
         filled = np.flatnonzero(key.codes < len(key.counts) - 1)
         first, second = (filled[rows] for rows in some_pairs(key.codes[filled], key.counts))
-    else:
-        first, second = key.pairs
     others = [c for c in survey.used[:_COLUMNS_COMPARED] if c is not key and c.chance < FIXED]
     fixed = [column for column in others if column.agreement(first, second) >= FIXED]
     if key.is_ordered and len(fixed) == len(others) > 0:
