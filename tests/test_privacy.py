@@ -21,7 +21,7 @@ from neurotab.features.preparation import Preparation
 from neurotab.report.html import report_page
 from neurotab.serve.routes import create_app
 from neurotab.sklearn import NeurotabClassifier
-from neurotab.training.dataset import open_dataset
+from neurotab.training.assembly import open_dataset
 from neurotab.training.options import Options
 from neurotab.training.rare import without_lone_values
 from tests.helpers.scale import customers

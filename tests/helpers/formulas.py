@@ -10,7 +10,7 @@ import polars as pl
 from neurotab.analysis.drift import DriftCounter
 from neurotab.predictor.predictor import Calibration, HeldOut
 from neurotab.table import read_table
-from neurotab.training.dataset import build_dataset
+from neurotab.training.assembly import build_dataset
 from neurotab.training.options import EstimatorOptions, Options
 from neurotab.training.pipeline import build_model
 

@@ -15,7 +15,7 @@ import neurotab
 from neurotab.report.html import report_page
 from neurotab.serve.routes import create_app
 from neurotab.training import choices
-from neurotab.training.dataset import open_dataset
+from neurotab.training.assembly import open_dataset
 from neurotab.training.options import Options
 from tests.helpers.users import CUSTOMERS, ONE
 

@@ -24,7 +24,7 @@ from neurotab.table import (
     read_table,
 )
 from neurotab.table.kinds import category
-from neurotab.training.dataset import build_dataset, open_dataset
+from neurotab.training.assembly import build_dataset, open_dataset
 from neurotab.training.disk import DiskRows, write_rows
 from neurotab.training.options import Options
 from tests.helpers.scale import QUICK, customers

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 from neurotab.table import read_table
 from neurotab.training import distil, pipeline
-from neurotab.training.dataset import build_dataset
+from neurotab.training.assembly import build_dataset
 from neurotab.training.effort import plan
 from neurotab.training.fit import fit_ensemble
 from neurotab.training.options import Options

@@ -13,7 +13,7 @@ from neurotab.network.head import without_freaks
 from neurotab.network.trees import BinnedInputs, split_gains
 from neurotab.table import read_table
 from neurotab.training import fit
-from neurotab.training.dataset import build_dataset
+from neurotab.training.assembly import build_dataset
 from neurotab.training.effort import plan
 from neurotab.training.options import Options
 from tests.helpers.training import answers, noise, score, train, with_signal

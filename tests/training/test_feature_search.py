@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 import neurotab
 from neurotab.report.facts import description_facts
 from neurotab.table import read_table
-from neurotab.training.dataset import build_dataset
+from neurotab.training.assembly import build_dataset
 from neurotab.training.feature_search import FeatureSearch
 from neurotab.training.options import Options
 from tests.helpers.training import answers, score, train, with_chance_target

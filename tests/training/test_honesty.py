@@ -7,7 +7,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from neurotab.table import read_table
-from neurotab.training.dataset import build_dataset
+from neurotab.training.assembly import build_dataset
 from neurotab.training.options import Options
 from tests.helpers.training import answers, noise, score, train, with_chance_target, with_signal
 

@@ -20,7 +20,7 @@ from neurotab.report.facts import summary_facts
 from neurotab.report.html import report_page
 from neurotab.serve.description import describe
 from neurotab.sklearn import NeurotabClassifier
-from neurotab.training.dataset import open_dataset
+from neurotab.training.assembly import open_dataset
 from neurotab.training.events.rows import log_dataset
 from neurotab.training.options import Options
 from neurotab.training.workers import Workers

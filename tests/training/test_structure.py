@@ -10,7 +10,7 @@ from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score
 import neurotab
 from neurotab.analysis.checks import subjects
 from neurotab.table import read_table
-from neurotab.training.dataset import build_dataset
+from neurotab.training.assembly import build_dataset
 from neurotab.training.options import Options
 from tests.helpers.deploying import run_onnx
 from tests.helpers.training import answers, score, train

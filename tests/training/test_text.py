@@ -12,7 +12,7 @@ from neurotab.base import limits
 from neurotab.base.errors import TableError
 from neurotab.table import read_table
 from neurotab.table.terms import characters, find_words
-from neurotab.training.dataset import open_dataset
+from neurotab.training.assembly import open_dataset
 from neurotab.training.options import Options
 from neurotab.training.text import learn, matrix
 from neurotab.training.text.linear import fit_logistics, fit_mixed_ridges, fit_ridges
@@ -221,7 +221,7 @@ def test_no_target_of_a_fold_reaches_the_scores_that_its_networks_get(monkeypatc
     """Nor any later target those of the back-test."""
     frame = jobs().with_columns(day=pl.int_range(900))
     monkeypatch.setattr(learn, "best_penalty", lambda *_: 1.0)
-    monkeypatch.setattr("neurotab.training.dataset._deal", lambda truth, *_: np.arange(900) % 5)
+    monkeypatch.setattr("neurotab.training.dealing._deal", lambda truth, *_: np.arange(900) % 5)
     monkeypatch.setattr(learn, "outcomes_to_fit", lambda truth, _: ((), truth[:, None] / 20))
 
     def built(changed):

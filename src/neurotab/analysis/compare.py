@@ -5,16 +5,15 @@ then cancels, so the interval is far narrower than either score's own.
 """
 
 import math
-from dataclasses import asdict, dataclass, field, replace
-from statistics import NormalDist
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from neurotab.analysis.segmentation import RARE
+from neurotab.analysis.segmentation import BySegment, LabelledSegment
 from neurotab.base.arrays import Floats, Ints
 from neurotab.metrics import Evaluation, row_losses
-from neurotab.metrics.confidence import Sample, student_quantile
+from neurotab.metrics.confidence import Sample, normal_point, student_quantile
 from neurotab.table import Target
 
 Verdict = Literal["better", "worse", "cannot tell"]
@@ -22,7 +21,6 @@ Verdict = Literal["better", "worse", "cannot tell"]
 FEWEST_ROWS = 20
 # Without a few rarer outcomes, whichever model expects fewest of them would always win.
 _FEWEST_RARER, _FEWEST_UNITS = 5, 3
-_FALSE_CALLS = 0.05
 _ROUNDING = 1e-6  # of a loss: networks work in float32
 
 
@@ -87,8 +85,7 @@ def paired_difference(
     squares = np.square(sample.by_unit(gap.influence)) / (1 - sample.by_unit(np.ones(rows)))
     margin = _ROUNDING * max(losses)
     if variance := float(squares.sum()):
-        z = NormalDist().inv_cdf(1 - _FALSE_CALLS / 2 / tests)
-        margin += student_quantile(units - 1, z) * math.sqrt(variance)
+        margin += student_quantile(units - 1, normal_point(tests)) * math.sqrt(variance)
     # A difference of squares is the difference of the roots, times their sum.
     unit = 1.0 if target.classes else scale / (sum(map(math.sqrt, losses)) or 1.0)
     low, high = (gap.value - margin) * unit, (gap.value + margin) * unit
@@ -189,24 +186,11 @@ class Standing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SegmentStanding(Standing):
+class SegmentStanding(Standing, LabelledSegment):
     """The same, for the rows that share a value or a band of one column."""
 
-    label: str
-    is_listed: bool  # whether a report may show the label
 
-
-@dataclass(frozen=True, kw_only=True)
-class Breakdown:
-    """What one `--by` gives."""
-
-    column: str
-    segments: tuple[SegmentStanding, ...]
-
-    def for_report(self) -> "Breakdown":
-        """Return the segments, without the labels of those too small for a report to list."""
-        segments = (s if s.is_listed else replace(s, label=RARE) for s in self.segments)
-        return replace(self, segments=tuple(segments))
+Breakdown = BySegment[SegmentStanding]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,13 +212,6 @@ class Comparison(Standing):
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        by = [
-            {
-                "column": each.column,
-                "segments": [{"label": s.label, **s.to_dict()} for s in each.segments],
-            }
-            for each in self.by
-        ]
         return {
             "models": list(self.models),
             "ids": list(self.ids),
@@ -242,6 +219,6 @@ class Comparison(Standing):
             "metric": loss_name(self.target),
             "source": self.source,
             **super().to_dict(),
-            "by": by,
+            "by": [each.to_dict() for each in self.by],
             "notes": list(self.notes),
         }

@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from neurotab.analysis.checks.evidence import centred_ranks
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.ranges import PredictionIntervals
 from neurotab.base.arrays import Bools, Floats, Ints
@@ -232,7 +233,6 @@ class _Tally:
 
     def describe(self) -> str:
         own, show = self.extent, self.variable.show
-
         sides = (
             dict.fromkeys(quote(show(end)) for end in ends) for ends in (self.below, self.above)
         )
@@ -382,9 +382,7 @@ def _ends(cells: Floats) -> tuple[float, float]:
 
 def _ranks(cells: Floats) -> Floats:
     """Centred and of length 1, so that a product of two is their correlation. A gap is 0."""
-    known = np.sort(cells[~np.isnan(cells)])
-    ranks = np.searchsorted(known, cells, "left") + np.searchsorted(known, cells, "right")
-    centred = np.where(np.isnan(cells), 0.0, ranks - len(known))
+    centred = centred_ranks(cells)
     return centred / (math.sqrt(centred @ centred) or 1.0)
 
 

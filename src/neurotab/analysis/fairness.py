@@ -8,7 +8,6 @@ are few or none. A claim that picks among groups uses intervals widened for all 
 import math
 from collections.abc import Callable, Container
 from dataclasses import asdict, dataclass, field, replace
-from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +20,7 @@ from neurotab.metrics.confidence import (
     Sample,
     exact_share,
     loss_score,
+    normal_point,
     student_quantile,
     tail_freedom,
     wilson_interval,
@@ -204,11 +204,6 @@ class _Mean(NamedTuple):
 
 
 _Averaging = Callable[[_Part], _Mean]
-
-
-def normal_point(claims: int = 1) -> float:
-    """Return the point at which so many intervals all hold 95% of the time (Bonferroni)."""
-    return NormalDist().inv_cdf(1 - 0.025 / max(claims, 1))
 
 
 def _share(part: _Part, estimate: Estimate, least_variance: float = 1.0) -> _Mean:

@@ -11,12 +11,12 @@ import numpy as np
 
 from neurotab.analysis.bins import Bins
 from neurotab.analysis.explain.drivers import Drivers
-from neurotab.analysis.fairness import JUDGED_UNITS, normal_point
+from neurotab.analysis.fairness import JUDGED_UNITS
 from neurotab.analysis.segmentation import Segmentation
 from neurotab.base.arrays import Floats, Ints
 from neurotab.base.sampling import balanced_rows, own_random
 from neurotab.metrics import auc
-from neurotab.metrics.confidence import Sample, wilson_interval
+from neurotab.metrics.confidence import Sample, normal_point, wilson_interval
 from neurotab.metrics.losses import shares_of, sums_by, weighted_sum
 from neurotab.metrics.ranking import Ranking
 from neurotab.table import Schema

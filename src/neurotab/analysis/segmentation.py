@@ -1,8 +1,10 @@
 """What `--by` means: which segment each row is in, such as its country or its band of age."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -35,6 +37,39 @@ class Segmentation:
     def __iter__(self) -> Iterator[tuple[str, Bools]]:
         """Yield each segment's label, and which rows are in it."""
         return ((label, self.codes == code) for code, label in enumerate(self.labels))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledSegment(ABC):
+    """What was found of the rows that share a value, or a band of values."""
+
+    label: str
+    is_listed: bool  # whether a report may show the label
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Return what was found, as lists and dicts."""
+
+
+_Segment = TypeVar("_Segment", bound=LabelledSegment)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BySegment(Generic[_Segment]):
+    """What one `--by` gives, in the order of its `Segmentation`."""
+
+    column: str
+    segments: tuple[_Segment, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        segments = [{"label": each.label, **each.to_dict()} for each in self.segments]
+        return {"column": self.column, "segments": segments}
+
+    def for_report(self) -> Self:
+        """Return the segments, without the labels of those too small for a report to list."""
+        segments = (s if s.is_listed else replace(s, label=RARE) for s in self.segments)
+        return replace(self, segments=tuple(segments))
 
 
 def segment_columns(table: Table, by: By) -> list[str]:

@@ -1,49 +1,43 @@
 """All that `evaluate --by` finds of one column: each segment's scores, fairness and stand-ins."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from neurotab.analysis.fairness import Fairness
 from neurotab.analysis.proxies import Proxies
-from neurotab.analysis.segmentation import RARE, Segmentation
+from neurotab.analysis.segmentation import BySegment, LabelledSegment, Segmentation
 from neurotab.base.arrays import Floats, Ints
 from neurotab.metrics import Evaluation, evaluate
 from neurotab.table import Target
 
 
 @dataclass(frozen=True, kw_only=True)
-class Segment:
+class Segment(LabelledSegment):
     """The rows that share a value, or a band of values, and their scores."""
 
-    label: str
     evaluation: Evaluation
-    is_listed: bool  # whether a report may show the label
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the scores as lists and dicts."""
+        return self.evaluation.to_dict()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Segments:
+class Segments(BySegment[Segment]):
     """Categories stand largest first, and numbers and dates in rising order."""
 
-    column: str
-    segments: tuple[Segment, ...]
     fairness: Fairness
     proxies: Proxies
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        segments = [{"label": s.label, **s.evaluation.to_dict()} for s in self.segments]
-        return {
-            "column": self.column,
-            "segments": segments,
-            "fairness": self.fairness.to_dict(),
-            "proxies": self.proxies.to_dict(),
-        }
+        more = {"fairness": self.fairness.to_dict(), "proxies": self.proxies.to_dict()}
+        return super().to_dict() | more
 
-    def for_report(self) -> "Segments":
-        """Return the segments, without the labels of those too small for a report to list."""
-        segments = (s if s.is_listed else replace(s, label=RARE) for s in self.segments)
+    def for_report(self) -> Self:
+        """Also leave the segments that a report may not list out of the measures of fairness."""
         hidden = {s.label for s in self.segments if not s.is_listed}
-        return replace(self, segments=tuple(segments), fairness=self.fairness.without(hidden))
+        return replace(super().for_report(), fairness=self.fairness.without(hidden))
 
 
 def score_segments(

@@ -19,9 +19,9 @@ from neurotab.analysis.drift import Distribution
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.sampling import own_random
 from neurotab.base.words import count, quote
-from neurotab.metrics import Evaluation, row_losses
+from neurotab.metrics import Evaluation
 from neurotab.metrics.confidence import Sample
-from neurotab.metrics.losses import surprise
+from neurotab.metrics.losses import robust_losses, surprise
 from neurotab.table import Schema, Target, Variable
 
 FEWEST_ROWS = 30
@@ -70,12 +70,9 @@ class NewRows:
         return self.take(slice(None, None, len(self) // most + 1))
 
     def losses(self, predicted: Floats) -> Floats:
-        """Each row's log-loss, or its absolute error, so that a few large errors do not decide."""
+        """Each row's, given predictions of (row, output) or one (output,) for all."""
         predicted = np.broadcast_to(predicted, self.old.shape)
-        if self.target.classes:
-            return row_losses(self.target.task, self.truth, predicted)
-        errors: Floats = np.abs(predicted[:, 0] - self.truth)
-        return errors
+        return robust_losses(self.target.task, self.truth, predicted)
 
     def mean(self, values: Floats | Bools) -> tuple[float, float]:
         """The weighted mean, and its standard error."""

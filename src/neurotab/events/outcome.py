@@ -10,6 +10,8 @@ from neurotab.base.arrays import Ints
 from neurotab.events.log import Log, label_code
 
 INACTIVE = "inactive"
+# Of a sum, so that neither the order of its terms nor a refund leaves a trace of rounding.
+DECIMALS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,10 +53,6 @@ class Outcome:
         if self.kind == "event":
             return pl.Series(self.name, self.classes).gather((totals > 0).astype(np.intp))
         return pl.Series(self.name, totals).round(DECIMALS)
-
-
-# Of a sum, so that neither the order of its terms nor a refund leaves a trace of rounding.
-DECIMALS = 8
 
 
 def in_days(days: int) -> str:

@@ -189,7 +189,8 @@ def _some_events(log: Log, day: int) -> tuple[pl.DataFrame, dict[str, pl.Series]
     known = known[random_rows(len(known), len(known))]
     enough = np.searchsorted((stops - starts)[known].cumsum(), _SURVEYED_EVENTS)
     known = np.sort(known[: max(enough, 100 * LISTED_ROWS)])
-    subjects, events = map(np.concatenate, zip(*log.stretches(starts[known], stops[known])))  # noqa: B905
+    parts = log.stretches(starts[known], stops[known])
+    subjects, events = map(np.concatenate, zip(*parts, strict=True))
     cells = {name: column.gather(events) for name, column in log.cells.items()}
     return pl.DataFrame({"subject": subjects, "day": log.days(events)}), cells
 

@@ -7,6 +7,7 @@ weighted or not. Summing within each group first makes it hold for rows that are
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -65,6 +66,11 @@ class Sample:
         mass = self.by_unit(among)
         mass = mass / mass.sum()
         return 1 / weighted_sum(mass, mass)
+
+
+def normal_point(claims: int = 1) -> float:
+    """Return the point at which so many intervals all hold 95% of the time (Bonferroni)."""
+    return NormalDist().inv_cdf(1 - 0.025 / max(claims, 1))
 
 
 def student_quantile(freedom: float, z: float = _NORMAL_QUANTILE) -> float:

@@ -24,6 +24,14 @@ def row_losses(task: str, truth: Floats, predicted: Floats) -> Floats:
     return surprise(predicted[np.arange(len(truth)), truth.astype(np.intp)])
 
 
+def robust_losses(task: str, truth: Floats, predicted: Floats) -> Floats:
+    """Return each row's log-loss, or its absolute error, so that a few wild rows decide nothing."""
+    if task != "regression":
+        return row_losses(task, truth, predicted)
+    errors: Floats = np.abs(predicted[:, 0] - truth)
+    return errors
+
+
 def surprise(probability: Floats) -> Floats:
     """Return the log-loss of outcomes that were given this probability."""
     losses: Floats = -np.log(np.clip(probability.astype(np.float64), SMALLEST_PROBABILITY, 1.0))

@@ -74,7 +74,7 @@ def recall_choices(model: TrainedModel) -> tuple[Choices, list[str]]:
     return choices, notes
 
 
-def as_options(choices: Choices, target: Target, per_run: Mapping[str, Any]) -> Options:
+def repeated_options(choices: Choices, target: Target, per_run: Mapping[str, Any]) -> Options:
     """The task and the positive class are as training decided them, so that neither can turn."""
     is_named = target.positive_index != target.unnamed
     decided: dict[str, Any] = {

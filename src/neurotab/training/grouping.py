@@ -13,7 +13,7 @@ from neurotab.base.arrays import Ints
 from neurotab.base.errors import OptionError
 from neurotab.base.groups import LARGEST_SHARE, dense, merge_groups
 from neurotab.base.words import listed
-from neurotab.table import Target, Typed, parse_groups, parse_times
+from neurotab.table import Table, Target, Typed, parse_groups, parse_times
 from neurotab.training.labelling import Labelled, chosen_columns, type_columns
 from neurotab.training.options import Options
 
@@ -28,7 +28,7 @@ class Structure:
     subjects: Subjects | None = None
     groups: Ints  # subjects and copies, which stay on one side of every split
     copies: Ints | None = None  # equal for copies, if more rows repeat than chance explains
-    joins_copies: bool = False
+    joins_copies: bool = False  # `groups` keeps every set of copies together
     pastes: Ints | None = None  # equal for rows with one piece of prose, if any two have
     # Where subjects are worth knowing: the groups when they need not be kept together, and the
     # columns that say nothing of an unseen subject, with the reason.
@@ -37,7 +37,7 @@ class Structure:
 
     def recurring(self, rows: Ints | slice = slice(None)) -> float:
         """The share of new rows that will be copies of known ones, going by these rows."""
-        repeats = self.subjects.are_occasional if self.subjects else self.joins_copies
+        repeats = self.subjects.are_occasional if self.subjects else self.copies is not None
         return recurring_share(dense(self.groups[rows])) if repeats else 0.0
 
     @property
@@ -71,51 +71,47 @@ def find_structure(labelled: Labelled, typed: Typed, target: Target, options: Op
         if options.time is None:
             clock = find_clock(typed.schema, typed.values, numbering.serials)
         typed = typed.without(_shadows_of(clock, typed, numbering.serials))
-        if codes := dict.fromkeys(
-            numbering.codes, "codes, by its name and as their order says nothing"
-        ):
+        if codes := numbering.codes:
             typed = type_columns(table, target, options, typed.schema.unused, codes)
         skip = {clock.column} if clock else set()
         subjects = subjects or find_subjects(
             table, typed.schema, typed.values, truth, target, skip=skip, keep=keep
         )
-    if subjects is None:
-        return _with_copies(
-            Structure(typed=typed, codes=codes, clock=clock, groups=np.arange(len(truth))), typed
-        )
+    structure = Structure(typed=typed, codes=codes, clock=clock, groups=np.arange(len(truth)))
+    # If nothing would be left for an unseen subject, the table is about these very ones.
+    if subjects is None or 0 < len(set(subjects.labels)) == len(typed.schema.used):
+        return _with_copies(structure, typed)
+    return _with_subjects(structure, subjects, table, target, options)
 
+
+def _with_subjects(
+    structure: Structure, subjects: Subjects, table: Table, target: Target, options: Options
+) -> Structure:
+    """Keep each subject's rows together, and set aside the labels by which none is to be known."""
+    typed, codes = structure.typed, structure.codes
     # A change in a constrained column must never hand a row from one predictor to the other.
     constrained = {column.name for column in typed.schema.used if column.direction}
     subjects = replace(
         subjects, known_by=tuple(n for n in subjects.known_by if n not in constrained)
     )
-    reason = (
-        f"an identifier that repeats: {subjects.groups.max() + 1:,} of them in {len(truth):,} rows"
-    )
+    count = subjects.groups.max() + 1
+    reason = f"an identifier that repeats: {count:,} of them in {len(table):,} rows"
     labels = dict.fromkeys(subjects.labels, reason)
-    if 0 < len(labels) == len(typed.schema.used):
-        # Nothing would be left for an unseen subject, so the table is about these very ones.
-        return _with_copies(
-            Structure(typed=typed, codes=codes, clock=clock, groups=np.arange(len(truth))), typed
-        )
     kept = {name: labels.pop(name) for name in subjects.known_by if name in labels}
     typed = typed.without(labels)
     if numbers := [c.name for c in typed.schema.used if c.name in kept and c.categories is None]:
-        codes |= dict.fromkeys(
-            numbers, "codes: rows that share one are alike, and their order says nothing"
-        )
+        reason = "codes: rows that share one are alike, and their order says nothing"
+        codes = codes | dict.fromkeys(numbers, reason)
         typed = type_columns(table, target, options, typed.schema.unused, codes)
-    structure = Structure(
+    structure = replace(
+        structure,
         typed=typed,
         codes=codes,
-        clock=clock,
         subjects=subjects,
         groups=subjects.groups,
+        loose_groups=_with_copies(structure, typed).groups if subjects.known_by else None,
         labels=kept,
     )
-    if subjects.known_by:
-        loose = _with_copies(replace(structure, groups=np.arange(len(truth))), typed).groups
-        structure = replace(structure, loose_groups=loose)
     return _with_copies(structure, typed.without(kept))
 
 
@@ -148,9 +144,21 @@ def _with_copies(structure: Structure, inputs: Typed) -> Structure:
     """Also keep together the rows that are the same in all of `inputs`."""
     if (copies := find_copies(inputs.values)) is None:
         return structure
-    groups = structure.groups
-    merged = merge_groups(groups, copies)
-    # Chance matches can chain most groups into one, which no split could divide.
-    largest = max(LARGEST_SHARE * len(merged), np.bincount(groups).max())
-    joins = bool(np.bincount(merged).max() <= largest)
-    return replace(structure, groups=merged if joins else groups, copies=copies, joins_copies=joins)
+    largest = max(LARGEST_SHARE * len(copies), np.bincount(structure.groups).max())
+    groups = join_up_to(structure.groups, copies, largest)
+    of_copy = np.empty(copies.max() + 1, np.intp)
+    of_copy[copies] = groups
+    joins = np.array_equal(of_copy[copies], groups)
+    return replace(structure, groups=groups, copies=copies, joins_copies=joins)
+
+
+def join_up_to(groups: Ints, others: Ints, largest: float) -> Ints:
+    """Merge two groupings, except where that would make a group of over `largest` rows.
+
+    Chance matches can chain most groups into one, which no split could divide.
+
+    >>> join_up_to(np.arange(6), np.array([0, 0, 1, 1, 1, 2]), 2).tolist()
+    [0, 0, 1, 2, 3, 4]
+    """
+    merged = merge_groups(groups, others)
+    return dense(np.where(np.bincount(merged)[merged] <= largest, merged, len(groups) + groups))

@@ -33,9 +33,10 @@ from neurotab.model.trained import Provenance, TrainedModel
 from neurotab.network.recipe import Recipe
 from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.table import Tables, Target
+from neurotab.training.assembly import open_dataset
 from neurotab.training.backtest import Fit
 from neurotab.training.choices import record_choices
-from neurotab.training.dataset import Dataset, open_dataset
+from neurotab.training.dataset import Dataset
 from neurotab.training.distil import distil, is_distilled
 from neurotab.training.effort import plan, second_round
 from neurotab.training.ensemble import Ensemble

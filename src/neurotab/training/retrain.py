@@ -24,9 +24,10 @@ from neurotab.predictor.predictor import HeldOut
 from neurotab.table import Schema, Scratch, Table, Tables, Target, open_tables
 from neurotab.table.kinds.category import Levels
 from neurotab.table.spelling import name_key
-from neurotab.training.choices import PER_RUN, as_options, recall_choices
+from neurotab.training.assembly import build_dataset
+from neurotab.training.choices import PER_RUN, recall_choices, repeated_options
 from neurotab.training.cluster import Cluster
-from neurotab.training.dataset import Dataset, build_dataset
+from neurotab.training.dataset import Dataset
 from neurotab.training.events.reading import UNUSED_BEFORE
 from neurotab.training.events.rows import log_dataset
 from neurotab.training.headline import Trial
@@ -51,7 +52,7 @@ def retrain_model(
     started = time.perf_counter()
     require_kept(old.sketch, "retraining")
     choices, notes = recall_choices(old)
-    options = as_options(choices, old.target, per_run)
+    options = repeated_options(choices, old.target, per_run)
     workers = Workers(options.device, progress, executor)
     if executor is None:
         find_device(workers.device)

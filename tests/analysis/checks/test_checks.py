@@ -207,3 +207,20 @@ def test_the_real_tables_leak_only_where_they_are_known_to(real_tables):
     zeros = ("Glucose", "BloodPressure", "SkinThickness", "Insulin", "BMI")
     assert named(checked["diabetes.csv"], "placeholder") == [zeros]
     assert checked["Churn_Modelling.csv"].findings == ()
+
+
+def test_copies_stay_together_beside_a_crowd_of_blank_rows(rng):
+    x = rng.normal(size=(600, 4))
+    x = np.vstack([x, x[:200], np.zeros((300, 4))])
+    cells = {f"x{place}": x[:, place] for place in range(4)} | {"y": rng.integers(2, size=len(x))}
+    folds = dataset_of(cells).sample.rows.folds
+    np.testing.assert_array_equal(folds[:200], folds[600:800])
+    assert set(folds[800:]) == set(range(5))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_number_that_is_filled_only_where_the_target_is_zero_is_not_the_target(rng):
+    y = np.where(rng.random(ROWS) < 0.8, 0.0, rng.lognormal(size=ROWS))
+    cells = normal_columns(rng, ROWS, 3)[1] | {"y": y}
+    dataset = dataset_of(cells | {"idle days": np.where(y, np.nan, rng.gamma(2, size=ROWS))})
+    assert not unused(dataset)

@@ -5,7 +5,7 @@ import pytest
 
 from neurotab.base.errors import TableError
 from neurotab.table import CellError, Records, Schema, infer_columns, infer_target, parse_target
-from neurotab.training.dataset import build_dataset
+from neurotab.training.assembly import build_dataset
 from neurotab.training.options import Options
 from tests.helpers.tables import (
     NAN,

@@ -13,7 +13,7 @@ from neurotab.engine.job import job_key
 from neurotab.features.rows import Rows
 from neurotab.network.library import recipe_toml
 from neurotab.table import read_table
-from neurotab.training.dataset import build_dataset
+from neurotab.training.assembly import build_dataset
 from neurotab.training.effort import plan
 from neurotab.training.options import Options, TuneOptions
 from neurotab.training.tuning.finals import choose_finalists

@@ -14,7 +14,7 @@ import pytest
 
 import neurotab
 from neurotab.cli import run
-from neurotab.training import dataset
+from neurotab.training import assembly
 from neurotab.training.options import TuneOptions
 from neurotab.training.tuning import tune
 from neurotab.training.workers import Workers
@@ -75,7 +75,7 @@ def test_the_leaderboard_is_in_order_and_most_trials_stop_early(tuned):
 
 
 def test_the_targets_of_the_scored_rows_cannot_change_the_search(searched, monkeypatch, tuned):
-    build = dataset.build_dataset
+    build = assembly.build_dataset
 
     def with_the_scored_fold_flipped(*arguments):
         built = build(*arguments)
@@ -83,7 +83,7 @@ def test_the_targets_of_the_scored_rows_cannot_change_the_search(searched, monke
         rows = replace(rows, truth=np.where(rows.folds == 0, 1 - rows.truth, rows.truth))
         return replace(built, source=rows, sample=replace(built.sample, rows=rows))
 
-    monkeypatch.setattr(dataset, "build_dataset", with_the_scored_fold_flipped)
+    monkeypatch.setattr(assembly, "build_dataset", with_the_scored_fold_flipped)
     flipped = run_search()
     assert [(e.recipe, e.loss) for e in flipped.leaderboard.entries] == [
         (e.recipe, e.loss) for e in tuned.leaderboard.entries
@@ -102,6 +102,20 @@ def test_finalists_that_make_the_blend_worse_leave_the_default(monkeypatch):
     model = run_search(trials=5)
     np.testing.assert_array_equal(answers(model, FRAME), answers(train(FRAME), FRAME))
     assert "Nothing found improves on the default" in repr(model)
+
+
+def test_a_compact_model_imitates_the_blend_that_the_leaderboard_describes(monkeypatch):
+    """The rows that the search saw favour the default here, and all rows the tuned blend."""
+
+    def loss(ensemble, seen=None):
+        return len(ensemble.trained) * (-1 if seen is None else 1)
+
+    monkeypatch.setattr(tune, "held_out_loss", loss)
+    monkeypatch.setattr(tune, "distil", lambda ensemble, *_, **__: ensemble.fitted)
+    whole, compact = run_search(trials=5), run_search(trials=5, compact=True)
+    assert not np.array_equal(answers(whole, FRAME), answers(train(FRAME), FRAME))
+    np.testing.assert_array_equal(answers(compact, FRAME), answers(whole, FRAME))
+    assert compact.evaluation == whole.evaluation
 
 
 def test_with_no_time_to_search_the_default_is_the_model():

@@ -13,7 +13,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from neurotab.analysis.checks.evidence import ranks
+from neurotab.analysis.checks.evidence import centred_ranks
 from neurotab.analysis.checks.findings import Finding
 from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.groups import dense
@@ -44,7 +44,7 @@ def check_directions(schema: Schema, target: Target, held_out: HeldOut) -> tuple
     rows, groups = held_out.rows.take(chosen), dense(held_out.groups[chosen])
     held_out = replace(held_out, rows=rows, groups=groups, predicted=held_out.predicted[chosen])
     places = [place for place, variable in enumerate(schema.variables) if not variable.is_code]
-    graded, found = _graded(rows.values[:, places]), []
+    graded, found = np.column_stack([centred_ranks(rows.values[:, at]) for at in places]), []
     with single_threaded_blas():
         for at, place in enumerate(places):
             variable, own = schema.variables[place], graded[:, at]
@@ -169,15 +169,6 @@ class _Stretches:
         lower, higher = self._shares
         rises: Floats = ((lower + higher) / 2 @ means * (higher - lower)).sum(axis=1)
         return self.sign * rises / self._unit
-
-
-def _graded(numbers: Floats) -> Floats:
-    """(row, column) as ranks about 0, where a gap stands too."""
-    graded = np.zeros(numbers.shape)
-    for own, cells in zip(graded.T, numbers.T, strict=True):
-        if (known := ~np.isnan(cells)).any():
-            own[known] = ranks(cells[known]) - 0.5
-    return graded
 
 
 def _explained(column: Floats, others: Floats) -> float:

@@ -24,6 +24,17 @@ def ranks(values: Floats) -> Floats:
     return shares
 
 
+def centred_ranks(values: Floats) -> Floats:
+    """Each known value's place among those, from -0.5 to 0.5. A gap stands at 0.
+
+    >>> centred_ranks(np.array([7.0, np.nan, 3.0])).tolist()
+    [0.25, 0.0, -0.25]
+    """
+    centred, known = np.zeros(len(values)), ~np.isnan(values)
+    centred[known] = ranks(values[known]) - 0.5
+    return centred
+
+
 def correlation(first: Floats, second: Floats) -> float:
     """Pearson's, or 0 where either does not vary."""
     first, second = first - first.mean(), second - second.mean()

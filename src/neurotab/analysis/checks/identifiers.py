@@ -28,7 +28,7 @@ class Numbering:
     """What became of the columns of whole numbers that may be labels."""
 
     unused: dict[str, str] = field(default_factory=dict)  # with the reason for each
-    codes: list[str] = field(default_factory=list)  # to be read as categories
+    codes: dict[str, str] = field(default_factory=dict)  # to be read as categories, and why
     serials: list[str] = field(default_factory=list)  # kept, and perhaps the only trace of time
 
 
@@ -62,7 +62,7 @@ def review_numbers(
             # A count may be called `passenger_number`, but no code has a smooth effect.
             may_be_code = is_named and np.count_nonzero(steps) > 1
             if may_be_code and not smoothness(cells[rows], outcomes).is_smooth:
-                found.codes.append(name)
+                found.codes[name] = "codes, by its name and as their order says nothing"
         elif ordered[0] in (0, 1) and (steps == 1).all():
             found.unused[name] = "row numbers"
         elif not is_named and _YEARS[0] <= ordered[0] <= ordered[-1] <= _YEARS[1]:

@@ -9,7 +9,7 @@ set aside if it is the target in disguise.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +24,7 @@ from neurotab.table import Column, Schema, Target, Variable
 _SCREEN_ROWS, _SCREEN_LIMIT, _MOST_SUSPECTS = 400, 0.7, 30
 _FEWEST_ROWS, _MOST_ROWS, _RARE_CLASS_ROWS = 5000, 200_000, 300
 _GAP_CELLS = 2_000_000
-_MANY_VALUES = 50
+_MANY_VALUES, _MOST_OTHERS = 50, 100
 # The shares of the target's variation left unexplained, under which a column is reported. A second
 # label, with a value per class, is suspect sooner, and under the first of its limits is set aside.
 _LABEL_LIMITS, _CLASS_LIMIT, _NUMBER_LIMIT = (0.15, 0.3), 0.08, 0.03
@@ -112,11 +112,10 @@ def _by_values(
         cells = values[rows, place]
         unexplained, distinct = _unexplained(cells, outcome, groups, classes)
         if not classes:
-            limit = _NUMBER_LIMIT
-            is_target = not variables[place].is_code and _is_same_number(
-                cells, truth, values[rows], place
-            )
-            if not variables[place].is_code and unexplained > limit:
+            limit, is_number = _NUMBER_LIMIT, not variables[place].is_code
+            others = (own[rows] for at, own in enumerate(values.T[:_MOST_OTHERS]) if at != place)
+            is_target = is_number and _is_same_number(cells, truth, others)
+            if is_number and unexplained > limit:
                 unexplained, limit = _off_the_line(cells, truth), _LINE_LIMIT
         elif distinct <= classes + 1:
             is_target = unexplained <= _LABEL_LIMITS[0]
@@ -140,11 +139,13 @@ def _by_values(
     return suspects
 
 
-def _is_same_number(cells: Floats, truth: Floats, values: Floats, place: int) -> bool:
+def _is_same_number(cells: Floats, truth: Floats, others: Iterable[Floats]) -> bool:
     """Say whether a column has the target's values: rounded, or exactly on another scale."""
     if (known := ~np.isnan(cells)).mean() < 0.5:
         return False
     cells, truth = cells[known], truth[known]
+    if not np.ptp(truth):
+        return False
     spread = float(np.subtract(*np.quantile(truth, [0.75, 0.25]))) or float(truth.std())
     rounding = min(0.5 * (not (cells % 1).any()), 0.05 * spread)
     differs = np.abs(cells - truth) > max(rounding, 0.002 * spread) * 1.0001
@@ -155,8 +156,8 @@ def _is_same_number(cells: Floats, truth: Floats, values: Floats, place: int) ->
     if 1 - correlation(ranks(cells), own) ** 2 > _EXACT:
         return False
     # A formula of one honest input is exact too, but then no other column tells anything.
-    others = (ranks(other[known]) for at, other in enumerate(values.T[:100]) if at != place)
-    return any(abs(correlation(other, own)) * math.sqrt(len(own)) > CLEAR + 0.5 for other in others)
+    strengths = (abs(correlation(ranks(other[known]), own)) for other in others)
+    return any(strength * math.sqrt(len(own)) > CLEAR + 0.5 for strength in strengths)
 
 
 def _are_clusters(cells: Floats, truth: Floats) -> bool:
@@ -233,8 +234,8 @@ def _off_the_line(cells: Floats, truth: Floats) -> float:
         return 1.0
     usual &= ~np.isnan(cells)
     with np.errstate(all="ignore"):
-        correlation = np.corrcoef(cells[usual], truth[usual])[0, 1]
-    return float(np.nan_to_num(1 - correlation**2, nan=1.0))
+        r = np.corrcoef(cells[usual], truth[usual])[0, 1]
+    return float(np.nan_to_num(1 - r**2, nan=1.0))
 
 
 def _information(truth: Floats, groups: Ints) -> float:

@@ -9,7 +9,11 @@ from neurotab.base.words import as_options, listed
 from neurotab.metrics import Evaluation
 from neurotab.table import Target
 
-_NEARLY_PERFECT = {"binary": ("auc", 0.998), "multiclass": ("accuracy", 0.995)}
+_NEARLY_PERFECT = {
+    "binary": ("auc", 0.998),
+    "multiclass": ("accuracy", 0.995),
+    "regression": ("r2", 0.998),
+}
 _LEADING_SHARE = 0.1
 
 _SHOWN = {"auc": "AUC", "r2": "R²", "accuracy": "accuracy"}
@@ -24,7 +28,7 @@ def check_scores(
     has_subjects: bool = False,
 ) -> tuple[Finding, ...]:
     """What the honest scores show. `earlier` findings may already explain a perfect one."""
-    name, limit = _NEARLY_PERFECT.get(target.task, ("r2", 0.998))
+    name, limit = _NEARLY_PERFECT[target.task]
     if (score := evaluation.metrics.get(name)) is None:
         return ()
     loss = evaluation.metrics.get("log_loss")
@@ -77,7 +81,7 @@ def with_score_without(
     findings: Sequence[Finding], suspects: Sequence[str], target: Target, without: Evaluation | None
 ) -> tuple[Finding, ...]:
     """Add, to each finding on a suspect that was kept, what a model `without` them all scores."""
-    name = _NEARLY_PERFECT.get(target.task, ("r2",))[0]
+    name = _NEARLY_PERFECT[target.task][0]
     score = without.metrics.get(name) if without else None
     result = (
         f"the model's {_SHOWN[name]} would be {score.value:z.2f}"
@@ -88,13 +92,8 @@ def with_score_without(
     def completed(finding: Finding) -> Finding:
         if finding.kind != "leak" or set(suspects).isdisjoint(finding.columns):
             return finding
-        which = (
-            listed(suspects)
-            if len(suspects) > len(finding.columns)
-            else "them"
-            if len(suspects) > 1
-            else "it"
-        )
+        which = "them" if len(suspects) > 1 else "it"
+        which = listed(suspects) if len(suspects) > len(finding.columns) else which
         return replace(finding, message=f"{finding.message} Without {which}, {result}.")
 
     return tuple(map(completed, findings))

@@ -150,14 +150,17 @@ def check_latest_outcomes(clock: Clock, truth: Floats, target: Target) -> tuple[
     if (jump := find_jump(clock.times, truth, target)) is None:
         return ()
     column = clock.column
+    advice = (
+        "If the latest outcomes are not yet known, leave those rows out, or their target blank, "
+        "and train again."
+    )
+    if jump.is_fall:
+        advice = (
+            f"The model scores new rows as it would have before that. {advice} If the fall is "
+            "real, train again with --time none."
+        )
     message = (
         f"In the latest {jump.rows:,} rows by {column!r}, the share of {target.positive!r} "
-        f"{'falls' if jump.is_fall else 'rises'} from {jump.before:.1%} to {jump.now:.1%}. "
-        + "The model scores new rows as it would have before that. "
-        * jump.is_fall
-        + "If the latest outcomes are not yet known, leave those rows out, or their target "
-        "blank, and train again."
-        + " If the fall is real, train again with --time none."
-        * jump.is_fall
+        f"{'falls' if jump.is_fall else 'rises'} from {jump.before:.1%} to {jump.now:.1%}. {advice}"
     )
     return (Finding(kind="late_outcomes", columns=(column, target.name), message=message),)

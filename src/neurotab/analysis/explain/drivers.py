@@ -12,8 +12,8 @@ from neurotab.base.arrays import Floats, Ints
 from neurotab.base.errors import TableError
 from neurotab.base.sampling import balanced_rows, own_random, random_rows
 from neurotab.features.rows import Rows
-from neurotab.metrics import row_losses
 from neurotab.metrics.confidence import Sample, student_quantile
+from neurotab.metrics.losses import robust_losses
 from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.table import Schema, Target
 from neurotab.table.kinds.text import Pushes, TextColumn
@@ -199,7 +199,7 @@ def _measure(
     members = {name: np.flatnonzero(np.isin(schema.names, own)) for name, own in families.items()}
     members = {name: own for name, own in members.items() if own.size}
     predicted = shuffler.predict([places[:0], *places[:, None], *members.values()])
-    plain, *shuffled = (_losses(target, tested.truth, each) for each in predicted)
+    plain, *shuffled = (robust_losses(target.task, tested.truth, each) for each in predicted)
     sample = Sample.of(len(tested), tested.weights, groups[chosen])
     rises = np.array([_interval(sample, losses - plain) for losses in shuffled])
 
@@ -256,14 +256,6 @@ def _most_moving(shuffler: _Shuffler, wanted: int) -> Ints:
         if all(len(block) == 1 for block in blocks):
             return np.sort(np.concatenate(blocks))
         blocks = [part for block in blocks for part in np.array_split(block, min(len(block), 4))]
-
-
-def _losses(target: Target, truth: Floats, predicted: Floats) -> Floats:
-    if target.classes:
-        return row_losses(target.task, truth, predicted)
-    # Not squared: one wild row in the sample would then decide the whole ranking.
-    errors: Floats = np.abs(predicted[:, 0] - truth)
-    return errors
 
 
 def _interval(sample: Sample, rises: Floats) -> tuple[float, float, float]:

@@ -38,7 +38,8 @@ from neurotab.table import (
 from neurotab.table.kinds.date import DateColumn
 from neurotab.table.notation import Notation
 from neurotab.table.spelling import name_key
-from neurotab.training.dataset import FOLDS, Dataset, build_dataset
+from neurotab.training.assembly import build_dataset
+from neurotab.training.dataset import FOLDS, Dataset
 from neurotab.training.events.checks import CHECKED_ROWS, check_rows, undated_columns
 from neurotab.training.events.reading import UNUSED_BEFORE, Study, read_study
 from neurotab.training.events.schedule import FEWEST_SUBJECTS
@@ -88,9 +89,9 @@ def log_dataset(
     weights = schedule.weights
     if options.weight:
         weights = weights * parse_weights(table, options.weight)
-    counts = weights > 0
-    table, weights = table.take(counts), weights[counts]
-    schedule = replace(schedule, subjects=schedule.subjects[counts], days=schedule.days[counts])
+    kept = weights > 0
+    table, weights = table.take(kept), weights[kept]
+    schedule = replace(schedule, subjects=schedule.subjects[kept], days=schedule.days[kept])
     study, is_label = replace(study, schedule=schedule), outcome.kind == "label"
     if not is_label:
         _check_enough(study, table)
@@ -115,7 +116,7 @@ def log_dataset(
         names = [variable.column.name for variable in schema.variables]
         unit = Unit(variable=names.index(derivation.usual(outcome.column)), cushion=cushion)
         rows = replace(rows, truth=amounts, weights=weights / weights.mean())
-    derivation = _needing(derivation, study, schema)
+    derivation = _needing(derivation, schema)
     active = study.log.active(derivation.last_day, derivation.active)
     active = np.sort(active[random_rows(len(active), CHECKED_ROWS)])
     today = rows_as_of(active, np.full(len(active), derivation.last_day), with_outcomes=False)
@@ -303,8 +304,7 @@ def _settle(
     each = type_columns(table.take(firsts), target, options, unused)
     known = {*keep, *derived, *(days_since(column.name) for column in derivation.joined_dates)}
     numbering = review_numbers(each.schema, each.values, truth[firsts], target, known)
-    codes = dict.fromkeys(numbering.codes, "codes, by its name and as their order says nothing")
-    if codes:
+    if codes := numbering.codes:
         each = type_columns(table.take(firsts), target, options, unused, codes)
     names = useless_names(each.schema, each.values, truth[firsts], groups[firsts] % FOLDS, target)
     each = each.without(numbering.unused | {n: why for n, why in names.items() if n not in known})
@@ -354,7 +354,7 @@ def _tidied(schema: Schema, study: Study, options: Options) -> Schema:
     return Schema((*columns, *(column for column in unused if column.name not in taken)))
 
 
-def _needing(derivation: Derivation, study: Study, schema: Schema) -> Derivation:
+def _needing(derivation: Derivation, schema: Schema) -> Derivation:
     """Ask later tables only for the joined columns that the model uses."""
     dates = tuple(c for c in derivation.joined_dates if days_since(c.name) in schema.names)
     renamed, dated = joined_names(derivation, derivation.joined), {c.name for c in dates}

@@ -7,7 +7,7 @@ basic inputs, in which a subject's rows count together.
 
 import numpy as np
 
-from neurotab.analysis.checks.evidence import outcomes_of, ranks
+from neurotab.analysis.checks.evidence import centred_ranks, outcomes_of
 from neurotab.base.arrays import Floats
 from neurotab.base.sampling import random_rows
 from neurotab.events.derivation import Derivation
@@ -68,8 +68,7 @@ def _curves(variable: Variable, cells: Floats) -> Floats:
         levels, counts = np.unique(cells[~is_blank], return_counts=True)
         shapes = cells == levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS], None]
     else:
-        places = np.zeros(len(cells))
-        places[~is_blank] = 2 * ranks(cells[~is_blank]) - 1
+        places = 2 * centred_ranks(cells)
         shapes = np.array([places, places**2, np.maximum(places - 0.8, 0) * 5])
     return np.vstack([shapes, is_blank]).T.astype(np.float64)
 

@@ -1,6 +1,6 @@
 """Trying each candidate as text, and making the table of each one that helps."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,19 +9,19 @@ import polars as pl
 from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.checks.leaks import find_leaks
 from neurotab.analysis.explain.words import list_words, usual_spelling
-from neurotab.base.arrays import Floats, Ints
+from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.groups import LARGEST_SHARE, dense
 from neurotab.base.sampling import random_rows
 from neurotab.features.rows import Rows
-from neurotab.table import Schema, Scratch, Table, Target, Typed, UnusedColumn
+from neurotab.table import Schema, Scratch, Table, Target, Typed, UnusedColumn, parse_groups
 from neurotab.table.kinds.text import TextColumn
 from neurotab.table.table import is_nested
 from neurotab.table.terms import TELLING_SIGNS, characters, find_words
+from neurotab.training.grouping import join_up_to
 from neurotab.training.text.candidates import Candidate
 from neurotab.training.text.giveaways import find_giveaway_words, giveaway_finding
 from neurotab.training.text.linear import Sparse
 from neurotab.training.text.matrix import EveryRow, Lexicon, find_topics, fit_lexicon
-from neurotab.training.text.pastes import join_up_to
 from neurotab.training.text.scores import (
     FEW_CLASSES,
     FittedText,
@@ -97,6 +97,17 @@ class _Terms:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Sampled:
+    """The training rows that are fitted. Every array is (fitted row,)."""
+
+    places: Ints  # among all of them
+    rows: Rows  # whose truth is (fitted row, outcome), as `outcomes_to_fit` gives it
+    classes: tuple[int, ...]  # of those outcomes
+    # Only the first of a text's copies has a say in which terms are kept, and whether they help.
+    is_first: Bools
+
+
 def learn_texts(
     typed: Typed,
     candidates: Sequence[Candidate],
@@ -107,32 +118,16 @@ def learn_texts(
     checks: bool,
 ) -> Learned:
     """Replace each candidate that helps by a column of text. With `checks`, look for leaks too."""
-    entries = min(_MOST_ENTRIES, _MOST_WORK / min(len(target.classes) or 1, 20))
-    most = min(_MOST_ROWS, int(entries / (1 + sum(each.size for each in candidates))))
-    rows = np.sort(random_rows(len(training.truth), most))
-    truth, subjects = training.truth[rows], training.subjects[rows]
-    classes, outcomes = outcomes_to_fit(truth, target)
-    fitted = Rows(typed.values[rows], outcomes, training.weights[rows], training.folds[rows])
-    # Only the first of a text's copies has a say in which terms are kept, and whether they help.
-    is_first = np.isin(np.arange(len(rows)), np.unique(training.pastes[rows], True)[1])
-    fitted = replace(fitted, weights=fitted.weights * is_first)
-    baseline = Baseline(linear_design(typed.schema, fitted.values), fitted, subjects)
-    identities = _identities(typed.schema, training.table.take(rows))
-    inputs, used, findings = Typed(typed.schema, fitted.values, ()), [], []
+    sample = _sample(typed, candidates, training, target)
+    truth, subjects = training.truth[sample.places], training.subjects[sample.places]
+    inputs = Typed(typed.schema, sample.rows.values, ())
+    baseline = Baseline(linear_design(typed.schema, sample.rows.values), sample.rows, subjects)
+    identities = _identities(typed.schema, training.table.take(sample.places))
     files = scratch or Scratch()  # Nameless files need no tidying up.
+    used, findings = [], []
     for done, candidate in enumerate(candidates):
         files.progress("Reading text", done / len(candidates))
-        name, cells = candidate.name, candidate.cells(training.table).gather(rows)
-        holders = training.loose_groups[rows] if name in training.judged_by_rows else subjects
-        for whose in (codes for other, codes in identities.items() if other != name):
-            holders = join_up_to(dense(holders), whose, LARGEST_SHARE * len(rows))
-        lexicon = fit_lexicon(
-            cells.filter(is_first),
-            holders[is_first],
-            by_letters=candidate.by_letters,
-            is_unspaced=candidate.is_unspaced,
-        )
-        terms = _Terms(candidate, cells, lexicon, *lexicon.matrix(cells, candidate.missing))
+        name, terms = candidate.name, _terms_of(candidate, training, sample, identities)
         hashes = terms.described[:, 2] if name in inputs.schema.names else None
         if not (candidate.is_asked_for or baseline.gains_by(terms.matrix, hashes)):
             reason = "free text whose words predict nothing on held-out rows"
@@ -147,54 +142,95 @@ def learn_texts(
     if not used:
         return Learned(typed, None, tuple(findings))
 
-    others = inputs.without({terms.candidate.name: "" for terms in used})
-    has_company = len(used) + len(others.schema.used) > 1 and len(classes) <= FEW_CLASSES
-    loose = replace(fitted, folds=training.loose_folds[rows])
-    texts = Texts(
-        texts=[_fitted(terms, loose, training.table, files) for terms in used],
-        others=linear_design(others.schema, others.values[np.arange(len(rows))])
-        if has_company
-        else None,
-        rows=rows,
-        outcomes=outcomes,
-        are_classes=bool(classes),
-        weights=training.weights[rows],
-        pastes=training.pastes,
-    )
-    scores = texts.fit(np.ones((len(rows), 1), bool))
+    texts = _texts_of(used, inputs, training, sample, files)
+    scores = texts.fit(np.ones((len(truth), 1), bool))
     for terms, text, own in zip(used, texts.texts, scores, strict=True):
-        most = _MOST_TOPICS_IN_NAMES if terms.candidate.by_letters else _MOST_TOPICS_IN_PROSE
-        topics = find_topics(terms.matrix, terms.described[:, 2], most)
-        column = terms.column(own[:, 0], topics, classes)
-        listed = random_rows(len(rows), int(_TERMS_LISTED_FROM / (1 + terms.candidate.size)))
-        column = replace(
-            column,
-            has_gaps=bool(np.isnan(text.every_row.described[:, 0]).any()),
-            words=list_words(column, terms.cells.gather(listed).to_list(), target),
-        )
-        values = np.zeros((column.scores + topics.shape[1], len(training.truth)), np.float32)
-        for block, product in text.every_row.times(topics):
-            centres = np.outer(column.centres[column.scores :], product.any(axis=1))
-            values[column.scores :, block] = product.T - centres
-        length, *described = text.every_row.described.T
-        typed = typed.with_column(
-            column, [length.clip(*column.lengths), *described, *values], scratch
-        )
+        column, values = _column_of(terms, text.every_row, own[:, 0], sample.classes, target)
+        typed = typed.with_column(column, values, scratch)
     return Learned(typed, texts, tuple(findings))
+
+
+def _sample(
+    typed: Typed, candidates: Sequence[Candidate], training: TextRows, target: Target
+) -> _Sampled:
+    entries = min(_MOST_ENTRIES, _MOST_WORK / min(len(target.classes) or 1, 20))
+    most = min(_MOST_ROWS, int(entries / (1 + sum(each.size for each in candidates))))
+    places = np.sort(random_rows(len(training.truth), most))
+    classes, outcomes = outcomes_to_fit(training.truth[places], target)
+    firsts = np.unique(training.pastes[places], return_index=True)[1]
+    is_first = np.isin(np.arange(len(places)), firsts)
+    weights = training.weights[places] * is_first
+    rows = Rows(typed.values[places], outcomes, weights, training.folds[places])
+    return _Sampled(places=places, rows=rows, classes=classes, is_first=is_first)
 
 
 def _identities(schema: Schema, table: Table) -> dict[str, Ints]:
     """By identifier: whose each row is. One regular among passers-by is not found as a subject."""
-    found = {}
-    for column in (c for c in schema.unused if c.kind_if_kept in ("category", "number")):
-        if not is_nested(cells := table.column(column.name)) and cells.n_unique() > len(cells) / 2:
-            own = np.where(
-                cells.is_null().to_numpy(),
-                np.arange(len(cells), dtype=np.uint64),
-                cells.hash().to_numpy(),
-            )
-            found[column.name] = dense(own.view(np.int64))
-    return found
+    names = (c.name for c in schema.unused if c.kind_if_kept in ("category", "number"))
+    return {
+        name: parse_groups(table, name)
+        for name in names
+        if not is_nested(cells := table.column(name)) and cells.n_unique() > len(cells) / 2
+    }
+
+
+def _terms_of(
+    candidate: Candidate, training: TextRows, sample: _Sampled, identities: Mapping[str, Ints]
+) -> _Terms:
+    """Keep the terms that enough subjects have. Rows that share an identifier count as one."""
+    name, cells = candidate.name, candidate.cells(training.table).gather(sample.places)
+    holders = training.loose_groups if name in training.judged_by_rows else training.subjects
+    holders = holders[sample.places]
+    for whose in (codes for other, codes in identities.items() if other != name):
+        holders = join_up_to(dense(holders), whose, LARGEST_SHARE * len(cells))
+    lexicon = fit_lexicon(
+        cells.filter(sample.is_first),
+        holders[sample.is_first],
+        by_letters=candidate.by_letters,
+        is_unspaced=candidate.is_unspaced,
+    )
+    return _Terms(candidate, cells, lexicon, *lexicon.matrix(cells, candidate.missing))
+
+
+def _texts_of(
+    used: Sequence[_Terms], inputs: Typed, training: TextRows, sample: _Sampled, scratch: Scratch
+) -> Texts:
+    """Gather what fitting the scores needs. `inputs` are those of the sample."""
+    others = inputs.without({terms.candidate.name: "" for terms in used})
+    has_company = len(used) + len(others.schema.used) > 1 and len(sample.classes) <= FEW_CLASSES
+    loose = replace(sample.rows, folds=training.loose_folds[sample.places])
+    return Texts(
+        texts=[_fitted(terms, loose, training.table, scratch) for terms in used],
+        others=linear_design(others.schema, others.values[np.arange(len(loose))])
+        if has_company
+        else None,
+        rows=sample.places,
+        outcomes=sample.rows.truth,
+        are_classes=bool(sample.classes),
+        weights=training.weights[sample.places],
+        pastes=training.pastes,
+    )
+
+
+def _column_of(
+    terms: _Terms, every_row: EveryRow, scores: Floats, classes: tuple[int, ...], target: Target
+) -> tuple[TextColumn, list[Floats]]:
+    """The column with these (1 + term, score), and each of its variables in every training row."""
+    most = _MOST_TOPICS_IN_NAMES if terms.candidate.by_letters else _MOST_TOPICS_IN_PROSE
+    topics = find_topics(terms.matrix, terms.described[:, 2], most)
+    column = terms.column(scores, topics, classes)
+    listed = random_rows(len(terms.cells), int(_TERMS_LISTED_FROM / (1 + terms.candidate.size)))
+    length, *described = every_row.described.T
+    column = replace(
+        column,
+        has_gaps=bool(np.isnan(length).any()),
+        words=list_words(column, terms.cells.gather(listed).to_list(), target),
+    )
+    values = np.zeros((column.scores + topics.shape[1], len(length)), np.float32)
+    for block, product in every_row.times(topics):
+        centres = np.outer(column.centres[column.scores :], product.any(axis=1))
+        values[column.scores :, block] = product.T - centres
+    return column, [length.clip(*column.lengths), *described, *values]
 
 
 def _fitted(terms: _Terms, rows: Rows, table: Table, scratch: Scratch) -> FittedText:

@@ -2,19 +2,20 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from neurotab.analysis.checks.findings import Finding
 from neurotab.base.arrays import Floats, Ints
-from neurotab.base.groups import LARGEST_SHARE, dense, merge_groups, repeating_share
+from neurotab.base.groups import LARGEST_SHARE, merge_groups, repeating_share
 from neurotab.base.sampling import own_random
 from neurotab.base.threads import map_on_cores
 from neurotab.table import Schema, Table
 from neurotab.table.kinds.text import blocks_of, most_copies
 from neurotab.table.terms import characters, find_terms, find_words
-from neurotab.training.grouping import Structure
+from neurotab.training.grouping import Structure, join_up_to
 from neurotab.training.text.candidates import Candidate
 
 _PASTED_WORDS, _EDITED_WORDS = 5, 8  # from which two texts are not the same, or nearly so, by luck
@@ -32,18 +33,9 @@ def with_pastes(structure: Structure, table: Table, candidates: Collection[Candi
         pastes = _with_copies(pastes, candidate.cells(table))
     if pastes.max() + 1 == len(pastes):
         return structure
-    groups, loose = (
-        None if own is None else join_up_to(own, pastes, LARGEST_SHARE * len(pastes))
-        for own in (structure.groups, structure.loose_groups)
-    )
-    assert groups is not None
-    return replace(structure, pastes=pastes, groups=groups, loose_groups=loose)
-
-
-def join_up_to(groups: Ints, others: Ints, largest: float) -> Ints:
-    """Merge two groupings, except where that would make a group of over `largest` rows."""
-    merged = merge_groups(groups, others)
-    return dense(np.where(np.bincount(merged)[merged] <= largest, merged, len(groups) + groups))
+    join = partial(join_up_to, others=pastes, largest=LARGEST_SHARE * len(pastes))
+    loose = None if structure.loose_groups is None else join(structure.loose_groups)
+    return replace(structure, pastes=pastes, groups=join(structure.groups), loose_groups=loose)
 
 
 def _with_copies(groups: Ints, cells: pl.Series) -> Ints:

@@ -122,7 +122,9 @@ def _tune(
         held_out: HeldOut | None
         predictor, held_out = saved.predictor, scored.held_out
         if options.compact:
-            predictor, held_out = distil(scored, seed, workers, insist=True)
+            predictor, held_out = distil(saved, seed, workers, insist=True)
+            if scored is not saved:
+                held_out = distil(scored, seed, workers, insist=True)[1]
         if held_out is None or dataset.test or dataset.timeline:
             return predictor, held_out
         return predictor, only_fold(given, held_out, _UNSEEN_FOLD)
