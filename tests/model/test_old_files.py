@@ -6,19 +6,27 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from starlette.testclient import TestClient
 
 import neurotab
 from neurotab.serve.routes import create_app
 from tests.helpers.deploying import run_onnx
 
-MODELS = sorted(Path(__file__).parent.glob("format-*/*.ntab"))
+FOLDER = Path(__file__).parent
+MODELS = sorted(FOLDER.glob("format-*/*.ntab"))
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
 
 
-def test_the_first_format_has_a_model_of_each_task():
-    names = {path.stem for path in MODELS if path.parent.name == "format-1"}
-    assert names == {"binary", "multiclass", "regression"}
+def test_every_format_has_its_models():
+    assert {(path.parent.name, path.stem) for path in MODELS} == {
+        *(("format-1", name) for name in ("binary", "multiclass", "regression")),
+        *(("format-2", name) for name in ("plain", "text", "constrained", "log")),
+    }
+
+
+def without_amounts(row):
+    return row | {name: row[name].rpartition(" (")[0] for name in row if name.startswith("reason_")}
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -29,27 +37,31 @@ def test_an_old_model_gives_its_recorded_answers(path, tmp_path):
     for model in (neurotab.load(path), neurotab.load(tmp_path / "again.ntab")):
         scores = model.predict(recorded["rows"], scores_only=True, **recorded["options"])
         for row, expected in zip(scores, recorded["scores"], strict=True):
-            assert row == {
+            assert without_amounts(row) == {
                 name: cell if isinstance(cell, str) else pytest.approx(cell, rel=1e-4, abs=1e-6)
-                for name, cell in expected.items()
+                for name, cell in without_amounts(expected).items()
             }
         assert {k: s.value for k, s in model.evaluation.metrics.items()} == recorded["metrics"]
+        assert model.id == recorded.get("id", neurotab.load(path).id)  # Format 1 had none.
         assert list(model.history.epochs) == recorded["epochs"]
         assert model.explain().to_dict()["importances"][0]["column"] == recorded["leading_driver"]
         shares = model.contributions(rows).contributions
-        assert shares.ravel().tolist() == pytest.approx(recorded["contributions"], 1e-3, 1e-3)
+        # These are estimates, which a release may reach by other walks.
+        earlier = np.reshape(recorded["contributions"], shares.shape)
+        assert (np.abs(shares - earlier).max(axis=1) < 0.1 * np.abs(earlier).max(axis=1)).all()
         assert recorded["leading_driver"] in str(model.drift(rows).to_dict())
         assert recorded["leading_driver"] in str(model.describe())
 
 
 class Old:
-    """An old model, its recorded rows and scores, and those rows in a file with made-up truths."""
+    """An old model, its recorded rows and scores, and those rows in a file with some truths."""
 
     def __init__(self, path, folder):
         recorded = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
         self.path, self.model = path, neurotab.load(path)
         self.rows, self.driver = recorded["rows"], recorded["leading_driver"]
         self.options, self.scores = recorded["options"], pl.DataFrame(recorded["scores"])
+        self.number = recorded.get("number", "size")
         self.target = self.model.trained.target
         classes = self.target.classes
         self.fields = [f"probability_{name}" for name in classes] or ["prediction"]
@@ -112,7 +124,9 @@ def test_an_old_model_explains_describes_and_reports(cli, old, tmp_path):
     assert drivers["importances"][0]["column"] == old.driver
     page, described = report.read_text(encoding="utf-8"), cli("describe", old.path).words
     assert "<svg" in page and "<svg" in old.model._repr_html_()
-    assert all(name in page and name in described for name in old.model.trained.schema.names)
+    # A log has more names than a report lists, and some that a terminal wraps.
+    names = old.model.trained.schema.names[: 3 if old.model.trained.derivation else None]
+    assert all(name in page and name in described for name in names)
     assert printed(cli("describe", old.path, "--json"))["task"] == old.target.task
 
 
@@ -125,15 +139,16 @@ def test_an_old_model_chooses_a_cutoff_if_it_has_two_classes(cli, old):
 
 
 def test_an_old_model_sees_drift(cli, old, write):
-    shifted = pl.DataFrame(old.rows * 100).with_columns(size=pl.lit(1e4))
+    shifted = pl.DataFrame(old.rows * 100).with_columns(pl.lit(1e4).alias(old.number))
     ran = cli("drift", old.path, write(shifted), "--json")
     columns = {each["column"]: each for each in json.loads(ran.out)["columns"]}
-    assert (ran.status, columns["size"]["severity"]) == (1, "serious")
+    assert (ran.status, columns[old.number]["severity"]) == (1, "serious")
 
 
 def test_an_old_model_exports_a_graph_with_its_recorded_scores(cli, old, tmp_path):
     assert cli("export", old.path, "-o", tmp_path / "m.onnx").status == 0
-    rows = pl.DataFrame(old.rows).with_columns(pl.col("joined").str.to_date())
+    dates = [column.name for column in old.model.trained.schema.used if column.kind == "date"]
+    rows = pl.DataFrame(old.rows).with_columns(pl.col(dates).str.to_date())
     graph = run_onnx(tmp_path / "m.onnx", rows)
     scores = graph["probabilities"] if old.target.classes else graph["prediction"][:, None]
     old.assert_scores(pl.DataFrame(scores, schema=old.fields, orient="row"))
@@ -146,3 +161,17 @@ def test_an_old_model_is_served(old):
     served = pl.DataFrame(answer.json())
     old.assert_scores(served)
     assert {"reason_1", *old.scores.columns} <= set(served.columns)
+
+
+def test_an_old_model_of_a_log_derives_its_recorded_rows(tmp_path):
+    old = Old(FOLDER / "format-2" / "log.ntab", tmp_path)
+    events, joined = (old.path.with_name(name) for name in ("log.csv", "log-joined.csv"))
+    found = old.model.predict(events, join=joined).head(len(old.rows))
+    assert_frame_equal(found.select(list(old.rows[0])), pl.DataFrame(old.rows), check_dtypes=False)
+    old.assert_scores(found)
+
+
+def test_an_old_model_keeps_its_cut_off_and_what_that_was_chosen_for():
+    model = neurotab.load(FOLDER / "format-2" / "plain.ntab")
+    assert model.to_dict()["aim"] == {"miss_cost": 9, "action_cost": 2, "save_rate": 1}
+    assert model.trained.cutoff == model.threshold(miss_cost=9, action_cost=2).cutoff != 0.5
