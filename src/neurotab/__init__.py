@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from neurotab.api.comparing import compare
     from neurotab.api.model import Model, load
+    from neurotab.api.results import Scores
     from neurotab.api.retraining import RetrainedModel, retrain
     from neurotab.api.verbs import TunedModel, train, tune
     from neurotab.base.errors import (
@@ -52,6 +53,7 @@ __all__ = [
     "Recipe",
     "RecipeError",
     "RetrainedModel",
+    "Scores",
     "TableError",
     "Training",
     "TrainingError",
@@ -71,6 +73,7 @@ _HOMES = {
     "features.preparation": ["ColumnSteps", "Preparation"],
     "api.comparing": ["compare"],
     "api.model": ["Model", "load"],
+    "api.results": ["Scores"],
     "api.retraining": ["RetrainedModel", "retrain"],
     "api.verbs": ["TunedModel", "train", "tune"],
     "network.library": ["load_recipe"],

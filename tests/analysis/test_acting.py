@@ -88,4 +88,7 @@ def test_a_model_knows_its_headline_at_a_chosen_cut_off(has_test_table, write):
         acted = 1 / (1 + np.exp(1 - 2 * x[rows])) >= cutoff
         assert found.cutoff == cutoff
         assert np.array_equal(found.confusion.counts, metrics.confusion_matrix(y[rows], acted))
-    assert Assessment.at_cutoff(replace(model.trained, cutoff=0.31416)).cutoff == 0.5
+    found = Assessment.at_cutoff(replace(model.trained, cutoff=0.31416))
+    acted = 1 / (1 + np.exp(1 - 2 * x[rows])) >= found.cutoff
+    assert found.cutoff == pytest.approx(0.31416, abs=0.005)
+    assert np.array_equal(found.confusion.counts, metrics.confusion_matrix(y[rows], acted))

@@ -53,7 +53,9 @@ def test_importing_is_light_and_scoring_never_imports_jax(bank_file, new_csv):
 import sys, neurotab
 assert not {{"numpy", "polars", "pydantic"}} & set(sys.modules)
 model = neurotab.load({str(bank_file)!r})
-model.predict({ONE!r}), model.predict({str(new_csv)!r}), model.describe()
+model.predict({ONE!r}), model.predict({str(new_csv)!r})
+assert not {{"neurotab.model.evaluate", "neurotab.report.wording"}} & set(sys.modules)
+model.describe()
 model.evaluate({str(new_csv)!r})
 from neurotab.cli import run
 for command in ("predict", "evaluate"):

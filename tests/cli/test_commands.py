@@ -102,9 +102,10 @@ def test_a_printed_recipe_is_the_shipped_one(cli, write):
 
 
 def test_the_demo_learns_and_the_manuals_examples_run_on_its_files(cli, tmp_path, monkeypatch):
+    (tmp_path / "demo").mkdir()
     ran = cli("demo", "--keep", tmp_path / "demo")
     assert "synthetic" in ran.out.splitlines()[0] and "reason_1" in ran.out
-    cli("demo", "--keep", tmp_path / "demo").refused("exists")
+    cli("demo", "--keep", tmp_path / "demo").refused("has files in it")
     monkeypatch.chdir(tmp_path / "demo")
     model = neurotab.load("synthetic.ntab")
     assert model.evaluate("synthetic_later.csv").metrics["auc"].value > 0.8

@@ -50,7 +50,7 @@ def test_reasons_are_the_contributions_and_add_up_from_the_stated_base(cli, bank
 def test_reasons_for_a_file_in_pieces_equal_those_for_the_whole(
     cli, bank, bank_file, write, monkeypatch
 ):
-    monkeypatch.setattr("neurotab.api.model._ROWS_EXPLAINED_AT_ONCE", 4)
+    monkeypatch.setattr("neurotab.api.predicting._ROWS_EXPLAINED_AT_ONCE", 4)
     for table in (NEW.head(10), NEW.clear()):
         rows = cli("predict", bank_file, write(table), "--explain=1").rows
         assert [row["reason_1"] for row in rows] == list(bank.predict(table, explain=1)["reason_1"])

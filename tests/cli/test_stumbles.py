@@ -92,8 +92,9 @@ def test_scores_from_before_a_new_cut_off_do_not_pass_for_the_models(
         assert "probability of 0.15. Guessing picks as many" in " ".join(text.split())
     # The model keeps no counts for this one.
     odd = neurotab.load(eager_file).with_cutoff(0.1567)
-    assert all("cut-off is now 0.1567" in " ".join(t.split()) for t in (str(odd), odd.describe()))
-    assert "cut-off is now" not in cli("describe", bank_file).words
+    for text in (str(odd), odd.describe()):
+        assert "is 0.1567, and these scores are at 0.16," in " ".join(text.split())
+    assert "that training counted" not in cli("describe", bank_file).words
     warning = cli("evaluate", eager_file, customers_csv).words.partition("Scores on")[0]
     assert "(AUC)" in warning and "(Accuracy)" not in warning
 

@@ -97,8 +97,9 @@ def test_options_choose_its_columns(calls, bank):
     expected = bank.predict(NEW, top=100, value="Balance")
     assert book.columns["Balance at risk"] == pytest.approx(expected["value_at_risk"].to_list())
     assert f"30.0%, which {(expected['probability_1'] >= 0.3).sum()} of these 100" in book.about
-    assert "It finds" in book.about and "earlier cut-off" not in book.about
-    assert "earlier cut-off of 50.0%" in calls(bank.with_cutoff(0.3456), NEW).about
+    assert "It finds" in book.about and "in place of its own" not in book.about
+    assert f"On this list it averages {expected['probability_1'].mean():.1%}." in book.about
+    assert "at a cut-off of 35.0% in place of its own" in calls(bank.with_cutoff(0.3456), NEW).about
     assert calls(bank, NEW.head(0), explain=1).columns["Reason 1"] == []
 
 

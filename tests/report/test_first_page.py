@@ -94,7 +94,7 @@ def test_costs_give_the_rows_to_act_on_and_the_gain_on_a_test_table(cli, write, 
         assert f"no one, it gains {gain:,.0f}, or {gain / 0.3:,.0f} for each 1,000 rows" in text
         assert f"(recall) {hits / left.sum():.1%}" in text
         assert f"(precision) {hits / calls:.1%}" in text
-        assert "chosen on these rows" not in text and "before that change" not in text
+        assert "chosen on these rows" not in text and "that training counted" not in text
     assert "Learned from a data frame, 1,500 rows" in parts(report)[0]
     assert f"it gains {gain:,.0f}" in cli("describe", path).words
     facts = json.loads(cli("describe", path, "--json").out)

@@ -38,6 +38,16 @@ def test_every_view_gives_the_question_and_the_other_scores(tmp_path):
         assert also["metrics"]["mae"]["value"] == 4
 
 
+def test_another_test_is_quoted_only_by_scores_that_no_cut_off_moves_once_one_is_chosen(tmp_path):
+    target = neurotab.load(MODELS / "binary.ntab").trained.target
+    truth = np.array([0.0, 0.0, 1.0, 1.0])
+    chances = np.array([[0.9, 0.1], [0.4, 0.6], [0.3, 0.7], [0.2, 0.8]])
+    model = saved_with("binary", evaluate(target, truth, chances, source="x"), tmp_path / "m.ntab")
+    assert "On x: 75.0% (Accuracy) and 100.0% (AUC)." in repr(model)
+    moved = repr(model.with_cutoff(model.threshold(recall=0.9)))
+    assert "On x: 100.0% (AUC) and" in moved and "75.0% (Accuracy)" not in moved
+
+
 def test_a_model_that_was_tested_one_way_has_no_other_scores():
     facts = neurotab.load(MODELS / "binary.ntab").to_dict()
     assert (facts["question"], facts["also"]) == ("", [])

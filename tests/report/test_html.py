@@ -179,7 +179,9 @@ def test_leaks_come_before_the_verdict_and_other_findings_after_it(models):
 def test_scores_that_could_mislead_say_so(models):
     model = models["binary"]
     assert "The model trained on" in model.evaluate(table("binary"))._repr_html_()
-    assert "cut-off is now 0.2345" in text_of(model.with_cutoff(0.2345)._repr_html_())
+    assert "is 0.2345, and these scores are at 0.23," in text_of(
+        model.with_cutoff(0.2345)._repr_html_()
+    )
 
 
 def test_a_notebook_keeps_its_own_styles(models, show):

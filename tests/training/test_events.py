@@ -175,6 +175,7 @@ def test_models_are_compared_only_on_a_period_that_neither_saw(churn, spend):
     assert found.scores["model 2"].metrics["log_loss"].value == pytest.approx(alone)
     early = neurotab.compare(churn, other, until(END - timedelta(10)))
     assert early.fair_rows == 0 and "trained on" in " ".join(early.notes)
+    assert "train with --as-of" in " ".join(early.notes)
     with pytest.raises(NeurotabError, match="cannot be compared"):
         neurotab.compare(churn, spend, ORDERS)
 

@@ -2,61 +2,39 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
-from neurotab.analysis.compare import Comparison
 from neurotab.analysis.segmentation import By
 from neurotab.api.keywords import with_keywords
-from neurotab.api.model import Model, load, watched
+from neurotab.api.model import Model, load
+from neurotab.api.reading import Reading, ReadingKeywords, watched
+from neurotab.api.results import Compared
 from neurotab.base.errors import OptionError, warn
 from neurotab.base.files import PathLike
 from neurotab.base.privacy import without_folders
 from neurotab.base.threads import Progress, silent
-from neurotab.events.days import AsOf
 from neurotab.model.compare import compare_batches, compare_subjects, shared_target
-from neurotab.model.rows import read_rows, refuse_log_options
+from neurotab.model.rows import refuse_log_options
 from neurotab.model.score import Surprises
 from neurotab.model.trained import TrainedModel
-from neurotab.report.comparison import comparison_sections
 from neurotab.report.save import check_report, write_page
-from neurotab.report.terminal.page import Page
-from neurotab.report.terminal.sections import show_sections
-from neurotab.table import BadCells, Data, Selection, locate, read_batches, read_table
+from neurotab.table import Data, Table, read_batches, read_table
 from neurotab.table.io.read import join_batches, rereadable
 
 _Model = Model | PathLike
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Compared(Comparison):
-    """A comparison that prints as the command does, and draws itself in a notebook."""
-
-    def __repr__(self) -> str:
-        show_sections(page := Page(), comparison_sections(self))
-        return str(page.text())
-
-    def _repr_html_(self) -> str:
-        from neurotab.report.html import comparison_page
-
-        return comparison_page(self, is_fragment=True)
-
-
-@with_keywords(Selection)
+@with_keywords(Reading)
 def compare(
     *models_and_data: _Model | Sequence[_Model] | Mapping[str, _Model] | Data,
     by: By = None,
     group: str | None = None,
     new_rows: bool = False,
     report: PathLike | None = None,
-    join: Data | None = None,
-    as_of: AsOf | None = None,
-    bad_cells: BadCells = "stop",
-    encoding: str = "utf-8",
-    sheet: str | None = None,
     progress: Progress = silent,
-    **selection: Unpack[Selection],
+    **options: Unpack[ReadingKeywords],
 ) -> Compared:
     """Score models on the same rows, and judge each against those before it.
 
@@ -79,43 +57,46 @@ def compare(
     if len(models_and_data) < 2 or isinstance(models_and_data[-1], Model):
         raise OptionError("Give two models or more, and then the table: compare(old, new, data).")
     *given, last = models_and_data
-    (data, join), named = locate(selection, last, join=join), _named(given)
-    check_report(report, data, join, *named.values())
+    reading = Reading(**options)
+    data, named = reading.locate(last), _named(given)
+    check_report(report, data, reading.join, *named.values())
     models = {name: _trained(model) for name, model in named.items()}
     surprises = Surprises()
-    how: dict[str, Any] = {"by": by, "group": group, "new_rows": new_rows, "bad_cells": bad_cells}
+    how: dict[str, Any] = {"by": by, "group": group, "new_rows": new_rows}
+    how |= {"bad_cells": reading.bad_cells, "surprises": surprises}
     if all(trained.derivation for trained in models.values()):
         shared_target(models)  # before any slow work
-        # Each model reads the log afresh, which standard input does not allow.
-        is_once = isinstance(data, str) and data == "-"
-        log = read_table(data, encoding=encoding, only_data=True) if is_once else rereadable(data)
-        read = partial(
-            read_rows,
-            data=log,
-            with_outcomes=True,
-            join=rereadable(join),
-            as_of=as_of,
-            bad_cells=bad_cells,
-            encoding=encoding,
-            sheet=sheet,
-            progress=progress,
-        )
-        tables = {name: join_batches([*read(trained)]) for name, trained in models.items()}
-        found = compare_subjects(models, tables, surprises=surprises, **how)
+        found = compare_subjects(models, _subjects(models, data, reading, progress), **how)
     else:
-        refuse_log_options(join, as_of)
+        refuse_log_options(reading.join, reading.as_of)
         needed = [name for m in models.values() for name in (m.target.name, *m.schema.names)]
         batches = read_batches(
-            data, encoding=encoding, sheet=sheet, needed=list(dict.fromkeys(needed)), only_data=True
+            data,
+            encoding=reading.encoding,
+            sheet=reading.sheet,
+            needed=list(dict.fromkeys(needed)),
+            only_data=True,
         )
-        batches = watched(batches, "Reading", progress)
-        found = compare_batches(models, batches, surprises=surprises, **how)
+        found = compare_batches(models, watched(batches, "Reading", progress), **how)
     if report is not None:
         from neurotab.report.html import comparison_page
 
         write_page(report, comparison_page(found, list(models.values()), surprises.notes))
     warn(surprises.notes)
     return Compared(**vars(found))
+
+
+def _subjects(
+    models: Mapping[str, TrainedModel], data: Data, reading: Reading, progress: Progress
+) -> dict[str, Table]:
+    """The table of subjects that each model derives from one log."""
+    # Each reads the log afresh, which standard input does not allow.
+    is_once = isinstance(data, str) and data == "-"
+    log = (
+        read_table(data, encoding=reading.encoding, only_data=True) if is_once else rereadable(data)
+    )
+    read = partial(replace(reading, join=rereadable(reading.join)).rows, progress=progress)
+    return {name: join_batches([*read(m, log, with_outcomes=True)]) for name, m in models.items()}
 
 
 def _named(given: Sequence[object]) -> Mapping[str, object]:

@@ -1,118 +1,45 @@
-"""`neurotab.Model`: a trained model and its verbs. A view is imported only when it is asked for."""
+"""`neurotab.Model`: a trained model and its verbs.
 
-import gc
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import chain
+What only some verbs need is imported as they run, so that scoring starts soon.
+"""
+
+from dataclasses import replace
+from functools import cached_property
 from numbers import Real
-from typing import Any, TypeVar, Unpack, cast, overload
+from typing import Any, TypeVar, Unpack, overload
 
 import polars as pl
 
+import neurotab
 from neurotab.analysis.challengers import Challenger
 from neurotab.analysis.checks.findings import Finding
 from neurotab.analysis.cutoff import ChosenCutoff, Threshold, choose_threshold
 from neurotab.analysis.drift import Drift
-from neurotab.analysis.explain.adverse import Outcome
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.explain.reasons import Contributions
 from neurotab.analysis.explain.words import texts_in
-from neurotab.analysis.extrapolation import OutOfRange
 from neurotab.analysis.segmentation import By
+from neurotab.api import predicting
 from neurotab.api.keywords import with_keywords
-from neurotab.base.errors import OptionError, require_extra, warn
-from neurotab.base.files import PathLike, atomic_write, check_output
-from neurotab.base.threads import CallsInOrder, Progress, silent
-from neurotab.base.urls import is_url
-from neurotab.events.days import AsOf
-from neurotab.model.evaluate import (
-    Assessment,
-    evaluate_batches,
-    explain_batches,
-)
+from neurotab.api.predicting import PredictKeywords, PredictOptions
+from neurotab.api.reading import Reading, ReadingKeywords, watched
+from neurotab.base.errors import OptionError, warn
+from neurotab.base.files import PathLike, check_output
+from neurotab.base.threads import Progress, silent
 from neurotab.model.file import load_model, lost_cutoff_notes, save_model
-from neurotab.model.monitor import drift_batches
 from neurotab.model.public import public
-from neurotab.model.rows import holds_events, read_rows, refuse_log_options
-from neurotab.model.score import Request, Scorer, Surprises, repeatably
+from neurotab.model.rows import refuse_log_options
+from neurotab.model.score import Scorer, Surprises
 from neurotab.model.trained import TrainedModel, require_kept
 from neurotab.network.pack import History
 from neurotab.report.save import check_report, write_report
 from neurotab.report.terminal.page import Page, Text
-from neurotab.table import (
-    BadCells,
-    Data,
-    Record,
-    Records,
-    Selection,
-    Table,
-    Upload,
-    check_format,
-    like_input,
-    locate,
-    selection_in,
-    write_batches,
-)
-from neurotab.table.io.frames import PandasFrame, is_pandas
+from neurotab.table import Data, Record, Table, Upload
+from neurotab.table.io.frames import PandasFrame
 from neurotab.table.io.read import join_batches
-from neurotab.table.io.spool import ReadAgain, Spool, rereading
-from neurotab.table.io.stream import ArrowStream, Stream
-from neurotab.training.cluster import Cluster, ClusterLike, connect
+from neurotab.table.io.stream import ArrowStream
 
 _Pandas = TypeVar("_Pandas", bound=PandasFrame)
-_ROWS_EXPLAINED_AT_ONCE = 500
-
-
-@dataclass(slots=True, kw_only=True)
-class _Options(Request):
-    """The keywords of `predict` and `write_predictions`, with their defaults."""
-
-    join: Data | None = None
-    as_of: AsOf | None = None
-    cluster: ClusterLike = None
-    encoding: str = "utf-8"
-    sheet: str | None = None
-    query: str | None = None
-    table: str | None = None
-    join_query: str | None = None
-    join_table: str | None = None
-
-
-class _PredictOptions(Selection, total=False):
-    """The same keywords, for type checkers."""
-
-    explain: int
-    adverse: bool
-    adverse_outcome: Outcome
-    top: int | None
-    rank_by: Outcome
-    per: str | None
-    time: str | None
-    value: str | None
-    interval: float | None
-    scores_only: bool
-    ids_only: bool
-    keep: str | Sequence[str]
-    stamp: bool
-    bad_cells: BadCells
-    out_of_range: OutOfRange
-    join: Data | None
-    as_of: AsOf | None
-    cluster: ClusterLike
-    encoding: str
-    sheet: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scores(Assessment):
-    """An assessment that draws itself in a notebook."""
-
-    def _repr_html_(self) -> str:
-        from neurotab.report.html import evaluation_fragment
-
-        return evaluation_fragment(self)
 
 
 class Model:
@@ -164,8 +91,10 @@ class Model:
         return self.trained.provenance.fingerprint
 
     @property
-    def evaluation(self) -> Scores:
+    def evaluation(self) -> "neurotab.Scores":
         """The scores that training measured, on rows that the model did not train on."""
+        from neurotab.api.results import Scores
+
         return Scores.of(self.trained)
 
     @property
@@ -192,22 +121,22 @@ class Model:
     def predict(
         self,
         data: PathLike | Upload | pl.DataFrame | pl.LazyFrame,
-        **options: Unpack[_PredictOptions],
+        **options: Unpack[PredictKeywords],
     ) -> pl.DataFrame: ...
     @overload
-    def predict(self, data: Record, **options: Unpack[_PredictOptions]) -> dict[str, Any]: ...
+    def predict(self, data: Record, **options: Unpack[PredictKeywords]) -> dict[str, Any]: ...
     @overload
     def predict(
         self,
         data: list[Record] | list[dict[str, Any]] | tuple[Record, ...],
-        **options: Unpack[_PredictOptions],
+        **options: Unpack[PredictKeywords],
     ) -> list[dict[str, Any]]: ...
     @overload
-    def predict(self, data: _Pandas, **options: Unpack[_PredictOptions]) -> _Pandas: ...
+    def predict(self, data: _Pandas, **options: Unpack[PredictKeywords]) -> _Pandas: ...
     @overload
-    def predict(self, data: ArrowStream, **options: Unpack[_PredictOptions]) -> pl.DataFrame: ...
-    @with_keywords(_Options)
-    def predict(self, data: Data, **options: Unpack[_PredictOptions]) -> object:
+    def predict(self, data: ArrowStream, **options: Unpack[PredictKeywords]) -> pl.DataFrame: ...
+    @with_keywords(PredictOptions)
+    def predict(self, data: Data, **options: Unpack[PredictKeywords]) -> object:
         """Score rows, whose columns are found by name.
 
         Args:
@@ -252,42 +181,12 @@ class Model:
             DataWarning: Some cells hold a new category or a number outside training's range, or
                 are blank where training's never were.
         """
-        asked = _Options(**options)
-        scorer, surprises = self._scorer, Surprises()
-        result: object
-        is_one = type(data) is dict or isinstance(data, Mapping)
-        derivation, is_list = self.trained.derivation, isinstance(data, list | tuple)
-        if is_one or (is_list and not (derivation and holds_events(derivation, data))):
-            refuse_log_options(asked.join, asked.as_of)
-            if asked.query or asked.table or asked.join_query or asked.join_table:
-                locate(selection_in(asked), None, join=None)  # which refuses them
-            batches = [Records(cast(Sequence[Record], [data] if is_one else data))]
-            if asked.cluster is None:
-                (scored,) = scorer.score(batches, asked, surprises)
-            else:
-                with connect(asked.cluster) as executor:
-                    (scored,) = scorer.score(batches, asked, surprises, _in_order(executor))
-            records = scorer.as_records(scored, asked)
-            result = records[0] if is_one else records
-        else:
-            data, asked.join = locate(selection_in(asked), data, join=asked.join)
-            with connect(asked.cluster) as executor:
-                tables = self._to_score(data, asked)
-                frames, again = [], self._to_score_again(data, asked)
-                in_order = _in_order(executor)
-                for each in scorer.score(tables, asked, surprises, in_order, read_again=again):
-                    frames.append(scorer.as_frame(each, asked))
-            # A pandas frame comes in one batch, whose rows `top` may have chosen and ordered.
-            if is_pandas(data) and derivation and holds_events(derivation, data):
-                data = cast(PandasFrame, data).iloc[:0]
-            elif asked.top is not None and is_pandas(data):
-                data = cast(PandasFrame, data).iloc[each.rows.source_rows]
-            whole = pl.concat(frames)
-            result = whole.to_dicts() if is_list else like_input(data, whole)
+        surprises = Surprises()
+        result = predicting.predict(self._scorer, data, PredictOptions(**options), surprises)
         warn(surprises.notes)
         return result
 
-    @with_keywords(_Options)
+    @with_keywords(PredictOptions)
     def write_predictions(
         self,
         data: Data | Table,
@@ -295,7 +194,7 @@ class Model:
         *,
         into: str | None = None,
         progress: Progress = silent,
-        **options: Unpack[_PredictOptions],
+        **options: Unpack[PredictKeywords],
     ) -> int:
         """Score rows as `predict` does, straight into a file, and return how many were written.
 
@@ -304,113 +203,30 @@ class Model:
         call list. If `output` is a database's URL, the scores replace those in the table `into`,
         all or nothing.
         """
-        asked = _Options(**options)
-        data, asked.join = locate(selection_in(asked), data, join=asked.join)
-        destination = None
-        if into is not None or is_url(output):
-            from neurotab.table.io.database.writing import Destination
-
-            (destination := Destination.of(output, into)).check()
-        elif output != "-":
-            check_output(output, data, asked.join, sort="a table")
-            check_format(output)
-        scorer, surprises, written = self._scorer, Surprises(), []
-        scorer.check(asked)
-        tables, again = self._to_score(data, asked, progress), self._to_score_again(data, asked)
-        is_ranked = asked.top is not None
-        most_rows = _ROWS_EXPLAINED_AT_ONCE if asked.explain and not is_ranked else None
-        with connect(asked.cluster) as executor:
-            tables = watched(tables, "Scoring", progress, most_rows)
-            first = next(tables)
-            # Reasons that are worked out in one go must report their own progress.
-            is_all = first.progress == 1 and len(first) < _ROWS_EXPLAINED_AT_ONCE
-            of_reasons = progress if (is_ranked or is_all) and executor is None else silent
-            scoring = chain([first], tables), asked, surprises, _in_order(executor), of_reasons
-            if is_ranked and into is None and str(output).lower().endswith(".xlsx"):
-                from neurotab.report.calls import reason_phrase, write_call_list
-
-                phrase = reason_phrase(self.trained, asked)
-                (best,) = scorer.score(*scoring, read_again=again, phrase=phrase)
-                with atomic_write(output, "a table") as stream:
-                    write_call_list(self.trained, best, asked, first, surprises.notes, stream)
-                warn(surprises.notes)
-                return len(best.rows)
-
-            def frames() -> Iterator[pl.DataFrame]:
-                for each in scorer.score(*scoring, read_again=again):
-                    written.append(len(each.rows))
-                    yield scorer.as_frame(each, asked)
-
-            def is_in_doubt() -> bool:
-                return surprises.ranges is not None and surprises.ranges.would_stop
-
-            # What has been printed cannot be taken back, as a file's rows can.
-            can_stop = output == "-" and asked.out_of_range == "stop"
-            written_frames = _held_back(frames(), is_in_doubt) if can_stop else frames()
-            if destination:
-                destination.write(written_frames, first, [data, asked.join])
-            else:
-                write_batches(written_frames, output, like=first)
-        warn(surprises.notes)
-        return sum(written)
-
-    def _to_score_again(self, data: Data | Table, asked: _Options) -> ReadAgain | None:
-        if asked.top is None or self.trained.derivation:  # a log's rows are slow to derive
-            return None
-        read = partial(self._to_score, data, asked)
-        return read if isinstance(data, Stream) else rereading(data, read)
-
-    def _to_score(
-        self, data: Data | Table, asked: _Options, progress: Progress = silent
-    ) -> Iterator[Table]:
-        return read_rows(
-            self.trained,
-            data,
-            needed=[asked.value] if asked.value else [],
-            join=asked.join,
-            as_of=asked.as_of,
-            bad_cells=asked.bad_cells,
-            any_history=asked.out_of_range == "score",
-            encoding=asked.encoding,
-            sheet=asked.sheet,
-            progress=progress,
+        asked, surprises = PredictOptions(**options), Surprises()
+        written = predicting.write_predictions(
+            self._scorer, data, output, into, asked, surprises, progress
         )
+        warn(surprises.notes)
+        return written
 
-    @with_keywords(Selection)
+    @with_keywords(Reading)
     def contributions(
         self,
         data: Data,
-        *,
-        join: Data | None = None,
-        as_of: AsOf | None = None,
-        bad_cells: BadCells = "stop",
-        encoding: str = "utf-8",
-        sheet: str | None = None,
-        **selection: Unpack[Selection],
+        **options: Unpack[ReadingKeywords],
     ) -> Contributions:
         """The Shapley values behind `predict(explain=...)`, for every row and column.
 
         For each row, `base` plus its `contributions` is its `prediction`.
         """
-        data, join = locate(selection, data, join=join)
-        table = join_batches(
-            [
-                *read_rows(
-                    self.trained,
-                    data,
-                    join=join,
-                    as_of=as_of,
-                    bad_cells=bad_cells,
-                    encoding=encoding,
-                    sheet=sheet,
-                )
-            ]
-        )
-        values = self._scorer.read(table, bad_cells, surprises := Surprises())
+        reading, surprises = Reading(**options), Surprises()
+        table = join_batches([*reading.rows(self.trained, reading.locate(data))])
+        values = self._scorer.read(table, reading.bad_cells, surprises)
         warn(surprises.notes)
         return self.trained.contributions(values, texts=texts_in(self.trained.schema, table))
 
-    @with_keywords(Selection)
+    @with_keywords(Reading)
     def evaluate(
         self,
         data: Data,
@@ -419,14 +235,9 @@ class Model:
         hold: bool = False,
         interval: float | None = None,
         report: PathLike | None = None,
-        join: Data | None = None,
-        as_of: AsOf | None = None,
-        bad_cells: BadCells = "stop",
-        encoding: str = "utf-8",
-        sheet: str | None = None,
         progress: Progress = silent,
-        **selection: Unpack[Selection],
-    ) -> Scores:
+        **options: Unpack[ReadingKeywords],
+    ) -> "neurotab.Scores":
         """Measure the model, at its cut-off, on rows whose target is known.
 
         `by` is a column or a list of them, each perhaps with its bands, as in `Age:25,40,60`.
@@ -443,74 +254,55 @@ class Model:
         Warns:
             DataWarning: The model trained on some of these rows, so the scores flatter it.
         """
+        from neurotab.api.results import Scores
+        from neurotab.model.evaluate import evaluate_batches
         from neurotab.report.wording import caution
 
-        data, join = locate(selection, data, join=join)
-        check_report(report, data, join)
-        surprises = Surprises()
-        batches = read_rows(
-            self.trained,
-            data,
-            with_outcomes=True,
-            join=join,
-            as_of=as_of,
-            bad_cells=bad_cells,
-            encoding=encoding,
-            sheet=sheet,
-        )
+        reading, surprises = Reading(**options), Surprises()
+        data = reading.locate(data)
+        check_report(report, data, reading.join)
+        batches = reading.rows(self.trained, data, with_outcomes=True)
         result = evaluate_batches(
             self.trained,
             watched(batches, "Scoring", progress),
             by=by,
             hold=hold,
             interval=interval,
-            bad_cells=bad_cells,
+            bad_cells=reading.bad_cells,
             surprises=surprises,
         )
         write_report(report, self.trained, scored=result, notes=surprises.notes)
         warn(filter(None, [caution(result), *surprises.notes]))
         return Scores(**vars(result))
 
-    @with_keywords(Selection)
+    @with_keywords(Reading)
     def explain(
         self,
         data: Data | None = None,
         *,
         report: PathLike | None = None,
-        join: Data | None = None,
-        as_of: AsOf | None = None,
-        bad_cells: BadCells = "stop",
-        encoding: str = "utf-8",
-        sheet: str | None = None,
         progress: Progress = silent,
-        **selection: Unpack[Selection],
+        **options: Unpack[ReadingKeywords],
     ) -> Drivers:
         """Rank the columns by the loss that shuffling each costs, with each one's effect.
 
         Without `data`, which needs the target column, this is what training measured on held-out
         rows. These are associations, not causes. `report` is an HTML file to write.
         """
-        data, join = locate(selection, data, join=join)
-        check_report(report, data, join)
-        surprises = Surprises()
+        from neurotab.model.evaluate import explain_batches
+
+        reading, surprises = Reading(**options), Surprises()
+        data = reading.locate(data)
+        check_report(report, data, reading.join)
         if data is None:
-            refuse_log_options(join, as_of)
+            refuse_log_options(reading.join, reading.as_of)
             drivers = require_kept(self.trained.drivers, "explaining without a table")
         else:
-            batches = read_rows(
-                self.trained,
-                data,
-                with_outcomes=True,
-                join=join,
-                as_of=as_of,
-                bad_cells=bad_cells,
-                encoding=encoding,
-                sheet=sheet,
-            )
+            batches = reading.rows(self.trained, data, with_outcomes=True)
             drivers = explain_batches(
                 self.trained,
                 watched(batches, "Reading", progress),
-                bad_cells=bad_cells,
+                bad_cells=reading.bad_cells,
                 surprises=surprises,
             )
         write_report(report, self.trained, drivers=drivers, notes=surprises.notes)
@@ -570,41 +362,29 @@ class Model:
         aim = cutoff.aim if isinstance(cutoff, ChosenCutoff) else None
         return Model(replace(self.trained, cutoff=float(cutoff), aim=aim))
 
-    @with_keywords(Selection)
+    @with_keywords(Reading)
     def drift(
         self,
         data: Data,
         *,
         report: PathLike | None = None,
-        join: Data | None = None,
-        as_of: AsOf | None = None,
-        bad_cells: BadCells = "stop",
-        encoding: str = "utf-8",
-        sheet: str | None = None,
         progress: Progress = silent,
-        **selection: Unpack[Selection],
+        **options: Unpack[ReadingKeywords],
     ) -> Drift:
         """Compare rows with the training rows: each column, the scores and the share flagged.
 
         See the result's `is_serious`. `report` is an HTML file to write.
         """
-        data, join = locate(selection, data, join=join)
-        check_report(report, data, join)
-        batches = read_rows(
-            self.trained,
-            data,
-            only_data=True,
-            join=join,
-            as_of=as_of,
-            bad_cells=bad_cells,
-            encoding=encoding,
-            sheet=sheet,
-        )
-        surprises = Surprises()
+        from neurotab.model.monitor import drift_batches
+
+        reading, surprises = Reading(**options), Surprises()
+        data = reading.locate(data)
+        check_report(report, data, reading.join)
+        batches = reading.rows(self.trained, data, only_data=True)
         found = drift_batches(
             self.trained,
             watched(batches, "Comparing", progress),
-            bad_cells=bad_cells,
+            bad_cells=reading.bad_cells,
             surprises=surprises,
         )
         write_report(report, self.trained, drift=found, notes=surprises.notes)
@@ -639,15 +419,12 @@ class Model:
 
     def export(self, path: PathLike) -> None:
         """Write the model as ONNX. This needs the `onnx` extra."""
-        require_extra("onnx", "Exporting a model")
-        check_output(path, sort="an ONNX file")
         from neurotab.onnx import export
 
         export(self.trained, path)
 
     def serve(self, *, host: str = "127.0.0.1", port: int = 8000) -> None:
         """Score rows over HTTP until interrupted. This needs the `serve` extra."""
-        require_extra("serve", "Serving a model")
         from neurotab.serve import serve
 
         serve(self.trained, host=host, port=port)
@@ -660,46 +437,3 @@ def load(path: PathLike) -> Model:
         ModelFileError: The file is missing, damaged, not a model, or from a newer neurotab.
     """
     return Model(load_model(path))
-
-
-def _in_order(cluster: Cluster | None) -> CallsInOrder:
-    return cluster.in_order if cluster else repeatably
-
-
-def _held_back(
-    frames: Iterator[pl.DataFrame], is_in_doubt: Callable[[], bool]
-) -> Iterator[pl.DataFrame]:
-    """Yield the frames in order. While there is doubt, they wait in a spool."""
-    for frame in frames:
-        if not is_in_doubt():
-            yield frame
-            continue
-        with closing(Spool()) as spool:
-            for held in chain([frame], frames):
-                spool.add(held)
-                if not is_in_doubt():
-                    break
-            yield from spool
-
-
-def watched(
-    batches: Iterator[Table], stage: str, progress: Progress, most_rows: int | None = None
-) -> Iterator[Table]:
-    """Yield the batches, and report each as done when the next is asked for.
-
-    `most_rows` divides them further, for work so slow that a whole batch would stall the bar.
-    """
-    done = 0.0
-    for batch in batches:
-        if most_rows is None or len(batch) <= most_rows:
-            yield batch
-        else:
-            for start in range(0, len(batch), most_rows):
-                progress(stage, done + (batch.progress - done) * start / len(batch))
-                part = batch.take(slice(start, start + most_rows))
-                yield replace(part, notes=()) if start else part
-        progress(stage, done := batch.progress)
-        if done < 1:
-            # The command line collects garbage rarely, and a cycle may hold a whole batch.
-            gc.collect(1)
-    progress("Finishing", 1.0)

@@ -23,7 +23,8 @@ _ORDERS, _SHOP_MODEL, _CALLS = "synthetic_orders.csv", "synthetic_orders.ntab", 
 
 def demo(
     keep: Annotated[
-        str | None, Option(metavar="FOLDER", help="Keep the tables and the model in a new folder.")
+        str | None,
+        Option(metavar="FOLDER", help="Keep the files, in a new or empty folder."),
     ] = None,
 ) -> None:
     """Train, evaluate and score on a synthetic bank's customers, and on a shop's log of orders.
@@ -39,16 +40,18 @@ def demo(
         print_text("\nNow try your own table: neurotab train DATA --target COLUMN -o MODEL.ntab")
         return
     try:
-        Path(keep).mkdir()
+        Path(keep).mkdir(exist_ok=True)
+        is_taken = any(Path(keep).iterdir())
     except OSError as error:
         raise OutputError(f"Cannot make the folder {keep}: {error.strerror}.") from None
+    if is_taken:
+        raise OutputError(f"The folder {keep} has files in it. Give --keep a new or empty folder.")
     with chdir(keep):
         _walk_through()
     print_text(f"\nThe files are yours to try things on: cd {shlex.quote(keep)}")
 
 
 def _walk_through() -> None:
-    from neurotab.cli.demo import bank_customers
     from neurotab.table import write_batches
 
     customers = bank_customers(6500)
@@ -69,6 +72,7 @@ def _walk_through() -> None:
 
 
 def _from_a_log() -> None:
+    from neurotab.report.wording import percent
     from neurotab.table import read_table, write_batches
 
     write_batches([shop_orders(1500)], _ORDERS)
@@ -80,7 +84,7 @@ def _from_a_log() -> None:
     _announce(f"predict {_SHOP_MODEL} {_ORDERS} --top 50 --explain 2 -o {_CALLS}")
     predict(_SHOP_MODEL, _ORDERS, output=_CALLS, top=50, explain=2)
     calls = read_table(_CALLS, sheet="Call list").cells.head(3).iter_rows()
-    rows = [[f"{who}", f"{float(risk):.1%}", why] for _rank, who, _day, risk, why, *_ in calls]
+    rows = [[f"{who}", percent(float(risk)), why] for _rank, who, _day, risk, why, *_ in calls]
     page = new_page()
     page.say("The list starts with these:")
     page.table([["Customer", "Risk", "Main reason"], *rows], "<><")

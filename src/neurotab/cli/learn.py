@@ -35,12 +35,14 @@ from neurotab.cli.console import (
     tell,
 )
 
+Device = Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where to train.")]
+
 
 def _column(purpose: str) -> Any:
     return Option(metavar="COL", help=purpose)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Train:
     """Learn to predict a column, and say how good the model is.
 
@@ -128,7 +130,7 @@ class Train:
     challengers: Annotated[
         bool, Option("--challengers", help="Put a linear model and boosted trees to the same test.")
     ] = False
-    device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where to train.")] = "auto"
+    device: Device = "auto"
     cluster: Cluster = None
     encoding: Encoding = "utf-8"
     sheet: Sheet = None
@@ -188,7 +190,7 @@ class Train:
         }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Tune(Train):
     """Search network designs, and blend the best with the default model.
 
@@ -271,7 +273,7 @@ def retrain(
     ] = None,
     join: Join = None,
     as_of: AsOf = None,
-    device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where to train.")] = "auto",
+    device: Device = "auto",
     cluster: Cluster = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,

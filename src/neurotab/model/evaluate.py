@@ -74,15 +74,20 @@ class Assessment(Evaluation):
 
     @classmethod
     def at_cutoff(cls, trained: TrainedModel) -> Self:
-        """Those scores at the model's own cut-off, if its counts tell them, or else as measured."""
-        measured = cls.of(trained)
-        for counted in (trained.counts, trained.tradeoff):
-            if counted and counted.source == measured.source and counted.caught[-1]:
-                point = point_at(counted, trained.cutoff)
-                if point is not None and measured.cutoff != trained.cutoff:
-                    scores = rescored(measured, trained.target, outcome_at(counted, point, None))
-                    return cls(**vars(scores))
-        return measured
+        """Those scores at the model's own cut-off, or else at the nearest that was counted."""
+        measured, cutoff = cls.of(trained), trained.cutoff
+        usable = [
+            counted
+            for counted in (trained.counts, trained.tradeoff)
+            if counted and counted.source == measured.source and counted.caught[-1]
+        ]
+        if not usable or cutoff == measured.cutoff:
+            return measured
+        counted = next((each for each in usable if point_at(each, cutoff) is not None), usable[0])
+        outcome = outcome_at(counted, nearest_point(counted, cutoff), None)
+        if outcome.cutoff == measured.cutoff:
+            return measured
+        return cls(**vars(rescored(measured, trained.target, outcome)))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the assessment as lists and dicts."""
@@ -96,6 +101,11 @@ class Assessment(Evaluation):
             "segments": self.segments and self.segments.to_dict(),
             "by": [each.to_dict() for each in self.by],
         }
+
+
+def nearest_point(counted: Tradeoff, cutoff: float) -> int:
+    """The place of the counted cut-off that is nearest to this one."""
+    return int(np.abs(counted.cutoffs - cutoff).argmin())
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from neurotab.analysis.explain.adverse import USUAL_REASONS, Adverse, Outcome
 from neurotab.analysis.explain.reasons import Phrase
 from neurotab.analysis.explain.words import Texts, texts_in
 from neurotab.analysis.extrapolation import OutOfRange, RangeCounter, check_out_of_range
-from neurotab.base.arrays import Bools, Floats
+from neurotab.base.arrays import Bools, Floats, Ints
 from neurotab.base.errors import OptionError
 from neurotab.base.threads import CallsInOrder, Progress, run_repeatably, silent
 from neurotab.base.words import listed
@@ -45,6 +45,9 @@ from neurotab.table import (
 from neurotab.table.io.frames import INPUT_SUFFIX, from_records
 from neurotab.table.io.spool import ReadAgain
 from neurotab.table.table import require_polars
+
+_FEW_ROWS = 200
+_WITH_AN_EXAMPLE = ("new category", "rare category", "far value")
 
 _Rows = TypeVar("_Rows", Table, Records)
 _Item = TypeVar("_Item")
@@ -199,11 +202,7 @@ class Scorer:
             }
         for key, cells in counts.items():
             surprise, name = key
-            if key not in surprises.counts and surprise in (
-                "new category",
-                "rare category",
-                "far value",
-            ):
+            if key not in surprises.counts and surprise in _WITH_AN_EXAMPLE:
                 own = schema.slices[schema.names.index(name)]
                 odd = is_far[:, own] if surprise == "far value" else values[:, own] < 0
                 surprises.examples[key] = rows.cell(name, int(odd.argmax()) // odd.shape[1])
@@ -281,10 +280,10 @@ class Scorer:
     def as_frame(self, scored: Scored[Table], asked: Request) -> pl.DataFrame:
         """The table's cells, unless only scores were asked for, and then its scores."""
         scored = self._stamped(scored) if asked.stamp else scored
-        columns = [pl.Series(column) for column in scored.predicted.T]
+        columns = [_series(column, pl.Float64) for column in scored.predicted.T]
         if self._labels:
             decided = decide(self.trained.target, scored.predicted, self.trained.cutoff)
-            columns.insert(0, pl.Series(self._labels).gather(decided))
+            columns.insert(0, pl.Series(self._labels).gather(_series(decided, pl.Int64)))
         added = {
             name: pl.Series(cells.tolist(), dtype=pl.String)
             if cells.dtype == object
@@ -402,6 +401,11 @@ class Scorer:
         values = self.trained.schema.read(latest.rows, "missing").values
         added = {} if asked.value is None else {"value_at_risk": entries.risks}
         return Scored(rows, values, entries.predicted, added, subject=latest.columns)
+
+
+def _series(cells: Floats | Ints, dtype: type[pl.DataType]) -> pl.Series:
+    """Polars takes a few numbers sooner from a list, and its first array imports `numpy.ma`."""
+    return pl.Series(cells.tolist() if len(cells) <= _FEW_ROWS else cells, dtype=dtype)
 
 
 def _as_table(rows: Table | Records) -> Table:

@@ -11,6 +11,11 @@ from neurotab.analysis.exposure import find_trained_rows
 from neurotab.base.arrays import Bools, Floats
 from neurotab.model.trained import TrainedModel
 
+LOG_REMEDY = (
+    "A log gives new rows once it runs a whole horizon past the last day that training saw. "
+    "To have some now, train with --as-of one horizon before the log's end."
+)
+
 
 def later_rows(trained: TrainedModel, values: Floats, known: Floats | None) -> Bools:
     """Say which rows come after the last time in its training."""

@@ -29,7 +29,7 @@ _TOLERANCE = 1e-4
 
 def export(trained: TrainedModel, path: PathLike) -> None:
     """Write the graph to `path`, but only if ONNX Runtime gets the model's scores from it."""
-    require_extra("onnx", "Exporting to ONNX")
+    require_extra("onnx", "Exporting a model")
     check_output(path, sort="an ONNX file")
     if 4 * trained.predictor.cost > _LARGEST_FILE:
         raise OutputError(

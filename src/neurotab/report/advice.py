@@ -9,7 +9,8 @@ from neurotab.analysis.cutoff import Costs, Outcome, Tradeoff, outcome_at
 from neurotab.base.words import count
 from neurotab.metrics import Reliability
 from neurotab.metrics.curves import Bands
-from neurotab.model.evaluate import Assessment
+from neurotab.model.evaluate import Assessment, nearest_point
+from neurotab.model.seen import LOG_REMEDY
 from neurotab.model.trained import TrainedModel
 from neurotab.report.cutoff import NO_ONE, costs_sentence, rough_notes
 from neurotab.report.sections import Section
@@ -41,7 +42,8 @@ def advice_sections(model: TrainedModel, scored: Assessment) -> list[Section]:
     """One section, whose first sentence leads, or none if too little is known of these rows."""
     curves, counts = scored.curves, scored.counts
     if caution(scored):
-        return [Section(_TITLE, ["Test it on rows that it did not train on, before you plan."])]
+        lead = "Test it on rows that it did not train on, before you plan."
+        return [Section(_TITLE, [lead, *[LOG_REMEDY] * bool(model.derivation)])]
     if not beats_guessing(scored):
         return [Section(_TITLE, ["Do not act on its predictions until a test shows their worth."])]
     if counts and counts.caught[-1]:
@@ -64,7 +66,7 @@ def _how_many(model: TrainedModel, scored: Assessment, counts: Tradeoff) -> list
             chosen = outcome_at(counted, point, costs)
     if not (chosen or options):
         return []
-    nearest = int(np.abs(counts.cutoffs - model.cutoff).argmin())
+    nearest = nearest_point(counts, model.cutoff)
     suggested = nearest if model.has_chosen_cutoff else points_near(counts, shares[1:2])[0]
     led = chosen or outcome_at(counts, suggested, costs)
     lines = [each for each in options if each.flagged != led.flagged] + [led] * bool(led.flagged)

@@ -9,7 +9,6 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from neurotab.analysis.explain.adverse import Adverse
 from neurotab.analysis.explain.reasons import Phrase
 from neurotab.base.privacy import without_folders
 from neurotab.base.words import count, short
@@ -18,7 +17,7 @@ from neurotab.model.evaluate import Assessment
 from neurotab.model.score import Request, Scored
 from neurotab.model.trained import TrainedModel
 from neurotab.model.whose import row_numbers, whose_columns
-from neurotab.report.outcome import outcome_words, reason_words
+from neurotab.report.outcome import reason_words, score_words
 from neurotab.report.wording import amount, percent, stamp_sentence, verdict
 from neurotab.table import Table
 from neurotab.table.io.excel_list import Field, Listing, write_listing
@@ -63,18 +62,20 @@ def write_call_list(
     is_numbered = not who or len({*zip(*(as_text(f.cells) for f in who), strict=True)}) < len(rows)
     who += [Field("Row", row_numbers(rows), "0")] * is_numbered
     leading = [Field("Rank", pl.Series(np.arange(1, len(rows) + 1)), "0"), *who]
-    score = _score_words(model, ranked)
+    classes = model.target.classes
+    of_class = " or ".join(classes[at] for at in ranked.places(model.target)) if classes else None
+    score = score_words(model, of_class)
     leading += _scores(model, scored, asked, score)
     stamp = [
         Field(f"Model {name}", pl.Series([text] * len(rows), dtype=pl.String))
         for name, text in model.stamp.items()
     ]
     by = f"{score} times {asked.value}" if asked.value else score
-    order = "lowest" if ranked.sign < 0 and not model.target.classes else "highest"
+    order = "lowest" if ranked.sign < 0 and not classes else "highest"
     title = f"{count(len(rows), 'row')} ranked by the {by}, {order} first"
     made = datetime.now(UTC)
     listing = Listing(
-        name="Call list" if model.target.classes else "Ranked list",
+        name="Call list" if classes else "Ranked list",
         title=title,
         leading=leading,
         frozen=2,
@@ -97,14 +98,6 @@ def _inputs(rows: Table, names: Sequence[str], *, wraps: bool = False) -> list[F
         Field(headers.get(cells.name) or cells.name, cells, wraps=wraps)
         for cells in flat_frame(rows.only(names).cells)
     ]
-
-
-def _score_words(model: TrainedModel, ranked: Adverse) -> str:
-    target = model.target
-    if not target.classes:
-        return f"predicted {outcome_words(model)}"
-    classes = " or ".join(target.classes[at] for at in ranked.places(target))
-    return f"chance of {outcome_words(model, classes)}"
 
 
 def _scores(
@@ -144,10 +137,11 @@ def _about(
     """Which model made the list, how far to trust it, and how to read each column."""
     target, tested, made = model.target, Assessment.at_cutoff(model), model.provenance
     yield "Model", f"{stamp_sentence(model)} It learned from {count(made.rows, 'row')}."
-    where = f"This was measured on {tested.source}"
+    where = f"It was measured on {tested.source}"
     if tested.cutoff is not None and tested.cutoff != model.cutoff:
-        where += f", at its earlier cut-off of {percent(tested.cutoff)}"
-    yield "How good it is", f"{verdict(tested, target)} {where}."
+        where += f", at a cut-off of {percent(tested.cutoff)} in place of its own"
+    scope = "That describes the model as a whole, and not this list."
+    yield "How good it is", f"{verdict(tested, target)} {scope} {where}."
     for finding in model.findings:
         if finding.spoils(model.schema):
             yield "Warning", finding.message
@@ -159,7 +153,10 @@ def _about(
     places = asked.ranked(target).places(target)
     usual = sum(model.prior[at] for at in places)
     if target.classes:
-        yield "Chance", f"Over all the rows that the model learned from, it was {percent(usual)}."
+        chances = scored.predicted[:, places].sum(axis=1)
+        here = f" On this list it averages {percent(chances.mean())}." if len(chances) else ""
+        usually = f"Over all the rows that the model learned from, it was {percent(usual)}."
+        yield "Chance", usually + here
     else:
         yield "Prediction", f"The rows that the model learned from average {amount(usual)}."
     if model.has_chosen_cutoff and places == [target.positive_index]:

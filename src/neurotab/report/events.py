@@ -6,10 +6,9 @@ from neurotab.analysis.periods import Period
 from neurotab.events.days import show_day
 from neurotab.events.derivation import RECENCY, Derivation
 from neurotab.events.outcome import in_days
-from neurotab.metrics import Evaluation
 from neurotab.model.trained import TrainedModel
 from neurotab.report.sections import Section
-from neurotab.report.wording import label, percent, show_metric
+from neurotab.report.wording import label, percent, show_interval, show_metric
 
 
 def log_sentence(derivation: Derivation) -> str:
@@ -40,20 +39,20 @@ def period_rows(model: TrainedModel) -> list[list[str]]:
     positive = model.target.positive
     name = "auc" if positive else "rmse"
 
-    def shown(scored: Evaluation, part: str) -> str:
-        score = scored.metrics.get(name)
-        return show_metric(name, getattr(score, part)) if score else "-"
-
     def row(period: Period) -> list[str]:
-        own = period.model
+        own, score, rule = (
+            period.model,
+            period.model.metrics.get(name),
+            period.rule.metrics.get(name),
+        )
         return [
             period.as_of,
             f"{own.rows:,}",
             *([percent(own.positive_share or 0.0)] if positive else []),
-            shown(own, "value"),
-            f"{shown(own, 'low')} to {shown(own, 'high')}" if name in own.metrics else "-",
-            shown(period.rule, "value"),
-            shown(own, "baseline"),
+            show_metric(name, score.value) if score else "-",
+            show_interval(name, score) if score else "-",
+            show_metric(name, rule.value) if rule else "-",
+            show_metric(name, score.baseline) if score else "-",
         ]
 
     share = [label(positive)] if positive else []

@@ -137,8 +137,8 @@ def testing_section(model: TrainedModel, scored: Assessment) -> Section:
     def cells(test: Evaluation) -> Iterator[str]:
         for name in names[:2]:
             score = test.metrics.get(name)
-            ends = (show_metric(name, end) for end in (score.low, score.high)) if score else ()
-            yield from (show_metric(name, score.value), " to ".join(ends)) if score else "--"
+            yield show_metric(name, score.value) if score else "-"
+            yield wording.show_interval(name, score) if score else "-"
 
     heads = ["Test", "Rows", *(h for name in names[:2] for h in (SHORT_NAMES[name], "95% range"))]
     rows = [

@@ -13,7 +13,7 @@ from neurotab.analysis.explain.adverse import Adverse
 from neurotab.analysis.explain.drivers import Drivers
 from neurotab.analysis.segments import Segments
 from neurotab.base.words import abridged, as_options, count
-from neurotab.metrics import Confusion, Evaluation
+from neurotab.metrics import Confusion, Evaluation, Score
 from neurotab.model.evaluate import Assessment
 from neurotab.model.trained import TrainedModel
 from neurotab.table import Column, Schema, Target
@@ -142,6 +142,11 @@ def show_metric(name: str, value: float) -> str:
     return amount(value) if name in _AMOUNTS else f"{value:z.3f}"
 
 
+def show_interval(name: str, score: Score) -> str:
+    """A score's confidence interval, in the same form."""
+    return f"{show_metric(name, score.low)} to {show_metric(name, score.high)}"
+
+
 def metric_meaning(name: str, target: Target) -> str:
     """What a metric measures, with its usual name in brackets."""
     if name in _MEANINGS or target.positive_index is None:
@@ -170,7 +175,7 @@ def score_lines(evaluation: Evaluation, target: Target, *, every: bool = True) -
             name=name,
             meaning=metric_meaning(name, target),
             value=show_metric(name, score.value),
-            interval=f"{show_metric(name, score.low)} to {show_metric(name, score.high)}",
+            interval=show_interval(name, score),
             baseline=show_metric(name, score.baseline),
         )
         for name in names
@@ -322,12 +327,12 @@ def scored_cutoff_sentence(target: Target, cutoff: float) -> str:
 
 
 def moved_cutoff_notes(cutoff: float, scored: Evaluation) -> list[str]:
-    """A note, if the model's `cutoff` is no longer the one behind these scores."""
+    """A note, if these scores could not be worked out at the model's very `cutoff`."""
     if scored.cutoff in (None, cutoff):
         return []
     return [
-        f"The model's cut-off is now {cutoff:.4g}, and these scores are from before that change, "
-        f"at {scored.cutoff:.4g}. `neurotab evaluate` measures it as it is now."
+        f"The model's cut-off is {cutoff:.4g}, and these scores are at {scored.cutoff:.4g}, the "
+        "nearest that training counted. `neurotab evaluate` measures it at its own."
     ]
 
 
@@ -386,19 +391,20 @@ def lesser_drivers(drivers: Drivers, shown: int) -> list[str]:
 
 def further_scores(evaluation: Evaluation) -> list[str]:
     """A sentence for each other way in which the model was tested."""
-    names = leading_metrics(evaluation)
     return [
         f"On {other.source}: {scores}."
         for other in evaluation.also
-        if (scores := _two_scores(other, names))
+        if (scores := _two_scores(other, beside=evaluation))
     ]
 
 
-def _two_scores(evaluation: Evaluation, names: Sequence[str]) -> str:
-    """The first two of these metrics that the evaluation has."""
+def _two_scores(other: Evaluation, *, beside: Evaluation) -> str:
+    """The two leading scores of another test that can be compared with those `beside` it."""
+    unlike = () if other.cutoff == beside.cutoff else AT_A_CUTOFF
+    names = [n for n in leading_metrics(beside) if n in other.metrics and n not in unlike]
     return " and ".join(
-        f"{show_metric(name, evaluation.metrics[name].value)} ({SHORT_NAMES[name]})"
-        for name in [name for name in names if name in evaluation.metrics][:2]
+        f"{show_metric(name, other.metrics[name].value)} ({SHORT_NAMES[name]})"
+        for name in names[:2]
     )
 
 
@@ -406,8 +412,7 @@ def caution(scored: Assessment) -> str | None:
     """If the model trained on some of these rows: that, and which honest scores hold instead."""
     if scored.overlap is None or (honest := scored.held_out) is None:
         return None
-    untrue = () if scored.cutoff == honest.cutoff else AT_A_CUTOFF
-    scores = _two_scores(honest, [name for name in leading_metrics(honest) if name not in untrue])
+    scores = _two_scores(honest, beside=scored)
     share = scored.overlap.share
     part = "all" if share >= 0.995 else f"about {share:.0%}"
     advice = f" On rows that it had not seen, it scored {scores}: expect that of new rows."
@@ -489,9 +494,9 @@ def segment_rows(found: Segments, whole: Assessment) -> list[list[str]]:
         row = [segment.label, f"{scored.rows:,}"]
         row += [percent(scored.positive_share or 0.0)] if positive else []
         if score := scored.metrics.get(first):
-            value, low, high, baseline = (show_metric(first, part) for part in vars(score).values())
+            value, baseline = show_metric(first, score.value), show_metric(first, score.baseline)
             is_known = whole.target.classes or scored.rows >= _ROWS_FOR_A_RANGE
-            row += [value, f"{low} to {high}" if is_known else "too few rows", baseline]
+            row += [value, show_interval(first, score) if is_known else "too few rows", baseline]
         else:
             row += ["-"] * 3
         row += [

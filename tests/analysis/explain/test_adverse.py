@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import neurotab
-from neurotab.api.model import _PredictOptions
+from neurotab.api.predicting import PredictKeywords
 from neurotab.serve.routes import create_app
 from tests.helpers.formulas import model_of, normal_columns, two_classes
 
@@ -122,7 +122,7 @@ def test_the_service_gives_adverse_reasons(models):
 
 
 def test_people_and_type_checkers_see_the_same_keywords():
-    keywords = set(_PredictOptions.__annotations__)
+    keywords = set(PredictKeywords.__annotations__)
     assert (
         inspect.signature(neurotab.Model.predict).parameters.keys() == {"self", "data"} | keywords
     )
