@@ -11,7 +11,15 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import neurotab
-from neurotab.table import Scratch, StoredTable, locate, open_table, read_batches, read_table
+from neurotab.table import (
+    Scratch,
+    StoredTable,
+    locate,
+    open_table,
+    parse_numbers,
+    read_batches,
+    read_table,
+)
 from tests.helpers.logs import FLAGS, ORDERS, ROLES
 from tests.helpers.users import CUSTOMERS, NEW, ONE, TINY
 
@@ -39,6 +47,17 @@ def same_model(database, write, exported):
         abs_tol=1e-6,
     )
     return {column.name: column.kind for column in model.trained.schema.columns}
+
+
+@pytest.mark.parametrize("room", [10**9, 0], ids=["in memory", "on disk"])
+def test_a_long_tables_stored_decimals_stay_so_beside_text_with_commas(
+    database, small_spools, room
+):
+    database.run("create table t (rate numeric, typed text)")
+    database.run("insert into t values " + ", ".join(["(1.125, '1,5'), (2.375, '2,25')"] * 600))
+    with Scratch() as scratch:
+        table = open_table(located(database, table="t"), scratch, room=room)
+        assert parse_numbers(table, "rate").tolist() == [1.125, 2.375] * 600
 
 
 def test_postgresqls_types_give_the_model_of_its_own_export(postgres, write, small_spools):

@@ -142,7 +142,7 @@ def test_batches_of_a_text_file_share_a_notation_that_only_the_last_row_shows(
     assert_same(values, [[1200, 1, DAY]] * 200 + [[2.5, 0, DAY + 11]])
     assert pl.concat(batch.cells for batch in batches).equals(read_table(path).cells)
     assert batches[-1].cells.row(-1)[-1] == "late"
-    assert batches[-1].row_number(-1) == 201
+    assert batches[-1].row_name(-1) == "201"
     progress = [batch.progress for batch in batches]
     assert progress == sorted(progress)
     assert progress[-1] == 1

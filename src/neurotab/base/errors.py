@@ -63,9 +63,13 @@ class MissingExtraError(NeurotabError, ImportError):
 
 
 def is_fault(error: BaseException) -> bool:
-    """Tell a failure from an order to stop. A panic in a Rust library is not an `Exception`."""
-    # Each such library has a class of its own under this name.
-    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
+    """Tell a failure from an order to stop."""
+    return isinstance(error, Exception) or is_panic(error)
+
+
+def is_panic(error: BaseException) -> bool:
+    """A panic in Rust is not an `Exception`, and each library has a class of its own for it."""
+    return type(error).__name__ == "PanicException"
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -36,6 +36,16 @@ _SORTS: dict[Sort, tuple[bytes, tuple[str, ...]]] = {
 _MOST_LINKS = 40
 
 
+def at_home(path: PathLike) -> Path:
+    """Put a user's home in place of `~`. For an unknown user, `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def input_path(name: PathLike) -> Path:
+    """Where an input lies. Standard input, which is `-`, may be a file too."""
+    return Path("/dev/stdin") if name == "-" else at_home(name)
+
+
 def check_output(path: PathLike, *inputs: object, sort: Sort | None = None) -> None:
     """Refuse, before any slow work, an output that cannot be written or would replace too much.
 
@@ -61,8 +71,7 @@ def check_apart(path: PathLike, *inputs: object) -> None:
     for given in inputs:
         if not isinstance(given, str | os.PathLike) or is_url(given):
             continue
-        # Standard input may be a file too.
-        source = Path("/dev/stdin" if given == "-" else os.path.expanduser(given))  # noqa: PTH111
+        source = input_path(given)
         if _same_file(output, source):
             raise OutputError(f"Writing {output} would overwrite {given}. Choose another name.")
         is_inside = source.is_dir() and output.resolve().is_relative_to(source.resolve())

@@ -1,4 +1,4 @@
-"""The largest inputs that neurotab accepts. `docs/tables.md` lists them for users."""
+"""The largest inputs that neurotab accepts. `docs/tables.md` and `docs/text.md` list them."""
 
 MAX_MODEL_HEADER_BYTES = 90_000_000
 MAX_MODEL_BYTES = 4_000_000_000

@@ -19,7 +19,6 @@ from neurotab.table.io.spill import (
 )
 from neurotab.table.io.write import (
     check_format,
-    csv_bytes,
     join_scores,
     write_batches,
     write_stream,
@@ -71,7 +70,6 @@ __all__ = [
     "check_bad_cells",
     "check_format",
     "count_notes",
-    "csv_bytes",
     "infer_columns",
     "infer_target",
     "join_scores",

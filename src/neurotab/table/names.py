@@ -17,7 +17,8 @@ _CODE_NAME = re.compile(
     r"postnummer|pocztowy$|郵便番号|邮编"
 )
 _BIRTH = re.compile(
-    r"birth|born|^dob$|bday|geburt|naiss|nacim|nascit|nascim|geboort|urodz|рожд|出生|生年"
+    r"birth|born|dob(?:$|date|dt)|bday|geburt|geboo?r|^geb(?:$|\W|dat|dt)|f[öø]d(?:[dt]|els|sel)"
+    r"|naiss|nasc|naci[dm]|nac$|urodz|рожд|出生|生年|生日"
 )
 
 
@@ -58,5 +59,9 @@ def named_as_code(name: str) -> bool:
 
 
 def named_as_birth(name: str) -> bool:
-    """Say whether a name is that of a date of birth."""
+    """Say whether a name is that of a date of birth.
+
+    >>> all(map(named_as_birth, ("customer_DOB", "Geb.-Datum", "fecha_nac", "Födelsedatum")))
+    True
+    """
     return bool(_BIRTH.search(name_key(name)))

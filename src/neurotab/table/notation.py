@@ -50,6 +50,12 @@ class Notation:
         self._first, self._later = first, later
         self._settled: dict[tuple[Convention[Any], str | None], Any] = {}
 
+    def for_cells(
+        self, first: pl.DataFrame, later: Callable[[str], Iterator[pl.Series]] | None = None
+    ) -> "Notation":
+        """Return the notation of the same source, once its cells are kept somewhere else."""
+        return Notation(first, later, separator=self.separator, with_points=self.with_points)
+
     def settle(self, convention: Convention[_Choice], name: str, choice: _Choice) -> None:
         """Fix a column's choice, where the proof lay in a file that is now part of this table."""
         self._settled[convention, name] = choice

@@ -19,6 +19,7 @@ import polars as pl
 
 from neurotab.base.arrays import Floats
 from neurotab.base.errors import TableError, suggest
+from neurotab.base.files import at_home
 from neurotab.base.privacy import without_folders
 from neurotab.base.words import count, listed
 from neurotab.table.io import spill
@@ -32,12 +33,12 @@ from neurotab.table.kinds.date import DateColumn, DateReading, read_dates
 from neurotab.table.kinds.number import NumberColumn, read_numbers
 from neurotab.table.notation import SAMPLE_ROWS, Notation
 from neurotab.table.table import CellError, Table, as_text
+from neurotab.table.written.dates import MICROSECONDS_A_DAY
 from neurotab.table.written.digits import DECIMAL_MARK, Mark
 
 Tables: TypeAlias = Data | Sequence[Data]
 
 _NAMES_IN_FULL = 3
-_MICROSECONDS_A_DAY = 86_400e6
 
 
 def sources(data: Tables) -> list[Data]:
@@ -88,7 +89,7 @@ def open_tables(
 
 def _check_each_once(given: Sequence[Data]) -> None:
     paths = [each for each in given if isinstance(each, str | os.PathLike)]
-    real = [Path(os.path.realpath(os.path.expanduser(path))) for path in paths]  # noqa: PTH111
+    real = [Path(os.path.realpath(at_home(path))) for path in paths]
     for (first, one), (second, other) in combinations(zip(paths, real, strict=True), 2):
         if one == other:
             problem = "is given twice" if first == second else f"is the same file as {first}"
@@ -274,7 +275,7 @@ def _dates_in_one_order(filled: dict[int, Cells]) -> dict[int, pl.Series]:
 
 
 def _as_iso(cells: pl.Series, days: Floats) -> pl.Series:
-    micros = pl.Series((days * _MICROSECONDS_A_DAY).round(), nan_to_null=True).cast(pl.Int64)
+    micros = pl.Series((days * MICROSECONDS_A_DAY).round(), nan_to_null=True).cast(pl.Int64)
     has_times = bool((days % 1 > 0).any())
     text = micros.cast(pl.Datetime("us")).dt.to_string("%F %T%.f" if has_times else "%F")
     return text.zip_with(text.is_not_null(), as_text(cells))

@@ -1,7 +1,7 @@
 """A table's cells as they were found, and the errors that point into it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -158,12 +158,8 @@ class Table:
         """Return one row's cell in the column that `name` means."""
         return self.column(self.find(name))[row]
 
-    def row_number(self, row: int) -> int:
-        """Return the source's number for a row of this table, counting data rows from 1."""
-        return self._locate(row)[1]
-
     def row_name(self, row: int) -> str:
-        """Return a row's number for a message, with its file if there are several."""
+        """Return a data row's number for a message, with its file if there are several."""
         source, number = self._locate(row)
         return f"{number} of {without_folders(source)}" if self.sources else str(number)
 
@@ -251,6 +247,28 @@ def whole_table(
         notes=tuple(notes),
         source_rows=range(cells.height),
     )
+
+
+def as_one_source(
+    batches: Callable[[], Iterator[Table]],
+    rows: int,
+    *,
+    separator: str | None = None,
+    with_points: Iterable[str] = (),
+) -> Iterator[Table]:
+    """Give batches one notation, and their places among all the `rows`. `batches` starts anew."""
+
+    def read_again(name: str) -> Iterator[pl.Series]:
+        return (batch.column(name) for batch in batches() if batch.has(name))
+
+    notation, done = None, 0
+    for batch in batches():
+        notation = notation or Notation(
+            batch.cells, read_again, separator=separator, with_points=with_points
+        )
+        places = range(done, done := done + len(batch))
+        progress = done / rows if done else 1.0
+        yield replace(batch, notation=notation, source_rows=places, progress=progress)
 
 
 def is_nested(cells: pl.Series) -> bool:

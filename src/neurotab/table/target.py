@@ -14,11 +14,7 @@ from neurotab.base.errors import OptionError, TableError, suggest
 from neurotab.base.limits import MAX_CLASSES
 from neurotab.base.words import quote
 from neurotab.table.infer import as_markers, guess_kind
-from neurotab.table.kinds.category import (
-    CategoryColumn,
-    Levels,
-    learn_codes,
-)
+from neurotab.table.kinds.category import CategoryColumn, Levels, learn_codes
 from neurotab.table.kinds.column import Cells
 from neurotab.table.kinds.date import DateColumn, DateReading
 from neurotab.table.kinds.number import (
@@ -34,6 +30,7 @@ from neurotab.table.table import Table, as_text, is_nested
 
 Task = Literal["binary", "multiclass", "regression"]
 Label = bool | int | float | str
+_Stored = Literal["text", "bool", "float"]
 
 _FEW_VALUES = 10
 _ROWS_TO_JUDGE = 20
@@ -48,7 +45,7 @@ class Target:
     classes: tuple[str, ...] = ()
     positive: str | None = None
     reason: str = ""
-    stored_as: Literal["text", "bool", "float"] = "text"
+    stored_as: _Stored = "text"
     missing: tuple[str, ...] = ()
     style: Style = field(default_factory=Style)
     unnamed: int | None = None  # a class that one subject alone had, whose label is not stored
@@ -206,16 +203,9 @@ def _classes(table: Table, where: str, target: Target, task: Task | None) -> Tar
             f"{where} has {len(classes):,} classes ({shown}), but --task binary needs two. "
             "Correct the labels, or pass --task multiclass."
         )
-    return replace(
-        target,
-        task=task or ("binary" if len(classes) == 2 else "multiclass"),
-        classes=classes,
-        stored_as="bool"
-        if cells.dtype == pl.Boolean
-        else "float"
-        if cells.dtype.is_float()
-        else "text",
-    )
+    task, dtype = task or ("binary" if len(classes) == 2 else "multiclass"), cells.dtype
+    stored_as: _Stored = "bool" if dtype == pl.Boolean else "float" if dtype.is_float() else "text"
+    return replace(target, task=task, classes=classes, stored_as=stored_as)
 
 
 def _positive(target: Target, codes: Floats, chosen: str | float | None) -> str | None:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import subprocess
 import sys
 import zipfile
@@ -133,6 +134,16 @@ def test_every_format_gives_the_same_table(tmp_path):
 def test_standard_input_is_read(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
     assert_clean(read_table("-"))
+
+
+def test_standard_input_that_cannot_be_read_is_explained(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    with pytest.raises(TableError, match="Standard input is closed"):
+        read_table("-")
+    with os.fdopen(os.open(os.devnull, os.O_WRONLY)) as for_writing:
+        monkeypatch.setattr(sys, "stdin", for_writing)
+        with pytest.raises(TableError, match="Cannot read standard input"):
+            read_table("-")
 
 
 def test_pandas_is_imported_only_by_the_user_and_needs_no_pyarrow(tmp_path):

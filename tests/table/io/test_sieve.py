@@ -62,7 +62,7 @@ def saved(rows, form="csv"):
 def assert_only(data, rows, form="csv", mention=None):
     table = read_table(saved(rows, form))
     assert table.cells.to_series(0).to_list() == [row[0] for row in data]
-    assert table.row_number(-1) == len(data)
+    assert table.row_name(-1) == str(len(data))
     assert mention in " ".join(table.notes) if mention else table.notes == ()
 
 

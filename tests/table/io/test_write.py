@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from neurotab.base.errors import OutputError, TableError
-from neurotab.table import csv_bytes, join_scores, like_input, read_table, write_batches
+from neurotab.table import join_scores, like_input, read_table, write_batches, write_stream
 from tests.helpers.tables import learn, read_csv, score
 
 FORMATS = ["csv", "tsv", "csv.gz", "xlsx", "parquet", "json", "jsonl"]
@@ -54,7 +54,8 @@ def test_headers_and_regional_format_come_back_as_written(tmp_path):
 def test_formulas_stay_text(tmp_path):
     risky = ["=1+1", "+SUM(A1)", "-2+3", "@x", " =1", "{=1}"]
     frame = pl.DataFrame({"=head": [*risky, "-5", "-1,200.50", "<script>"]})
-    written = [row[0] for row in csv.reader(io.StringIO(csv_bytes(frame).decode()))]
+    write_stream([frame], stream := io.BytesIO(), "out.csv")
+    written = [row[0] for row in csv.reader(io.StringIO(stream.getvalue().decode()))]
     assert written == ["'=head", *(f"'{c}" for c in risky[:-1]), "{=1}", *frame["=head"][-3:]]
     write_batches([frame], tmp_path / "out.xlsx")
     cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"]

@@ -46,7 +46,8 @@ EXAMPLES = {
     "category": Examples(
         [["France", "Spain", "None", "é"], ["a", "A", "007", None], [1, 2, 30], [True, False]],
         st.sampled_from(["France", " SPAIN ", "None", "e\u0301", "a", "A", "007", "2.0", "True"])
-        | st.integers(0, 31),
+        | st.integers(0, 31)
+        | st.sampled_from([-0.0, 1.0, 2.0, 7.0, 2.5, 1e20]),
     ),
 }
 ANY_CELL = st.one_of(

@@ -36,6 +36,16 @@ def test_the_century_is_settled_for_the_column_said_and_saved(first, last, form)
     assert_same(score_both_ways(column, [day.strftime(form) for day in ends]), days(*ends))
 
 
+@pytest.mark.parametrize(
+    ("name", "century"),
+    [("Geb.-Datum", -100), ("Angebotsende", 0), ("fecha_terminacion", 0), ("生效日期", 0)],
+)
+def test_only_a_name_that_speaks_of_birth_puts_short_years_in_the_past(name, century):
+    dates = [date(NOW + 1 + n % 15, 1 + n % 12, 13 + n % 14) for n in range(60)]
+    _, values = learn([f"{day:%d/%m/%y}" for day in dates], name)
+    assert_same(values, days(*(day.replace(year=day.year + century) for day in dates)))
+
+
 def test_full_years_in_training_settle_the_century_of_later_short_ones():
     assert_same(score(learn(between(1935, 1990))[0], ["17/05/41"]), days("1941-05-17"))
     assert_same(score(learn(between(2015, 2020))[0], ["17/05/41"]), days("2041-05-17"))

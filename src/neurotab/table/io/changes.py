@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from neurotab.base.errors import TableError
-from neurotab.base.files import PathLike
+from neurotab.base.files import PathLike, input_path
 from neurotab.table.io.folder import Part, find_parts
 from neurotab.table.table import Table
 
@@ -18,10 +18,8 @@ def unchanged(data: PathLike, batches: Iterator[Table]) -> Iterator[Table]:
 
     `batches` must not have started to read.
     """
-    name, path = ("Standard input", "/dev/stdin") if data == "-" else (data, data)
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
-    files = _files(path)
-    check = watch(str(name), files)
+    files = _files(path := input_path(data))
+    check = watch("Standard input" if data == "-" else str(data), files)
     try:
         for batch in batches:
             if files == [path]:  # A folder's reader checks just the parts that it has read from.
@@ -35,7 +33,7 @@ def unchanged(data: PathLike, batches: Iterator[Table]) -> Iterator[Table]:
 
 def watch_table(data: PathLike) -> Callable[[], None] | None:
     """Return a check that a file or folder is still what it is now, unless it is a pipe."""
-    files = _files(Path(os.path.expanduser(data)))  # noqa: PTH111
+    files = _files(input_path(data))
     if data == "-" or not (files and all(map(_stamp, files))):
         return None
     return partial(watch(str(data), files), files)

@@ -22,7 +22,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from neurotab.base.errors import TableError, suggest
+from neurotab.base.errors import TableError, is_panic, suggest
 from neurotab.table.io import layout
 from neurotab.table.io.excel_cells import as_written, in_one_type, split_columns
 from neurotab.table.io.excel_survey import Package, Place, Watch, cell_name, open_package
@@ -89,8 +89,7 @@ def _explaining_damage(source: str) -> Iterator[None]:
     except TableError:
         raise
     except BaseException as error:
-        # A panic in Rust has a class of its own in each library, which cannot be imported.
-        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+        if not (isinstance(error, _DAMAGE) or is_panic(error)):
             raise
         raise TableError(
             f"{source} is not a workbook that can be read: it is damaged, has a password, "
@@ -245,7 +244,7 @@ def _no_table(source: str, book: CalamineWorkbook) -> TableError:
             f"{source} has no table on a visible sheet. To read a hidden one, name it with "
             f"--sheet: {', '.join(map(repr, hidden))}."
         )
-    return TableError(f"{source} is empty. It needs a row of column names, and rows of data.")
+    return layout.empty_error(source)
 
 
 def _choose(

@@ -69,7 +69,7 @@ def find_layout(source: str, sample: Rows, needed: Sequence[str]) -> Layout:
     rows = [{at: cell for at, cell in enumerate(map(str.strip, row)) if cell} for row in sample]
     filled = [row for row in rows if row]
     if not filled:
-        raise TableError(f"{source} is empty. It needs a row of column names, and rows of data.")
+        raise empty_error(source)
     body = filled[len(filled) // 2 :]
     places = set[int]().union(*body)
     typed = {at for at in places if _holds_values([row[at] for row in body[-20:] if at in row])}
@@ -109,6 +109,11 @@ def find_layout(source: str, sample: Rows, needed: Sequence[str]) -> Layout:
         notes.append(f"Skipped a row of units or descriptions under the header: {shown}.")
         below += 1
     return Layout(header, below, tuple(headers), sample[:below], tuple(notes))
+
+
+def empty_error(source: str) -> TableError:
+    """Return the error for a file or a sheet that holds nothing."""
+    return TableError(f"{source} is empty. It needs a row of column names, and rows of data.")
 
 
 def join_header_rows(rows: Rows, needed: Sequence[str] = ()) -> list[str]:

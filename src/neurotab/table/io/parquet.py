@@ -21,9 +21,8 @@ from neurotab.table.io.changes import files_of, watch
 from neurotab.table.io.folder import Part
 from neurotab.table.io.footer import MOST_DIGITS, Footer, Layout, check_unpacked, read_footer
 from neurotab.table.io.frames import polars_errors
-from neurotab.table.notation import Notation
 from neurotab.table.spelling import name_key
-from neurotab.table.table import Table, check_width
+from neurotab.table.table import Table, as_one_source, check_width
 
 BATCH_CELLS = 3_000_000
 # Without these, Polars panics at a zone such as +05:30, and at SQL's intervals.
@@ -95,17 +94,8 @@ def read_parquet(
         if pending or not total:
             yield joined(pending)
 
-    def read_again(column: str) -> Iterator[pl.Series]:
-        return (batch.column(column) for batch in batches() if batch.has(column))
-
-    notation, done = None, 0
-    for batch in batches():
-        notation = notation or Notation(batch.cells, read_again)
-        rows = range(done, done := done + len(batch))
-        progress = done / total if done else 1.0
-        yield replace(
-            batch, notation=notation, notes=tuple(notes), progress=progress, source_rows=rows
-        )
+    for batch in as_one_source(batches, total):
+        yield replace(batch, notes=tuple(notes))
         notes = []
 
 

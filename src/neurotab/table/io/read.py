@@ -15,7 +15,6 @@ from neurotab.table.io import frames
 from neurotab.table.io.frames import PandasFrame, no_rows, polars_errors
 from neurotab.table.io.source import Upload
 from neurotab.table.io.stream import ArrowStream, GivenStream, Stream
-from neurotab.table.notation import Notation
 from neurotab.table.table import Table, require_polars
 
 Data: TypeAlias = (
@@ -57,7 +56,7 @@ def join_batches(batches: Sequence[Table]) -> Table:
         first,
         cells=cells,
         nested=None if first.nested is None else pl.concat([batch.as_found for batch in batches]),
-        notation=Notation(cells, separator=first.notation.separator),
+        notation=first.notation.for_cells(cells),
         notes=tuple(note for batch in batches for note in batch.notes),
         progress=1.0,
         source_rows=range(cells.height),

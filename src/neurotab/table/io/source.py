@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from neurotab.base.errors import OptionError, TableError
+from neurotab.base.files import at_home
 from neurotab.base.limits import MAX_ARCHIVE_RATIO, MAX_LINE_BYTES
 
 _PACKINGS: dict[bytes, Callable[[BinaryIO], object]] = {
@@ -53,10 +54,13 @@ class Source:
         if isinstance(data, Upload):
             return cls(data.name, data.content, data.check_rows)
         if data == "-":
-            return cls("Standard input", sys.stdin.buffer.read())
+            if sys.stdin is None:
+                raise TableError("Standard input is closed. Pipe a table into it, or name a file.")
+            with _reading("standard input"):
+                return cls("Standard input", sys.stdin.buffer.read())
         if not str(data) or "\0" in str(data):
             raise TableError(f"{data!r} is not the name of a file.")
-        path = Path(os.path.expanduser(data))  # noqa: PTH111 (Path's own raises for an unknown user)
+        path = at_home(data)
         with _reading(str(data)):
             return cls(str(data), path.read_bytes() if path.is_fifo() else path)
 

@@ -21,7 +21,6 @@ from neurotab.table.dtypes import plain
 from neurotab.table.io.read import Data, join_batches, read_batches, rereadable
 from neurotab.table.io.scratch import Scratch, SpillFile
 from neurotab.table.io.stream import Stream
-from neurotab.table.notation import Notation
 from neurotab.table.table import Table
 
 # Fixed, and not a share of the free memory, so that a table always gives the same model.
@@ -137,7 +136,7 @@ def _store(batches: Iterator[Table], scratch: Scratch) -> StoredTable:
         name=first.name,
         cells=first.cells.clear(),
         headers=first.headers,
-        notation=Notation(first.cells, stored.read, separator=first.notation.separator),
+        notation=first.notation.for_cells(first.cells, stored.read),
         notes=tuple(notes),
         source_rows=range(rows),
         counts_from_1904=first.counts_from_1904,

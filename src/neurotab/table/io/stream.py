@@ -16,8 +16,7 @@ import polars as pl
 from neurotab.base.errors import TableError
 from neurotab.table.io.frames import from_polars, polars_errors
 from neurotab.table.io.spool import Spool
-from neurotab.table.notation import Notation
-from neurotab.table.table import Table
+from neurotab.table.table import Table, as_one_source
 
 BATCH_CELLS = 1_500_000
 _BATCH_BYTES = 64_000_000  # for rows that hold long texts
@@ -168,21 +167,10 @@ class Stream(ABC):
         def batches() -> Iterator[Table]:
             return (from_polars(self.name, frame, needed) for frame in kept.frames())
 
-        notation, done = None, 0
-        for batch in batches():
-            notation = notation or Notation(
-                batch.cells,
-                lambda name: (each.column(name) for each in batches() if each.has(name)),
-                separator=kept.separator,
-                with_points=kept.with_points,
-            )
-            yield replace(
-                batch,
-                headers=tuple(kept.headers or batch.headers),
-                notation=notation,
-                source_rows=range(done, done := done + len(batch)),
-                progress=done / kept.count if done else 1.0,
-            )
+        for batch in as_one_source(
+            batches, kept.count, separator=kept.separator, with_points=kept.with_points
+        ):
+            yield replace(batch, headers=tuple(kept.headers or batch.headers))
 
 
 class GivenStream(Stream):

@@ -121,11 +121,6 @@ def _peek(frames: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, Iterator[pl.Dat
     return first, chain([first], batches)
 
 
-def csv_bytes(frame: pl.DataFrame) -> bytes:
-    """Return a frame as a CSV file."""
-    return b"".join(_csv_pieces([frame], frame.columns, ",", decimal_comma=False))
-
-
 def _headers(frame: pl.DataFrame, like: Table | None) -> list[str]:
     written = {} if like is None else dict(zip(like.cells.columns, like.headers, strict=True))
     return [

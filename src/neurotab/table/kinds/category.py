@@ -135,7 +135,8 @@ class CategoryColumn(Column):
         kind = type(cell)
         if kind is str:
             return self._lookup.code(cell)
-        if kind is int or kind is bool:
+        # pandas holds whole codes as floats where a column has gaps.
+        if kind is int or kind is bool or (kind is float and abs(cell) < 1e9 and cell % 1 == 0):
             return self._lookup.code(str(cell))
         return math.nan if cell is None or (kind is float and cell != cell) else UNSURE
 

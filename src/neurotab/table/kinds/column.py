@@ -64,12 +64,17 @@ class Cells:
         return pl.Series("cell", some, dtype=pl.String)
 
 
+def no_rows() -> Ints:
+    """An empty list of rows."""
+    return np.zeros(0, dtype=np.int64)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """A column's values. They may share memory with the table, so nobody writes to them."""
 
     values: Floats  # (row,), or (row, variable) for several; NaN for a gap or a bad cell
-    bad_rows: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    bad_rows: Ints = field(default_factory=no_rows)
     note: str | None = None  # a guess that the user should hear about
     odd: Mapping[str, int] = field(default_factory=dict)  # cells, by the schema's `Surprise`
 

@@ -30,6 +30,7 @@ from neurotab.table.kinds.column import (
     few_are_bad,
     is_gap_text,
     known_values,
+    no_rows,
     reading_notes,
     stop_at_bad_cell,
     unused,
@@ -88,10 +89,6 @@ class Style:
         return "hours" if self.clock else self.units.name
 
 
-def _no_rows() -> Ints:
-    return np.zeros(0, dtype=np.int64)
-
-
 @dataclass(frozen=True, kw_only=True)
 class NumberReading(Reading):
     """Numbers, and how they were written."""
@@ -99,9 +96,9 @@ class NumberReading(Reading):
     decimal: Mark | None = None
     units: Units = field(default_factory=Units)
     clock: Clock | None = None
-    percent_rows: Ints = field(default_factory=_no_rows)
-    limit_rows: Ints = field(default_factory=_no_rows)
-    other_unit_rows: Ints = field(default_factory=_no_rows)  # these are among the bad ones
+    percent_rows: Ints = field(default_factory=no_rows)
+    limit_rows: Ints = field(default_factory=no_rows)
+    other_unit_rows: Ints = field(default_factory=no_rows)  # these are among the bad ones
 
     @property
     def noun(self) -> str:
@@ -200,10 +197,7 @@ class NumberColumn(Column):
         return (Variable(self, "amount"),)
 
     def read(self, table: Table, name: str, bad_cells: BadCells) -> Reading:
-        cells = Cells(table, name, self.missing)
-        reading = read_numbers(cells, self.style)
-        if self.is_flag:
-            reading = _with_flags(cells, reading)
+        reading = self._read_cells(cells := Cells(table, name, self.missing))
         if reading.bad_rows.size:
             is_expected = np.where(
                 np.isin(reading.bad_rows, reading.other_unit_rows),
@@ -213,6 +207,10 @@ class NumberColumn(Column):
             unexpected = replace(reading, bad_rows=reading.bad_rows[~is_expected])
             stop_at_bad_number(cells, unexpected, bad_cells)
         return self._check_percentages(cells, reading, bad_cells)
+
+    def _read_cells(self, cells: Cells) -> NumberReading:
+        reading = read_numbers(cells, self.style)
+        return _with_flags(cells, reading) if self.is_flag else reading
 
     def read_plain(self, table: Table, name: str) -> NDArray[Any] | None:
         cells = table.column(name)
@@ -225,9 +223,7 @@ class NumberColumn(Column):
         return None if np.count_nonzero(is_odd) else numbers
 
     def accepting(self, table: Table) -> "NumberColumn":
-        cells = Cells(table, self.name, self.missing)
-        reading = read_numbers(cells, self.style)
-        reading = _with_flags(cells, reading) if self.is_flag else reading
+        reading = self._read_cells(Cells(table, self.name, self.missing))
         return replace(
             self,
             has_words=self.has_words or len(reading.bad_rows) > len(reading.other_unit_rows),

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from neurotab.base.arrays import Floats, Ints
+from neurotab.table.names import named_as_birth
 
 Order = Literal["day", "month"]  # which of them comes first in 03/09/2018
 _Number = TypeVar("_Number", int, pl.Expr)
@@ -20,9 +21,8 @@ _Steps = list[tuple[_Pattern, str]]
 EPOCH = datetime(1970, 1, 1)
 FIRST_DAY, LAST_DAY = (datetime.min - EPOCH).days, (datetime.max - EPOCH).days
 USUAL_LAST_YEAR = 2068  # as POSIX has it: 68 is 2068, and 69 is 1969
-BIRTH_NAME = re.compile("birth|born|dob|geb|f[öø]d|naiss|na[sc]c?i|urodz|рожд|生", re.IGNORECASE)
 
-_MICROSECONDS_A_DAY = 86_400_000_000
+MICROSECONDS_A_DAY = 86_400_000_000
 _MONTH_NAMES = (
     "january januar janvier enero gennaio janeiro januari",
     "february februar février febrero febbraio fevereiro februari",
@@ -187,14 +187,14 @@ def written_day(
         return np.nan
     seconds, on_the_clock = _seconds((day - EPOCH.date()).days, part, lambda n, w: found[n] == w)
     micros = seconds * 1_000_000 + int((found["fraction"] or "").ljust(6, "0")[:6])
-    days = float(micros) / _MICROSECONDS_A_DAY
+    days = float(micros) / MICROSECONDS_A_DAY
     return days if on_the_clock and FIRST_DAY <= days < LAST_DAY + 1 else np.nan
 
 
 def stored_day(moment: date) -> float:
     """`stored_days` of one date, or of a time with no zone."""
     since = moment - (EPOCH if isinstance(moment, datetime) else EPOCH.date())
-    return float(since // timedelta(microseconds=1)) / _MICROSECONDS_A_DAY
+    return float(since // timedelta(microseconds=1)) / MICROSECONDS_A_DAY
 
 
 def _tidying(order: Order) -> dict[str, str]:
@@ -262,7 +262,7 @@ def settle_century(short_years: Ints, name: str, this_year: int | None = None) -
     end = now - (now - int(years[steps.argmax()])) % 100
     start = end - 100 + int(steps.max())
     middle = end - float(np.median((end - short_years) % 100))
-    if start + 100 <= now + 5 and middle + 100 <= now + 20 and not BIRTH_NAME.search(name):
+    if start + 100 <= now + 5 and middle + 100 <= now + 20 and not named_as_birth(name):
         start, end = start + 100, end + 100
     return last_year_for(start, end, name, now)
 
@@ -274,7 +274,7 @@ def last_year_for(start: int, end: int, name: str, this_year: int | None = None)
     [2068, 2026, 2100]
     """
     now = this_year or date.today().year
-    if BIRTH_NAME.search(name) and end <= now:
+    if named_as_birth(name) and end <= now:
         wanted = now + 1
     elif start > USUAL_LAST_YEAR - 100 and end <= USUAL_LAST_YEAR:
         return USUAL_LAST_YEAR
@@ -294,7 +294,7 @@ def years_of(days: Floats) -> list[int]:
 def stored_days(cells: pl.Series) -> Floats:
     """Convert a date or datetime series. A time with a zone counts as its time in UTC."""
     micros = cells.dt.epoch("us").to_numpy()
-    days: Floats = micros / _MICROSECONDS_A_DAY
+    days: Floats = micros / MICROSECONDS_A_DAY
     days[(days < FIRST_DAY) | (days >= LAST_DAY + 1)] = np.nan
     return days
 

@@ -10,17 +10,23 @@ import numpy as np
 import polars as pl
 
 from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.table.names import named_as_birth
 from neurotab.table.spelling import name_key
-from neurotab.table.written.dates import BIRTH_NAME, EPOCH, Parts, written_day
+from neurotab.table.written.dates import (
+    EPOCH,
+    FIRST_DAY,
+    LAST_DAY,
+    MICROSECONDS_A_DAY,
+    Parts,
+    written_day,
+)
 
 _SERIALS = (10_000, 80_000)  # 1927 to 2119
 _YEAR = 365.25
 _DAY_MS = 86_400_000
-_MILLISECONDS = (
-    1e10,
-    4.2e12,
-)  # either side of 1970: more than any count of seconds, and up to 2103
-_MIDNIGHTS = (-719_162 * _DAY_MS, 2_932_896 * _DAY_MS)  # the years 1 to 9999
+# Either side of 1970: more than any count of seconds, and up to 2103.
+_MILLISECONDS = (1e10, 4.2e12)
+_MIDNIGHTS = (FIRST_DAY * _DAY_MS, LAST_DAY * _DAY_MS)
 _ROWS_GLANCED_AT = 100
 _ROWS_JUDGED = 5000
 
@@ -68,8 +74,8 @@ def numbered_days(numbers: Floats, from_1904: bool = False) -> Floats:
     >>> numbered_days(np.array([1535976000000, -86400000, 0, 1535976000.0])).tolist()
     [17777.5, -1.0, 0.0, nan]
     """
-    micros = np.round((np.clip(numbers, 0, 1e5) - _epoch(from_1904)) * 86_400_000) * 1000
-    days = np.where(_is_serial(numbers), micros / 86_400_000_000, np.nan)
+    micros = np.round((np.clip(numbers, 0, 1e5) - _epoch(from_1904)) * _DAY_MS) * 1000
+    days = np.where(_is_serial(numbers), micros / MICROSECONDS_A_DAY, np.nan)
     if (packed := _is_packed(numbers)).any():
         distinct, places = np.unique(numbers[packed].astype(np.int64), return_inverse=True)
         whole = np.where(distinct < 10**6, distinct * 100 + 1, distinct)
@@ -181,7 +187,7 @@ def _are_serials(known: Floats, key: str) -> bool:
     if step not in (1, 7, 14, 28) or has_cents:
         return False
     if _DATE_NAME.search(key):
-        earliest = -np.inf if BIRTH_NAME.search(key) else -5000
+        earliest = -np.inf if named_as_birth(key) else -5000
         return bool(days[0] > earliest and np.quantile(known, 0.9) < _today() + 25 * _YEAR)
     if not _are_recent(days):
         return False

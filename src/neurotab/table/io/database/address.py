@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from neurotab.base.errors import OptionError, require_extra
+from neurotab.base.files import at_home
 
 _PLAIN = r"(?:[^\s\0%@{}]|%(?!00)[0-9A-Fa-f]{{2}})*"
 _HOST = rf"(?:\[[\w:.%]+\]|{_PLAIN.format(r':/?,=#')})(?::\d*)?"
@@ -42,7 +43,7 @@ class Address:
         if system in ("postgresql", "postgres") and scheme != str(url).strip():
             address = _postgres(rest)
         elif system == "sqlite" and re.fullmatch(r"/[^\0]+", rest) and rest != "/:memory:":
-            path = Path(os.path.expanduser(rest[1:])).absolute()  # noqa: PTH111
+            path = at_home(rest[1:]).absolute()
             address = cls(f"sqlite://{rest}", path.name, path.as_uri(), path)
         else:
             raise OptionError(

@@ -44,8 +44,8 @@ class Fetched:
 
 
 @dataclass(frozen=True)
-class Target:
-    """A table to write, which may not exist yet."""
+class Relation:
+    """A table or a view, which may not exist yet."""
 
     schema: str
     name: str
@@ -81,7 +81,7 @@ class Connection(ABC):
         """Apply the settings for reading, or for writing."""
 
     @abstractmethod
-    def find(self, table: str) -> Target:
+    def find(self, table: str) -> Relation:
         """Look for a table or a view by its exact name."""
 
     @abstractmethod
@@ -100,11 +100,11 @@ class Connection(ABC):
         """Return cells as this database keeps them."""
 
     @abstractmethod
-    def lock(self, table: str) -> Target:
+    def lock(self, table: str) -> Relation:
         """Wait for any other run that writes this table, and then look for it."""
 
     @abstractmethod
-    def replace(self, target: Target, fields: Sequence[Field]) -> None:
+    def replace(self, target: Relation, fields: Sequence[Field]) -> None:
         """Put the rows of `STAGING` in place of the target's, or make it of them."""
 
     def __enter__(self) -> Self:
@@ -229,7 +229,7 @@ class Connection(ABC):
             raise TableError(f"{self.address} has no table {table!r}. {hint}")
         return f"select * from {found.sql}"
 
-    def check_replaceable(self, target: Target, inputs: Collection[Hashable]) -> None:
+    def check_replaceable(self, target: Relation, inputs: Collection[Hashable]) -> None:
         """Refuse a table that is not ours, or that is among those that were read."""
         remedy = "Give --into another name."
         if target.identity is not None and not target.is_marked:

@@ -10,7 +10,7 @@ from adbc_driver_manager import AdbcDatabase
 from neurotab.base.errors import NeurotabError
 from neurotab.base.words import quote
 from neurotab.table.dtypes import beyond_calendar
-from neurotab.table.io.database.connection import MARK, STAGING, Connection, Fetched, Target
+from neurotab.table.io.database.connection import MARK, STAGING, Connection, Fetched, Relation
 from neurotab.table.io.database.sql import (
     POSTGRES_TOKENS,
     Field,
@@ -64,7 +64,7 @@ class Postgres(Connection):
         started = "extract(epoch from pg_postmaster_start_time())::text"
         return self.rows(f"select {started}, current_database()::text")[0]
 
-    def find(self, table: str) -> Target:
+    def find(self, table: str) -> Relation:
         """A dot is a part of the name, unless what stands before it is a schema."""
         name = literal(table)
         for schema, own, oid, is_marked in self.rows(
@@ -74,7 +74,7 @@ class Postgres(Connection):
                 or (relname::text = {name} and pg_table_is_visible(c.oid))
             order by relname::text = {name} desc"""
         ):
-            return Target(schema, own, (*self._database, oid), is_marked)
+            return Relation(schema, own, (*self._database, oid), is_marked)
         schemas = (
             f"select nspname::text from pg_namespace where starts_with({name}, nspname || '.')"
         )
@@ -82,7 +82,7 @@ class Postgres(Connection):
         own = table.removeprefix(f"{named}.") if named else table
         if self.is_writing:
             self.check_names([own])
-        return Target(named or usual or "public", own)
+        return Relation(named or usual or "public", own)
 
     def table_names(self) -> list[str]:
         found = self.rows(
@@ -157,13 +157,13 @@ class Postgres(Connection):
     def storable(self, cells: pl.Series) -> pl.Series:
         return cells
 
-    def lock(self, table: str) -> Target:
+    def lock(self, table: str) -> Relation:
         # A table that does not exist yet cannot be locked, but its name can.
         key = f"hashtextextended({literal(f'neurotab {self.find(table).sql}')}, 0)"
         self.rows(f"select pg_advisory_xact_lock({key})::text")
         return self.find(table)
 
-    def replace(self, target: Target, fields: Sequence[Field]) -> None:
+    def replace(self, target: Relation, fields: Sequence[Field]) -> None:
         staged = [f"c{at}::{field.type}" for at, field in enumerate(fields)]
         if target.identity is None:
             names = commas(quoted(field.name) for field in fields)

@@ -13,7 +13,7 @@ from adbc_driver_manager import AdbcDatabase
 from neurotab.base.errors import TableError
 from neurotab.table.dtypes import plain
 from neurotab.table.io.database.address import Address
-from neurotab.table.io.database.connection import MARK, STAGING, Connection, Fetched, Target
+from neurotab.table.io.database.connection import MARK, STAGING, Connection, Fetched, Relation
 from neurotab.table.io.database.sql import (
     MIXED,
     SQLITE_TOKENS,
@@ -68,13 +68,13 @@ class Sqlite(Connection):
         file = self._path.stat()
         return file.st_dev, file.st_ino, table
 
-    def find(self, table: str) -> Target:
+    def find(self, table: str) -> Relation:
         for name, sql in self.rows(
             f"""select name, sql from main.sqlite_master
             where type in ('table', 'view') and name = {literal(table)} collate nocase"""
         ):
-            return Target("main", name, self._identity(name), f"/* {MARK} */" in sql)
-        return Target("main", table)
+            return Relation("main", name, self._identity(name), f"/* {MARK} */" in sql)
+        return Relation("main", table)
 
     def table_names(self) -> list[str]:
         found = self.rows("select name from sqlite_master where type in ('table', 'view')")
@@ -131,11 +131,11 @@ class Sqlite(Connection):
             return cells.dt.to_string("%F %T%.f" + "%:z" * bool(cells.dtype.time_zone))
         return as_text(cells) if cells.dtype.is_temporal() else cells
 
-    def lock(self, table: str) -> Target:
+    def lock(self, table: str) -> Relation:
         self.execute("begin exclusive")
         return self.find(table)
 
-    def replace(self, target: Target, fields: Sequence[Field]) -> None:
+    def replace(self, target: Relation, fields: Sequence[Field]) -> None:
         columns = [(field.name, _DECLARED.get(field.type, "TEXT")) for field in fields]
         name = literal(target.name)
         if self.rows(f"select name, type from pragma_table_info({name}, 'main')") == columns:
