@@ -1,7 +1,9 @@
 """The words and the layout of the terminal views."""
 
 import json
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,3 +116,11 @@ def test_amounts_keep_four_digits(value, shown):
 def test_rounding_never_claims_all_or_none():
     shown = [wording.percent(share) for share in (0, 1e-5, 0.9999, 1, -1e-9)]
     assert shown == ["0.0%", "<0.1%", ">99.9%", "100.0%", "0.0%"]
+
+
+def test_the_summary_and_the_drivers_name_the_columns_that_are_read_together(cli):
+    path = Path(__file__).parents[1] / "model" / "format-2" / "plain.ntab"
+    model = neurotab.load(path)
+    assert re.search(r"Together +(income / debt|debt / income)", repr(model))
+    for text in (cli("explain", path).words, model._repr_html_()):
+        assert re.search(r"reads some columns together: (income / debt|debt / income)", text)

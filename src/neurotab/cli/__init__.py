@@ -35,6 +35,8 @@ def main() -> NoReturn:
     sys.stdout = buffered(sys.stdout)
     if not os.environ.get("NEUROTAB_TRACEBACK"):
         os.environ["RUST_BACKTRACE"] = "0"  # or a panic in Polars may print pages of frames
+    # Or pydantic would search every installed package for plugins, and load what it finds.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     arguments = sys.argv[1:]
     if arguments and arguments[0] in _COMMANDS_THAT_COMPILE:
         from neurotab.cli.cache import keep_compiled_code

@@ -83,6 +83,20 @@ def found_inputs(model: TrainedModel) -> dict[str, list[str]]:
     return {sort: list(dict.fromkeys(own)) for sort, own in found.items()}
 
 
+def joint_sentence(model: TrainedModel) -> str:
+    """A caution for the drivers, which move one column at a time, if the model reads pairs."""
+    found = found_inputs(model)
+    if not (joint := [*found["ratios"], *found["combinations"]]):
+        return ""
+    shown = f"The model reads some columns together: {abridged(joint, _ROOM_FOR_FOUND)}."
+    if not found["ratios"]:
+        return shown
+    return (
+        f"{shown} Moving one column alone also moves its ratio or difference, so where the two "
+        "usually move together, its share and its effect overstate what it does by itself."
+    )
+
+
 def _found_sentences(found: dict[str, list[str]]) -> str:
     openings = {
         "codes": "These numbers are also read as codes",

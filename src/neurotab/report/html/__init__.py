@@ -190,6 +190,7 @@ def _of_drivers(drivers: Drivers | None, model: TrainedModel) -> dict[str, Any]:
         "drivers": drivers,
         "clear": [each for each in drivers.importances if each.is_clear] if drivers else [],
         "effects": figures.effect_views(drawn, model.schema, model.target) if drawn else [],
+        "joint": design.joint_sentence(model),
         "omitted_effects": effects.omitted_effects(drivers, model) if drivers else "",
     }
 

@@ -7,6 +7,7 @@ from neurotab.analysis.explain.drivers import ASSOCIATION_NOTE, Drivers
 from neurotab.analysis.explain.effects import Effect
 from neurotab.base.words import shortened
 from neurotab.model.trained import TrainedModel
+from neurotab.report.design import joint_sentence
 from neurotab.report.effects import in_order, omitted_effects, omitted_values
 from neurotab.report.terminal.page import Page
 from neurotab.report.wording import (
@@ -46,6 +47,7 @@ def show_drivers(page: Page, drivers: Drivers, model: TrainedModel) -> None:
         page.table([["", "", "Share", "Rise", "95% range"], *rows], "<<>>>")
     for sentence in lesser_drivers(drivers, _COLUMNS_SHOWN):
         page.say(sentence, "  ")
+    page.say(joint_sentence(model), "  ")
     if drivers.effects:
         what = "prediction" if target.task == "regression" else "probability"
         page.heading(f"How the {what} moves with each column")

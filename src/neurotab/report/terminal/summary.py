@@ -11,6 +11,7 @@ from neurotab.report.advice import advice_sections
 from neurotab.report.comparison import challenger_sections
 from neurotab.report.design import (
     columns_section,
+    found_inputs,
     history_rows,
     kept_sentence,
     layers_section,
@@ -51,6 +52,9 @@ def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -
     page.heading(f"Trained on {rows} in {seconds:.1f} s ({provenance.design})")
     _show_task(page, model)
     _show_columns(page, model.schema)
+    found = found_inputs(model)
+    if joint := [*found["ratios"], *found["combinations"]]:
+        page.say(abridged(joint, page.width - _LEAD - 12), "  Together".ljust(_LEAD))
     for sentence in constraint_sentences(model, 2 * page.width):
         page.say(sentence, "  Guarantee".ljust(_LEAD))
     _show_some(page, provenance.notes, "  Note".ljust(_LEAD), _REMARKS_SHOWN)
