@@ -221,7 +221,8 @@ def test_no_target_of_a_fold_reaches_the_scores_that_its_networks_get(monkeypatc
     """Nor any later target those of the back-test."""
     frame = jobs().with_columns(day=pl.int_range(900))
     monkeypatch.setattr(learn, "best_penalty", lambda *_: 1.0)
-    monkeypatch.setattr("neurotab.training.dealing._deal", lambda truth, *_: np.arange(900) % 5)
+    for dealer in ("_deal", "TrainingSide._folds_by_period"):
+        monkeypatch.setattr(f"neurotab.training.dealing.{dealer}", lambda *_: np.arange(900) % 5)
     monkeypatch.setattr(learn, "outcomes_to_fit", lambda truth, _: ((), truth[:, None] / 20))
 
     def built(changed):
