@@ -1,6 +1,7 @@
 """Drift in the scores, and holding a model to its training score. The models are formulas."""
 
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -278,3 +279,20 @@ def test_scores_that_have_moved_are_not_also_called_steady(model):
 
     assert drift.scores.shift < 0.1 and "have moved" in scores.title
     assert "steady" not in " ".join(scores.remarks)
+
+
+@pytest.mark.parametrize(("new", "severity"), [(40, "none"), (140, "moderate"), (200, "serious")])
+def test_renumbered_codes_are_noted_and_are_drift(new, severity):
+    model = neurotab.load(Path(__file__).parent / "format-2" / "plain.ntab")
+    # Its desks are 100, 107 and so on up to 233, so one more is within their range and unknown.
+    desks = 100 + 7 * (np.arange(200) % 19) + (np.arange(200) < new)
+    same = {"debt": 20.0, "income": 20.0, "shop": "A", "plan": "pro", "joined": "2021-01-01"}
+    rows = pl.DataFrame({"desk": desks, **same})
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model.predict(rows)
+        (desk,) = (each for each in model.drift(rows).columns if each.column == "desk")
+    is_noted = bool(caught) and f"'desk': {new // 2}% of its codes" in str(caught[0].message)
+    assert is_noted == (severity != "none")
+    assert ("renumbered" in desk.message) == is_noted
+    assert not is_noted or (desk.severity, desk.foreign_share) == (severity, new / 200)

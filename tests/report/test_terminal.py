@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 import neurotab
 from neurotab.analysis.checks.findings import Finding
@@ -124,3 +125,12 @@ def test_the_summary_and_the_drivers_name_the_columns_that_are_read_together(cli
     assert re.search(r"Together +(income / debt|debt / income)", repr(model))
     for text in (cli("explain", path).words, model._repr_html_()):
         assert re.search(r"reads some columns together: (income / debt|debt / income)", text)
+
+
+def test_a_positive_class_that_nearly_every_row_has_is_judged_by_its_ranking():
+    target = Target(name="granted", task="binary", classes=("0", "1"), positive="1")
+    truth = np.repeat([0.0, 1.0], [100, 900])
+    chances = 0.6 + 0.2 * np.random.default_rng(0).random(1000) + 0.1 * truth
+    said = wording.verdict(evaluate(target, truth, np.c_[1 - chances, chances]), target)
+    assert f"in {roc_auc_score(truth, chances):.1%} of such pairs" in said
+    assert said.endswith("--positive 0.")

@@ -1,11 +1,11 @@
 """Watching a model that is in use, on a table that is read a batch at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from neurotab.analysis.drift import Drift, DriftCounter, ScoreDrift
+from neurotab.analysis.drift import GRAVEST_FIRST, Drift, DriftCounter, ScoreDrift
 from neurotab.analysis.holding import TRAINING_ROWS
 from neurotab.analysis.score_drift import ScoreCounts, judge_scores
 from neurotab.base.arrays import Floats
@@ -14,6 +14,7 @@ from neurotab.base.privacy import without_folders
 from neurotab.base.sampling import own_random
 from neurotab.base.words import count
 from neurotab.events.subjects import known_shares
+from neurotab.model.codes import unknown_words
 from neurotab.model.score import Scorer, Surprises
 from neurotab.model.seen import trained_rows
 from neurotab.model.trained import TrainedModel, require_kept
@@ -21,6 +22,7 @@ from neurotab.table import BadCells, Table, parse_numbers, parse_target
 
 # Scoring costs far more than counting, so only a sample is scored. A rare class needs a large one.
 _FEWEST_SCORED, _MOST_SCORED, _POSITIVES_SCORED, _MOST_CELLS = 4000, 50_000, 200, 8_000_000
+_NEARLY_ALL = 0.9  # of a column's codes
 
 
 def drift_batches(
@@ -49,6 +51,8 @@ def drift_batches(
         sample = np.concatenate([sample[stays], values[joins]])
         weights, draws = np.concatenate([weights[stays], own[joins]]), draws[draws < limit]
     found = replace(counter.result(), source=name)
+    if surprises.codes:
+        found = _with_unknown_codes(found, surprises.codes.shares)
     if not weights.any():
         surprises.skipped.append(
             "The scores were not compared. This model recorded only weighted ones, and these rows "
@@ -56,6 +60,23 @@ def drift_batches(
         )
         return found.weighed(trained.drivers, None)
     return found.weighed(trained.drivers, _score_drift(trained, found, sample, weights))
+
+
+def _with_unknown_codes(found: Drift, shares: Mapping[str, float]) -> Drift:
+    """Codes that were renumbered may be spread just as the old ones were."""
+    columns = []
+    for column in found.columns:
+        if share := shares.get(column.column):
+            is_serious = share > _NEARLY_ALL or column.severity == "serious"
+            column = replace(
+                column,
+                severity="serious" if is_serious else "moderate",
+                foreign_share=share,
+                message=unknown_words(share),
+            )
+        columns.append(column)
+    columns.sort(key=lambda column: GRAVEST_FIRST.index(column.severity))
+    return replace(found, columns=tuple(columns))
 
 
 def _score_drift(

@@ -25,6 +25,7 @@ from neurotab.base.threads import CallsInOrder, Progress, run_repeatably, silent
 from neurotab.base.words import listed
 from neurotab.events.subjects import SubjectTable, call_list
 from neurotab.metrics import decide
+from neurotab.model.codes import FEWEST_ROWS, CodeCounter, find_codes
 from neurotab.model.latest import Ledger, highest
 from neurotab.model.trained import TrainedModel, require_kept
 from neurotab.model.whose import row_numbers, whose_columns
@@ -112,14 +113,16 @@ class Surprises:
     skipped: list[str] = field(default_factory=list)
     examples: dict[tuple[Surprise, str], object] = field(default_factory=dict)  # the first cells
     ranges: RangeCounter | None = None
+    codes: CodeCounter | None = None
 
     @property
     def notes(self) -> list[str]:
         """One sentence for each."""
-        if not (self.counts or self.ranges):
+        if not (self.counts or self.ranges or self.codes):
             return self.skipped
         outside = self.ranges.notes if self.ranges else []
-        return [*self.skipped, *count_notes(self.counts, self.examples), *outside]
+        unknown = self.codes.notes if self.codes else []
+        return [*self.skipped, *count_notes(self.counts, self.examples), *outside, *unknown]
 
 
 @dataclass(slots=True)
@@ -142,6 +145,7 @@ class Scorer:
     def __init__(self, trained: TrainedModel) -> None:
         self.trained = trained
         self._low, self._high = trained.extents.limits(trained.schema)
+        self._codes = [code for code in find_codes(trained).values() if not code.is_subject]
         self._labels, self._positive = trained.target.labels, trained.target.positive_index
         self._names = ("prediction", *(f"probability_{name}" for name in trained.target.classes))
 
@@ -186,6 +190,9 @@ class Scorer:
             raise
         values, counts = parsed.values, parsed.counts
         surprises.skipped += rows.notes
+        if self._codes and len(values) >= FEWEST_ROWS:
+            surprises.codes = surprises.codes or CodeCounter(self._codes)
+            surprises.codes.add(values)
         is_far = is_outside = (values < self._low) | (values > self._high)
         outside = np.count_nonzero(is_outside)
         has_any = outside and outside > self.trained.extents.count_codes(values)

@@ -261,6 +261,15 @@ def _verdict(evaluation: Evaluation, target: Target) -> str:
             )
     accuracy = metrics["accuracy"]
     if target.positive and (is_rare(evaluation) or accuracy.low <= accuracy.baseline):
+        # A tenth of the rows cannot hold much more than a tenth of so common a class.
+        if (evaluation.positive_share or 0.0) > 0.5:
+            other = target.classes[1 - (target.positive_index or 0)]
+            return (
+                f"It ranks a case of {class_words(target)} above one of "
+                f"{class_words(target, other)} in {percent(metrics['auc'].value)} of such pairs; "
+                f"guessing does so in 50%. To look for the rarer class, train with "
+                f"{as_options('positive', [other])}."
+            )
         return (
             f"The tenth of the rows that it ranks highest holds "
             f"{percent(metrics['top_tenth_recall'].value)} of all the cases of "

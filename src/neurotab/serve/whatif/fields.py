@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from neurotab.analysis.drift import Distribution
 from neurotab.analysis.extrapolation import Extent
 from neurotab.base.arrays import Bools, Floats
 from neurotab.base.limits import MAX_TEXT_CHARACTERS
-from neurotab.features.combinations import Combinations
+from neurotab.model.codes import find_codes
 from neurotab.model.trained import TrainedModel
 from neurotab.serve.description import Json
 from neurotab.serve.whatif.controls import beside_a_field
@@ -195,12 +195,7 @@ def make_fields(trained: TrainedModel, columns: Sequence[Json]) -> list[Field]:
     """A field for each used column, in the schema's order."""
     schema, fields = trained.schema, []
     extents = {extent.variable: extent for extent in trained.extents.each}
-    codes = {
-        place: partial(_are_known, found, len(schema.variables), at)
-        for encoder in trained.predictor.encoders
-        if (found := encoder.combinations)
-        for place, at in found.hasher.alone.items()
-    }
+    codes = {variable: code.are_known for variable, code in find_codes(trained).items()}
     for column, own, about in zip(schema.used, schema.slices, columns, strict=True):
         is_plain = len(column.variables) == 1
         summary = trained.distributions[own.start] if is_plain and trained.distributions else None
@@ -210,13 +205,6 @@ def make_fields(trained: TrainedModel, columns: Sequence[Json]) -> list[Field]:
             Field(column, about, extent, summary, codes.get(own.start) if is_code else None)
         )
     return fields
-
-
-def _are_known(combinations: Combinations, variables: int, at: int, codes: Floats) -> Bools:
-    """Whether the combination at this place, which is of one variable, has each of `codes`."""
-    levels = combinations.find(np, np.broadcast_to(codes[:, None], (len(codes), variables)))
-    are_known: Bools = levels.reshape(len(codes), -1)[:, at] > 0
-    return are_known
 
 
 def ranked(trained: TrainedModel) -> list[int]:
