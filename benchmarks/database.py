@@ -1,6 +1,6 @@
 """Reading a table from PostgreSQL, scoring it and writing it back, beside pandas with CatBoost.
 
-    python -m benchmarks.database --rows 2_000_000
+    python -m benchmarks.database --rows 500_000 2_000_000
 
 It starts a server of its own on loopback, with PostgreSQL's default settings, and fills it with the
 demo's synthetic bank customers. Each tool has its default model, of the same 10,000 rows. Each run

@@ -68,6 +68,7 @@ class Postgres(Database):
 class Sqlite(Database):
     def __init__(self, path):
         self.path, self.url, self.name = path, f"sqlite:///{path}", path.name
+        self.schema = "main"
         self.run("pragma user_version = 1")
 
     def run(self, sql):

@@ -14,6 +14,7 @@ from starlette.testclient import TestClient
 import neurotab
 from neurotab.base import errors
 from neurotab.serve.routes import create_app
+from neurotab.table import locate, read_table
 from neurotab.table.io.database import reading
 from neurotab.table.io.database.address import Address
 from tests.helpers.postgres import PASSWORD
@@ -50,6 +51,38 @@ def test_a_wrong_table_or_query(database, refused):
     refused(url, words=["--table NAME or --query SQL"])
     refused(url, "--table", "t", "--query", "q", words=["not both"])
     refused(url, "--table", "orders\0x", words=["--table", "not valid text"])
+
+
+@pytest.mark.parametrize("role", ["", "join-", "test-"])
+def test_a_mistake_in_what_to_read_names_the_option_that_mends_it(database, role):
+    query, table = f"--{role}query", f"--{role}table"
+    for way, text, words in [
+        ("query", "selct * from t", f"^{query} takes.* 'selct'. Did you mean SELECT"),
+        ("query", "-- all\nWTIH w as (select 1) select 2", "'WTIH'. Did you mean WITH"),
+        ("query", "selects", f"'selects'. To read a whole table, give its name with {table}"),
+        ("query", "selected.orders", f"give its name with {table}"),
+        ("query", "delete from t", "'delete'. Reading never changes a database"),
+        ("query", "'select 1'", "Check how it is quoted"),
+        ("query", "-- select 1", "has no statement"),
+        ("query", "select 1; select 2", "more after a semicolon"),
+        ("table", "select * from t", f"{table} takes a name. Give a query with {query}"),
+        ("table", "selct a, b FROM t", f"Give a query with {query}"),
+        ("table", "orders from March", "no table 'orders from March'. (?!--)"),
+    ]:
+        chosen = {"table": "t"} if role else {}
+        chosen[role.replace("-", "_") + way] = text
+        found = locate(chosen, database.url, join=None, test=None)
+        with pytest.raises(neurotab.NeurotabError, match=words):
+            read_table(found[["", "join-", "test-"].index(role)])
+
+
+@pytest.mark.parametrize("role", ["join", "test"])
+def test_a_tables_name_in_place_of_a_file(sqlite, role, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(neurotab.OptionError, match=f"no file 'people'.*--{role}-table NAME"):
+        locate({"table": "t"}, sqlite.url, **{role: "people"})
+    (tmp_path / "people").touch()
+    assert locate({"table": "t"}, sqlite.url, **{role: "people"})[1] == "people"
 
 
 def test_a_query_that_fails_far_down(database, refused):

@@ -154,6 +154,14 @@ def test_names_stay_names_and_may_repeat(database):
     assert cells(database, "select n, n + 1 n from t").cast(int).rows() == [(1, 2)]
 
 
+def test_a_table_may_be_called_like_a_query_or_like_one_in_a_schema(database):
+    names = ["t", f"{database.schema}.t", "select * from t"]
+    for at, name in enumerate(names):
+        database.load(name, pl.DataFrame({"n": [at]}))
+    found = [read_table(located(database, table=name)).cells.cast(int).item() for name in names]
+    assert found == [0, 1, 2]
+
+
 def test_a_table_may_be_in_another_schema_or_be_a_view(postgres):
     postgres.run("create schema other; create view other.v as select 1 n")
     assert read_table(located(postgres, table="other.v")).cells.rows() == [(1,)]
@@ -188,6 +196,7 @@ def test_reading_changes_nothing(database, cli, bank_file):
         "select 1; commit; drop table t",
     ]
     queries.append("select 1) q; commit; drop table t; select (1")
+    queries.append('select 1 as ` "); drop table t; --"')
     if database.name == "postgres":
         database.run(f"create function wipe() returns setof t as '{deleting}' language sql")
         queries.append("select * from wipe()")
@@ -246,6 +255,8 @@ def test_a_log_and_its_join_go_from_tables_to_a_table(database, shop, cli, tmp_p
     file, url = tmp_path / "m.ntab", database.url
     chosen = [url, "--query", "select * from orders", "--join", url, "--join-table", "people"]
     expected.save(file)
+    cli("predict", file, url, "--table", "orders").refused("--join-table")
+    cli("retrain", file, url, "--table", "orders", "-o", file).refused("--join-table")
     assert cli("predict", file, *chosen, "-o", url, "--into", "scores").status == 0
     header, *rows = database.read("scores")
     scores = expected.predict(ORDERS, join=people)

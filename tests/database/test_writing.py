@@ -223,10 +223,53 @@ def test_a_type_that_the_user_chose_stays_while_it_fits(postgres, bank):
 def test_names_stay_names(database, score):
     name = 'a.b "c"; drop table t; -- it\'s */'
     database.load("t", NEW[:1])
-    for _ in range(2):
-        score(NEW[:2].with_columns(pl.lit(name).alias(name)), into=name)
-    assert database.tables() == {"t", name}
-    assert [row[-4] for row in database.read(name)] == [name] * 3
+    for rows, into in enumerate([f"{database.schema}.{name}", name] * 2, start=1):
+        score(NEW[:rows].with_columns(pl.lit(name).alias(name)), into=into)
+        assert database.tables() == {"t", name}
+        assert [row[-4] for row in database.read(name)] == [name] * (1 + rows)
+
+
+def test_a_name_without_a_dot_needs_no_schema_and_may_have_one(database, score):
+    name = '"c"; drop table t; -- it\'s */'
+    score(NEW[:1], into=name)
+    score(NEW[:2], into=f"{database.schema}.{name}")
+    assert (database.tables(), len(database.read(name))) == ({name}, 3)
+
+
+def test_a_mistyped_schema_makes_no_table(database, cli, bank_file, new_csv):
+    own = database.schema
+    for into, words in [
+        ("nope.scores", ["no schema 'nope'", f"--into '{own}.nope.scores'"]),
+        (f"{own}x.scores", [f"Did you mean '{own}'?"]),
+        (f"{own.upper()}.scores", [f"Did you mean '{own}'?"]),
+        (f'"{own}"."scores"', [f"Did you mean '{own}'?"]),
+        (f"shop.{own}.scores", ["no schema 'shop'"]),
+        ("pg_temp.scores", ["no schema 'pg_temp'"]),
+        (".scores", ["no schema ''"]),
+        (f"{own}.", ["only a schema"]),
+    ]:
+        cli("predict", bank_file, new_csv, "-o", database.url, "--into", into).refused(*words)
+    assert not database.tables()
+
+
+def test_a_mistyped_schema_is_refused_before_a_row_is_read_or_a_file_is_made(bank, tmp_path):
+    with pytest.raises(neurotab.OutputError, match="no schema 'a'"):
+        bank.write_predictions(NEW.drop("Age"), f"sqlite:///{tmp_path}/new.db", into="a.scores")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_mistyped_search_path_makes_no_table_in_public(postgres, bank):
+    url = f"{postgres.url}?options=-csearch_path%3Dnope"
+    with pytest.raises(neurotab.OutputError, match="search_path has no schema"):
+        bank.write_predictions(NEW, url, into="scores")
+    assert bank.write_predictions(NEW, url, into=f"{postgres.schema}.scores") == 300
+    assert postgres.tables() == {"scores"}
+
+
+def test_a_schemas_name_may_hold_a_dot(postgres, bank):
+    postgres.run('create schema eu; create schema "eu.west"')
+    bank.write_predictions(NEW, postgres.url, into="eu.west.scores")
+    assert postgres.rows('select count(*) from "eu.west".scores') == [["300"]]
 
 
 def test_postgresql_writes_in_a_schema_and_cuts_no_name(postgres, bank):

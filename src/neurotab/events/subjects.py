@@ -142,7 +142,8 @@ def rows_of_log(
         if absent := [name for name in needed if not first.has(name)]:
             raise OptionError(
                 f"This model also needs {listed(absent)}, which {first.name} lacks. Give the table "
-                f"of subjects with --join, or add such columns to the log."
+                "of subjects with --join (in a database, --join-table), or add such columns to the "
+                "log."
             )
         batches = _noting_subjects(batches, [layout.per, *needed], within)
     log = read_log(batches, layout, bad_cells, progress)

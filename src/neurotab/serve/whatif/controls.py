@@ -15,7 +15,9 @@ _REWORDED = {
     "--sheet": "“Sheet”",
     "pass --as-of": "set “As of” to",
     "--as-of": "“As of”",
-    "Give the table of subjects with --join": "Drop the table of subjects here too",
+    "Give the table of subjects with --join (in a database, --join-table)": (
+        "Drop the table of subjects here too"
+    ),
     "--join and --as-of": "A joined table and “As of”",
     "--join table": "joined table",
     "--top": "“Rows to list”",

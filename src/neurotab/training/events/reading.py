@@ -64,7 +64,8 @@ def read_study(
     join, before = None, like.derivation if like else None
     if before and before.joined and options.join is None:
         raise OptionError(
-            f"The old model uses {listed(before.joined)}. Give their table with --join."
+            f"The old model uses {listed(before.joined)}. Give their table with --join "
+            "(in a database, --join-table)."
         )
     if options.join is not None:
         join = read_table(options.join, encoding=options.encoding, needed=[per], only_data=True)

@@ -4,13 +4,16 @@ A verb calls `locate` once, which joins each URL to its query or table. Nothing 
 so the web service, which never calls it, opens none.
 """
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypedDict
 
 from neurotab.base.errors import OptionError
 from neurotab.base.urls import is_url
 
 _EXAMPLES = "postgresql://host/shop or sqlite:///shop.db"
+_NAME = re.compile(r"\w[\w .]{0,62}")
 
 
 class Selection(TypedDict, total=False):
@@ -51,6 +54,8 @@ def locate(options: Mapping[str, Any], data: Any, **others: Any) -> list[Any]:
         if other is None and len(urls) == 1 and _chosen(options, f"{role}_"):
             other = urls[0]
         _check_unused(options, f"{role}_", is_url(other))
+        if urls:
+            _check_is_file(other, role)
         found.append(_table(other, options, f"{role}_") if is_url(other) else other)
     return found
 
@@ -77,6 +82,15 @@ def _check_unused(options: Mapping[str, Any], prefix: str, has_url: bool) -> Non
         )
 
 
+def _check_is_file(given: object, role: str) -> None:
+    """Beside a database, a bare name that is no file was probably meant as a table's."""
+    if isinstance(given, str) and _NAME.fullmatch(given) and not Path(given).exists():
+        raise OptionError(
+            f"--{role} takes a file or a URL, and there is no file {given!r}. For a table in the "
+            f"data's database, give --{role}-table NAME."
+        )
+
+
 def _table(url: object, options: Mapping[str, Any], prefix: str) -> object:
     # Files do not pay for these.
     from neurotab.table.io.database.address import Address
@@ -94,4 +108,4 @@ def _table(url: object, options: Mapping[str, Any], prefix: str) -> object:
     ((way, text),) = chosen.items()
     check_text(_flag(prefix, way), text)
     name = text if way == "table" else f"the {prefix.replace('_', ' ')}query"
-    return DatabaseTable(address, f"{name} in {address.database}", **chosen)
+    return DatabaseTable(address, f"{name} in {address.database}", query, table, **chosen)

@@ -63,6 +63,7 @@ class Connection(ABC):
     The driver works on a thread of its own, so that this one always hears Ctrl-C and SIGTERM.
     """
 
+    tokens: ClassVar[re.Pattern[str]]  # of its dialect of SQL
     read_options: ClassVar[dict[str, str]] = {}
 
     def __init__(self, address: Address, name: str, *, is_writing: bool = False) -> None:
@@ -81,8 +82,12 @@ class Connection(ABC):
         """Apply the settings for reading, or for writing."""
 
     @abstractmethod
-    def find(self, table: str) -> Relation:
-        """Look for a table or a view by its exact name."""
+    def find(self, table: str) -> Relation | None:
+        """Look for a table or a view by its exact name, and then as `schema.name`."""
+
+    @abstractmethod
+    def schemas(self) -> tuple[list[str], str | None]:
+        """Return the schemas, and the one that takes a new table by default."""
 
     @abstractmethod
     def table_names(self) -> list[str]: ...
@@ -93,7 +98,7 @@ class Connection(ABC):
 
     @abstractmethod
     def check_names(self, names: Sequence[str]) -> None:
-        """Refuse names of columns that this database would change."""
+        """Refuse names that this database would change."""
 
     @abstractmethod
     def storable(self, cells: pl.Series) -> pl.Series:
@@ -101,7 +106,7 @@ class Connection(ABC):
 
     @abstractmethod
     def lock(self, table: str) -> Relation:
-        """Wait for any other run that writes this table, and then look for it."""
+        """Wait for any other run that writes this table, and then return `target`."""
 
     @abstractmethod
     def replace(self, target: Relation, fields: Sequence[Field]) -> None:
@@ -221,13 +226,30 @@ class Connection(ABC):
         self._is_committing = True
         self.execute("commit")
 
-    def select_all(self, table: str) -> str:
-        """Return the query for a whole table."""
-        if (found := self.find(table)).identity is None:
-            names = self.table_names()
-            hint = suggest(table, names) if names else "It has no tables."
-            raise TableError(f"{self.address} has no table {table!r}. {hint}")
-        return f"select * from {found.sql}"
+    def target(self, table: str) -> Relation:
+        """Return the table to write, which may be new.
+
+        A new table's name may hold a dot only behind its schema's. Otherwise a mistyped schema
+        would become a part of the name, and the table that was meant would go stale.
+        """
+        if found := self.find(table):
+            return found
+        schemas, usual = self.schemas()
+        named = max((s for s in schemas if table.startswith(f"{s}.")), key=len, default=None)
+        if not named and "." in table:
+            missing = table.partition(".")[0]
+            remedy = suggest(missing, schemas) if schemas else "Create it."
+            if usual:
+                whole = f"{usual}.{table}"
+                remedy += f" If the dot is a part of the table's name, give --into {whole!r}."
+            raise self.failure(f"there is no schema {missing!r}", remedy)
+        if not (schema := named or usual):
+            remedy = "Check that setting, or give --into SCHEMA.NAME."
+            raise self.failure("search_path has no schema that this role can use", remedy)
+        if not (name := table.removeprefix(f"{schema}.")).strip():
+            raise self.failure("that is only a schema", "Put the table's name after the dot.")
+        self.check_names([name])
+        return Relation(schema, name)
 
     def check_replaceable(self, target: Relation, inputs: Collection[Hashable]) -> None:
         """Refuse a table that is not ours, or that is among those that were read."""

@@ -43,10 +43,13 @@ _IN_ORDER = {"synchronize_seqscans": "off", "max_parallel_workers_per_gather": "
 # A policy that hid rows from DELETE is then an error. Slow scoring is not idleness.
 _FOR_WRITING = {"row_security": "off", "idle_in_transaction_session_timeout": "0"}
 _RELATIONS = "pg_class c join pg_namespace n on n.oid = relnamespace"
+_OF_USERS = "nspname !~ '^(pg_|information_schema$)'"
 
 
 class Postgres(Connection):
     """All its work is one transaction, with settings of its own, so it also suits a pooler."""
+
+    tokens = POSTGRES_TOKENS
 
     def open_database(self) -> AdbcDatabase:
         database: AdbcDatabase = adbc_driver_postgresql.connect(self.address.uri)
@@ -64,8 +67,7 @@ class Postgres(Connection):
         started = "extract(epoch from pg_postmaster_start_time())::text"
         return self.rows(f"select {started}, current_database()::text")[0]
 
-    def find(self, table: str) -> Relation:
-        """A dot is a part of the name, unless what stands before it is a schema."""
+    def find(self, table: str) -> Relation | None:
         name = literal(table)
         for schema, own, oid, is_marked in self.rows(
             f"""select nspname::text, relname::text, c.oid::int8, relkind = 'r'
@@ -75,21 +77,18 @@ class Postgres(Connection):
             order by relname::text = {name} desc"""
         ):
             return Relation(schema, own, (*self._database, oid), is_marked)
-        schemas = (
-            f"select nspname::text from pg_namespace where starts_with({name}, nspname || '.')"
-        )
-        ((named, usual),) = self.rows(f"select ({schemas} limit 1), current_schema()::text")
-        own = table.removeprefix(f"{named}.") if named else table
-        if self.is_writing:
-            self.check_names([own])
-        return Relation(named or usual or "public", own)
+        return None
+
+    def schemas(self) -> tuple[list[str], str | None]:
+        found = self.rows(f"select nspname::text from pg_namespace where {_OF_USERS} order by 1")
+        return [name for (name,) in found], self.rows("select current_schema()::text")[0][0]
 
     def table_names(self) -> list[str]:
         found = self.rows(
             f"""select case when pg_table_is_visible(c.oid) then '' else nspname || '.' end
                 || relname
             from {_RELATIONS} where relkind in ('r', 'p', 'v', 'm', 'f')
-                and nspname !~ '^(pg_|information_schema$)' order by 1"""
+                and {_OF_USERS} order by 1"""
         )
         return [name for (name,) in found]
 
@@ -159,9 +158,9 @@ class Postgres(Connection):
 
     def lock(self, table: str) -> Relation:
         # A table that does not exist yet cannot be locked, but its name can.
-        key = f"hashtextextended({literal(f'neurotab {self.find(table).sql}')}, 0)"
+        key = f"hashtextextended({literal(f'neurotab {self.target(table).sql}')}, 0)"
         self.rows(f"select pg_advisory_xact_lock({key})::text")
-        return self.find(table)
+        return self.target(table)
 
     def replace(self, target: Relation, fields: Sequence[Field]) -> None:
         staged = [f"c{at}::{field.type}" for at, field in enumerate(fields)]

@@ -39,6 +39,7 @@ _DECLARED = {
 class Sqlite(Connection):
     """A file is made only to be written, and is removed again if that fails."""
 
+    tokens = SQLITE_TOKENS
     read_options: ClassVar[dict[str, str]] = {"adbc.sqlite.query.batch_rows": "8192"}
 
     def __init__(self, address: Address, name: str, *, is_writing: bool = False) -> None:
@@ -68,13 +69,18 @@ class Sqlite(Connection):
         file = self._path.stat()
         return file.st_dev, file.st_ino, table
 
-    def find(self, table: str) -> Relation:
+    def find(self, table: str) -> Relation | None:
+        given = f"{literal(table)} collate nocase"
         for name, sql in self.rows(
             f"""select name, sql from main.sqlite_master
-            where type in ('table', 'view') and name = {literal(table)} collate nocase"""
+            where type in ('table', 'view') and (name = {given} or 'main.' || name = {given})
+            order by name = {given} desc"""
         ):
             return Relation("main", name, self._identity(name), f"/* {MARK} */" in sql)
-        return Relation("main", table)
+        return None
+
+    def schemas(self) -> tuple[list[str], str | None]:
+        return ["main"], "main"
 
     def table_names(self) -> list[str]:
         found = self.rows("select name from sqlite_master where type in ('table', 'view')")
@@ -133,7 +139,7 @@ class Sqlite(Connection):
 
     def lock(self, table: str) -> Relation:
         self.execute("begin exclusive")
-        return self.find(table)
+        return self.target(table)
 
     def replace(self, target: Relation, fields: Sequence[Field]) -> None:
         columns = [(field.name, _DECLARED.get(field.type, "TEXT")) for field in fields]

@@ -74,10 +74,11 @@ class Destination:
 
     def check(self) -> None:
         """Refuse, before any slow work, a database out of reach or a table that is not ours."""
-        if (path := self.address.path) and path.parent.is_dir() and not path.exists():
+        is_new = (path := self.address.path) and path.parent.is_dir() and not path.exists()
+        if is_new and "." not in self.table:
             return
         with connect(self.address, str(self), is_writing=True) as connection:
-            connection.check_replaceable(connection.find(self.table), ())
+            connection.check_replaceable(connection.target(self.table), ())
 
     def write(self, frames: Iterable[pl.DataFrame], like: Table, inputs: Sequence[object]) -> None:
         """Replace the table's rows. `inputs` are the data and the join, and `like` is a batch."""
