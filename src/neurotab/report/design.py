@@ -61,8 +61,8 @@ def training_sentence(model: TrainedModel) -> str:
     versions = ", ".join(f"{name} {number}" for name, number in made.versions.items())
     return (
         f"Trained on {made.trained_rows:,} of {count(made.rows, 'row')} in "
-        f"{made.seconds.get('total', 0.0):.1f} s, with {made.design} and seed {made.seed} "
-        f"({versions})."
+        f"{made.seconds.get('total', 0.0):.1f} s ({made.design}, seed {made.seed}), "
+        f"with {versions}."
     ) + _found_sentences(found_inputs(model))
 
 

@@ -66,11 +66,13 @@ def _row(rank: int, entry: Entry) -> list[str]:
 
 def _design(recipe: Recipe) -> str:
     layers, training, embedding = recipe.layers, recipe.training, recipe.embedding
+    optimiser = recipe.optimiser
+    rate = optimiser.muon_rate if optimiser.name == "muon" else optimiser.learning_rate
     widths = short("-".join(str(layer.units) for layer in layers), 24)
     parts = [
         f"{widths} {layers[0].activation}" if layers else "no hidden layer",
         *(view for view in ("ramps", "waves") if embedding and getattr(embedding, view)),
-        recipe.optimiser.name,
+        f"{optimiser.name} at {rate:.2g}",
         f"{training.epochs:g} epochs",
     ]
     parts += ["dropout"] * any(layer.dropout for layer in layers)

@@ -62,7 +62,7 @@ def show_summary(page: Page, model: TrainedModel, saved_as: str | None = None) -
     show_held_out_scores(page, model, brief=True)
     if model.drivers and (clear := [i for i in model.drivers.importances if i.is_clear]):
         page.gap()
-        page.say(abridged(shortened([each.column for each in clear]), 56), "  Leans most on: ")
+        page.say(abridged(shortened([each.column for each in clear]), 110), "  Leans most on: ")
     show_sections(page, challenger_sections(model))
     show_findings(page, "Worth a look", others, _REMARKS_SHOWN)
     if saved_as:
