@@ -12,6 +12,7 @@ import pytest
 from starlette.testclient import TestClient
 
 import neurotab
+from neurotab.model.identity import networks_id
 from neurotab.report.html import report_page
 from neurotab.serve.routes import create_app
 from neurotab.training import choices
@@ -139,3 +140,19 @@ def test_saved_options_hold_no_path_and_read_back_as_given(bank, tiny, new_csv, 
     assert (given | {"seed": 3}).items() <= kept.options.items()
     assert kept.recipe == options.network and kept.had_test_table
     assert tiny.parent.name.encode() not in path.read_bytes()
+
+
+def test_the_places_of_the_time_and_of_a_subjects_keys_are_no_part_of_the_id():
+    trained = neurotab.load(Path(__file__).parent / "format-2" / "constrained.ntab").trained
+    own, last = trained.predictor, len(trained.schema.variables) - 1
+    trend, strangers = own.trend, own.strangers
+    mirrored = replace(
+        own,
+        trend=replace(trend, variable=last - trend.variable, moved=trend.moved[::-1]),
+        strangers=replace(
+            strangers, variables=last - strangers.variables, keys=last - strangers.keys
+        ),
+    )
+    longer = replace(own, trend=replace(trend, reach=trend.reach + 1))
+    first, same, other = (networks_id(each, trained.target, "") for each in (own, mirrored, longer))
+    assert first == same != other

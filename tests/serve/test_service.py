@@ -354,6 +354,7 @@ def test_reasons_for_too_many_rows_get_a_413(client, path):
 @pytest.mark.parametrize("path", LARGE_BODIES)
 def test_reasons_stop_when_their_client_leaves(monkeypatch, path):
     app, steps, sent, work = create_app(churn_model().trained), [], [], shapley._enumerate
+    monkeypatch.setattr(shapley, "_EXACT_COLUMNS", len(RECORD))  # whose steps are easy to count
     monkeypatch.setattr(shapley, "_CELLS_AT_ONCE", 1)
     monkeypatch.setattr(shapley, "_enumerate", lambda *given: steps.append(1) or work(*given))
     unread = [{"type": "http.request", "body": LARGE_BODIES[path](100).encode()}]

@@ -15,6 +15,8 @@ from neurotab.predictor.predictor import Predictor
 from neurotab.table import Target, Typed
 
 _DIGITS, _CUTOFF_DIGITS = 12, 4
+# These follow from the table and the recipes, but know the order of its columns.
+_BY_PLACE = {"encoders", "variable", "variables", "moved", "keys"}
 
 
 def table_fingerprint(
@@ -62,8 +64,7 @@ def _pieces(part: object) -> Iterator[bytes]:
             yield from _pieces(each)
     elif is_dataclass(part):
         for field in fields(part):
-            # Encoders follow from the table and the recipes, but know the order of its columns.
-            if field.name != "encoders":
+            if field.name not in _BY_PLACE:
                 yield from _pieces(getattr(part, field.name))
     else:
         yield repr(part).encode()

@@ -67,7 +67,7 @@ def _row(rank: int, entry: Entry) -> list[str]:
 def _design(recipe: Recipe) -> str:
     layers, training, embedding = recipe.layers, recipe.training, recipe.embedding
     optimiser = recipe.optimiser
-    rate = optimiser.muon_rate if optimiser.name == "muon" else optimiser.learning_rate
+    rate = optimiser.muon_rate if optimiser.name == "muon" else optimiser.rate
     widths = short("-".join(str(layer.units) for layer in layers), 24)
     parts = [
         f"{widths} {layers[0].activation}" if layers else "no hidden layer",
