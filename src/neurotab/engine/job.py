@@ -46,9 +46,9 @@ class Result:
     """The outcome of one run."""
 
     pack: Pack
-    # (scored row, output) from the member that held the row out, and NaN where none did. Each
-    # member uses the checkpoint that the *other* members chose, so that the choice cannot flatter.
-    held_out: Floats
+    # Each member at the checkpoint that the *other* members chose, so that the choice cannot flatter.
+    tested: Pack
+    held_out: Floats  # (scored row, output) from the tested member that held the row out, or NaN
     failure: str | None = None  # what went wrong and what to change, where the run diverged
 
 

@@ -123,14 +123,14 @@ class Monitor:
 
         width = job.head.outputs if job.head.link == "softmax" else 1
         held_out = np.full((len(job.scored), width), np.nan, np.float32)
-        unflattered = replace(pack, weights=self._kept_by_others or self._kept)
+        tested = replace(pack, weights=self._kept_by_others or weights)
         for index, own_fold in enumerate(run.held_out if self._failure is None else ()):
-            encoder, member = job.encoder.without(own_fold), unflattered.member(index)
+            encoder, member = job.encoder.without(own_fold), tested.member(index)
             own = np.flatnonzero(job.scored.folds == own_fold)
             for start in range(0, len(own), 16 * _ROWS_AT_ONCE):
                 rows = own[start : start + 16 * _ROWS_AT_ONCE]
                 held_out[rows] = member.predict_many(encoder.encode(np, job.scored.values[rows]))
-        return Result(pack=pack, held_out=held_out, failure=self._failure)
+        return Result(pack=pack, tested=tested, held_out=held_out, failure=self._failure)
 
     def _hopeless_loss(self) -> float:
         rows = self._job.scored

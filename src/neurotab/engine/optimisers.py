@@ -17,9 +17,9 @@ from neurotab.network.trainable import Trainable
 # Above this many elements, copying a matrix into the joined vector costs more than it saves.
 _LARGEST_JOINED = 4096
 _WARM_UP, _COOL_DOWN = 0.05, 0.7
-# The quintic of Jordan et al. (2024), "Muon: an optimizer for hidden layers in neural networks".
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-_NEWTON_SCHULZ_STEPS = 3
+# Muon is from Jordan et al. (2024). Two quintics, each the closest to 1 over what the one before
+# leaves (Amsel et al., 2025), take singular values between 0.012 and 1 to between 0.3 and 1.5.
+_QUINTICS = ((7.9392, -22.6398, 16.3765), (3.1905, -2.3899, 0.4761))
 
 
 class Groups(NamedTuple):
@@ -224,31 +224,28 @@ def _direction(name: str, momentum: Array, averaging: Array, epsilon: Array, ste
 
 
 def orthogonalise(matrix: jax.Array) -> jax.Array:
-    """Push the singular values towards 1, as `optax.contrib.scale_by_muon` does.
+    """Push the singular values towards 1, by two Newton-Schulz steps.
 
-    For a tall matrix the iteration runs on its small Gram matrix: two large products, not six.
+    For a tall matrix they run on its small Gram matrix: two large products, not four.
     """
     if matrix.shape[0] < matrix.shape[1]:
         return orthogonalise(matrix.T).T
-    linear, cubic, quintic = _NEWTON_SCHULZ
-    scale = jax.lax.rsqrt(jnp.sum(matrix * matrix) + 1e-16)
     identity = np.eye(matrix.shape[1], dtype=np.float32)
 
-    def factor_for(gram: jax.Array) -> jax.Array:
+    def factor(step: int, gram: jax.Array) -> jax.Array:
+        linear, cubic, quintic = _QUINTICS[step]
         return cubic * gram + quintic * (gram @ gram) + linear * identity
 
+    # The Gram matrix's norm bounds the largest singular value more closely than the matrix's own.
+    gram = matrix.T @ matrix
+    scale = jax.lax.rsqrt(jnp.sum(gram * gram) + 1e-32)
+    gram = gram * scale
+    first = factor(0, gram)
+    scaled = first * jnp.sqrt(scale)
     if matrix.shape[0] < 2 * matrix.shape[1]:
-        matrix = matrix * scale
-        for _ in range(_NEWTON_SCHULZ_STEPS):
-            matrix = matrix @ factor_for(matrix.T @ matrix)
-        return matrix
-    gram = (matrix.T @ matrix) * (scale * scale)
-    product = factor = factor_for(gram)
-    for _ in range(_NEWTON_SCHULZ_STEPS - 1):
-        gram = factor @ gram @ factor
-        factor = factor_for(gram)
-        product = product @ factor
-    return matrix @ (product * scale)
+        matrix = matrix @ scaled
+        return matrix @ factor(1, matrix.T @ matrix)
+    return matrix @ (scaled @ factor(1, first @ gram @ first))
 
 
 def muon(gradient: jax.Array, velocity: jax.Array, momentum: jax.Array) -> tuple[Any, Any]:

@@ -21,6 +21,7 @@ _SHRINKAGE = 0.6
 # Rows' worth of pull towards zero in each leaf, so that a few odd rows make no split.
 _LEAF_PRIOR = 3.0
 _MOST_INPUTS = 48
+_CACHED_CELLS = 40_000
 
 _answers_lock = threading.Lock()
 
@@ -36,11 +37,12 @@ class BinnedInputs:
     @classmethod
     def cut(cls, inputs: Floats) -> Self:
         """Bin (row, input)."""
-        of_cell = np.empty(inputs.shape[::-1], np.intp)
+        of_cell = np.empty(inputs.shape[::-1], np.int32)
         centres: list[Floats] = []
         first = 0
-        for index, column in enumerate(inputs.T):
-            values, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
+        for index, column in enumerate(np.ascontiguousarray(inputs.T)):
+            values, counts = np.unique(column, return_counts=True)
+            codes = _places(column, values)
             if len(values) > _BINS:
                 # By distinct value, so that one very common value does not use up the bins.
                 merged = np.arange(len(values)) * _BINS // len(values)
@@ -51,6 +53,13 @@ class BinnedInputs:
             first += len(values)
         owners = np.repeat(np.arange(len(centres)), [len(values) for values in centres])
         return cls(of_cell, owners, np.concatenate(centres))
+
+
+def _places(column: Floats, values: Floats) -> Ints:
+    """Each cell's place among the column's distinct `values`. Most inputs are flags."""
+    if len(values) <= 2:
+        return (column != values[0]).astype(np.intp)
+    return np.unique(column, return_inverse=True)[1]
 
 
 def split_gains(bins: BinnedInputs, chosen: Bools, targets: Floats) -> Floats:
@@ -135,20 +144,33 @@ def _grow(cells: Ints, owners: Ints, residual: Floats) -> tuple[Floats, Floats]:
 
 def _gains(cells: Ints, owners: Ints, residual: Floats, node: Ints, nodes: int) -> Floats:
     """(node, bin): the fall in squared error from cutting each node above each bin."""
-    slots = (cells + node * len(owners)).ravel()
-
-    def left_and_whole(weights: Floats | None) -> tuple[Floats, Floats]:
-        histogram = np.bincount(slots, weights, nodes * len(owners)).reshape(nodes, -1)
-        running = np.cumsum(histogram, axis=1, dtype=np.float64)
-        whole = running[:, -1:] / len(cells)
-        # Each earlier input's bins add up to the whole node once.
-        return running - owners * whole, whole
-
-    left_size, size = left_and_whole(None)
-    left, total = left_and_whole(np.tile(residual, len(cells)))
-    # Measured about the node's mean, so that a cut with nothing on one side gains nothing.
-    excess = left - left_size * (total / np.maximum(size, 1))
-    gains: Floats = np.square(excess) * (
-        1 / (left_size + _LEAF_PRIOR) + 1 / (size - left_size + _LEAF_PRIOR)
+    sizes, sums = _histograms(cells, owners, residual, node, nodes)
+    size = np.bincount(node, minlength=nodes)
+    # Measured about the node's mean, so that a cut with nothing on one side gains nothing. Each
+    # earlier input's bins then add up to no excess, and to the node's size.
+    excess = np.cumsum(sums - sizes * (np.bincount(node, residual, nodes) / np.maximum(size, 1)), 0)
+    left = np.cumsum(sizes, axis=0) - owners[:, None] * size
+    gains: Floats = (
+        np.square(excess)
+        * (size + 2 * _LEAF_PRIOR)
+        / ((left + _LEAF_PRIOR) * (size + _LEAF_PRIOR - left))
     )
-    return gains
+    return gains.T
+
+
+def _histograms(
+    cells: Ints, owners: Ints, residual: Floats, node: Ints, nodes: int
+) -> tuple[Floats, Floats]:
+    """(bin, node): how many rows fall there, and the sum of their residuals."""
+    # One pass gives both: each row adds 1, and a residual too small to change the rounded total.
+    unit = 4 * np.abs(residual).sum() or 1.0
+    step = max(1, _CACHED_CELLS // len(residual))
+    amounts = np.tile(1 + residual / unit, min(step, len(cells)))
+    starts = np.searchsorted(owners, np.arange(0, len(cells) + step, step)) * nodes
+    totals = []
+    for first, start, end in zip(range(0, len(cells), step), starts, starts[1:], strict=False):
+        slots = (cells[first : first + step] * nodes + (node - start)).ravel()
+        totals.append(np.bincount(slots, amounts[: len(slots)], end - start))
+    total = np.concatenate(totals).reshape(-1, nodes)
+    sizes = np.rint(total)
+    return sizes, (total - sizes) * unit

@@ -18,18 +18,20 @@ from neurotab.training.options import Effort
 class _Budget(NamedTuple):
     recipes: tuple[str, ...]
     for_small_tables: tuple[str, ...] = ()  # where noise is the limit, and a recipe costs little
+    for_large_tables: tuple[str, ...] = ()  # which have the rows to show fine detail
     share: float = 1.0  # of each recipe's epochs
 
 
 # Compiling a shape of network costs as much as training it on 10,000 rows, so `fast` keeps to one
 # shape and `normal` to two.
 _FAST = ("default-sparse", "default-sharp")
-_NORMAL = (*_FAST, "default-wavy", "default-smooth")
+_NORMAL = (*_FAST, "default-smooth")
 _FOR_SMALL_TABLES = ("default-gentle", "default-mixed")
+_FOR_LARGE_TABLES = ("default-wavy",)
 _BUDGETS: dict[Effort, _Budget] = {
     "fast": _Budget(_FAST, share=0.7),
-    "normal": _Budget(_NORMAL, _FOR_SMALL_TABLES),
-    "best": _Budget((*_NORMAL, "best-rules"), _FOR_SMALL_TABLES),
+    "normal": _Budget(_NORMAL, _FOR_SMALL_TABLES, _FOR_LARGE_TABLES),
+    "best": _Budget((*_NORMAL, *_FOR_LARGE_TABLES, "best-rules"), _FOR_SMALL_TABLES),
 }
 # A log's rows are few subjects seen many times, and their outcomes are mostly chance. What
 # matters is how counts and gaps compare, which logarithms turn into differences.
@@ -58,7 +60,8 @@ _EMBEDDED_IN_FULL, _LEAST_EMBEDDED = 20, 0.375
 def plan(effort: Effort, dataset: Dataset) -> list[Recipe]:
     """The recipes to train, with epochs, rates and loss fitted to the table."""
     budget = (_FOR_LOGS if dataset.pools_days else _BUDGETS)[effort]
-    names = budget.recipes + budget.for_small_tables * (len(dataset.source) <= _SMALL_ROWS)
+    is_small = len(dataset.source) <= _SMALL_ROWS
+    names = budget.recipes + (budget.for_small_tables if is_small else budget.for_large_tables)
     return [fit_to_table(dataset, load_recipe(name), budget.share) for name in names]
 
 

@@ -61,7 +61,7 @@ class Ensemble:
 
     @cached_property
     def held_out(self) -> HeldOut:
-        """Each row as `blind_to` its fold predicts it, but for a checkpoint chosen without it."""
+        """Each row as `blind_to` its fold predicts it."""
         sample = self.dataset.sample
         rows = sample.rows
         predicted = np.empty((len(rows), len(self.dataset.target.classes) or 1))
@@ -84,17 +84,17 @@ class Ensemble:
 
     def _predictor(self, blend: Blend, member: int | None, *unknown: int) -> Predictor:
         shares = zip(self.trained, blend.shares.tolist(), strict=True)
-        kept = [(encoder, result.pack, share) for (encoder, result), share in shares if share]
+        kept = [(encoder, result, share) for (encoder, result), share in shares if share]
         encoders = {id(encoder): encoder for encoder, _, _ in kept}
         return Predictor(
             encoders=tuple(encoder.without(*unknown) for encoder in encoders.values()),
             parts=tuple(
                 Part(
-                    pack=pack if member is None else pack.member(member),
+                    pack=result.pack if member is None else result.tested.member(member),
                     encoder=list(encoders).index(id(encoder)),
                     share=share,
                 )
-                for encoder, pack, share in kept
+                for encoder, result, share in kept
             ),
             calibration=blend.calibration,
         )
