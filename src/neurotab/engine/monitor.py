@@ -11,6 +11,7 @@ from neurotab.engine.job import Job, Result, Run
 from neurotab.network.forward import forward
 from neurotab.network.head import row_measure, without_freaks
 from neurotab.network.pack import History, Pack
+from neurotab.network.pruning import pruned
 from neurotab.network.recipe import Metric
 from neurotab.network.trainable import Parameters
 from neurotab.network.weights import Weights
@@ -118,12 +119,12 @@ class Monitor:
             validation=validation,
             kept_epoch=self._kept_epoch,
         )
-        weights = self._kept.map(np.ascontiguousarray)
+        weights = pruned(self._kept).map(np.ascontiguousarray)
         pack = Pack(recipe=run.recipe, head=job.head, weights=weights, history=history)
 
         width = job.head.outputs if job.head.link == "softmax" else 1
         held_out = np.full((len(job.scored), width), np.nan, np.float32)
-        tested = replace(pack, weights=self._kept_by_others or weights)
+        tested = replace(pack, weights=pruned(self._kept_by_others or self._kept))
         for index, own_fold in enumerate(run.held_out if self._failure is None else ()):
             encoder, member = job.encoder.without(own_fold), tested.member(index)
             own = np.flatnonzero(job.scored.folds == own_fold)

@@ -11,8 +11,9 @@ from neurotab.network.head import Head
 from neurotab.network.recipe import Recipe
 from neurotab.network.weights import Weights
 
-# Elements in the widest intermediate array of one NumPy pass, so that it stays in a core's cache.
-_CACHED_ELEMENTS = 100_000
+# Elements in the widest intermediate array of one NumPy pass. More would leave the cache, and with
+# fewer, threads would spend their time handing each other the GIL.
+_CACHED_ELEMENTS = 400_000
 _STEADY_STEPS = 2.0**20  # to a logit, or to a deviation of the target
 
 

@@ -18,7 +18,7 @@ from neurotab.predictor.trend import Trend
 from neurotab.table import Schema, Target, Task
 
 _SIDES, _LARGEST_EXPONENT = np.array([1.0, -1.0]), np.array(700.0)
-_ENCODED_CELLS = 100_000
+_ENCODED_CELLS = 300_000
 # Multiplications below which starting threads costs more than it saves.
 _WORTH_THREADS = 30_000_000
 

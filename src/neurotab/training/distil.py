@@ -25,21 +25,24 @@ from neurotab.network.library import load_recipe
 from neurotab.network.recipe import Recipe
 from neurotab.predictor.predictor import HeldOut, Predictor
 from neurotab.training.dataset import Dataset
-from neurotab.training.effort import fit_to_table
+from neurotab.training.effort import SMALL_ROWS, fit_to_table
 from neurotab.training.ensemble import Ensemble
 from neurotab.training.fit import JobBuilder, lone_predictor
 from neurotab.training.workers import Workers
 
 _MOST_COST = 0.003  # of the ensemble's loss
-
+# The rest of what a student fails to copy is its teacher's noise, which it is as well without.
+_SIGNAL_IN_A_GAP = 0.5
 # A first student that is this far from its teacher spares training the others.
-_HOPELESS_GAP = 1.5 * _MOST_COST
+_HOPELESS_GAP = 1.2 * _MOST_COST
+# One that is this close can do with half its ramps, which matters where it has this many.
+_ROOM_TO_SPARE, _MANY_RAMPS = 0.5 * _MOST_COST, 100
 _FEWEST_ROWS, _MOST_CELLS = 8000, 30_000_000
 _PASSES = 5  # over the rows. Labelling a row costs as much as a dozen passes.
 _LAST_STUDENT_EFFORT = 2.0
 _ROWS_TO_START_FROM = 2500  # which place the steps well enough, as their answers have no noise
 _MOST_SWAPPED = 0.6  # of a row's columns
-_STUDENT, _LARGER_STUDENT = "default-student", "compact"
+_STUDENTS = _LEAN_STUDENT, _STUDENT, _LARGER_STUDENT = "default-lean", "default-student", "compact"
 _STAGE = "Distilling"
 
 
@@ -55,7 +58,12 @@ def distil(
     school = _School(ensemble, load_recipe(_STUDENT), seed, workers)
     first, *others = ensemble.fold_blends
     results = school.teach([first])
-    if school.cost(results).gap < _HOPELESS_GAP:
+    gap = school.cost(results).gap
+    if gap < _ROOM_TO_SPARE and school.is_worth_thinning(results[first]):
+        lean = replace(school, recipe=load_recipe(_LEAN_STUDENT))
+        if lean.cost(theirs := lean.teach([first, *others, None])).is_slight:
+            return lean.graduate(theirs)
+    if gap < _HOPELESS_GAP:
         results |= school.teach([*others, None])
         if school.cost(results).is_slight:
             return school.graduate(results)
@@ -67,7 +75,7 @@ def distil(
 
 def is_distilled(predictor: Predictor) -> bool:
     """Say whether a default model is a student."""
-    return any(part.pack.recipe.name in (_STUDENT, _LARGER_STUDENT) for part in predictor.parts)
+    return any(part.pack.recipe.name in _STUDENTS for part in predictor.parts)
 
 
 class _Cost(NamedTuple):
@@ -75,14 +83,11 @@ class _Cost(NamedTuple):
 
     measured: float
     error: float  # its standard error
-    gap: float  # what it would be if the teachers' answers were the truth
+    gap: float  # what to expect from how far their answers are from the teachers'
 
     @property
     def is_slight(self) -> bool:
-        """The gap is free of luck, which on a small table decides the measured cost.
-
-        It is also the fairer to the ensemble, whose folds together shed noise as a student does.
-        """
+        """The gap is free of luck, which on a small table decides the measured cost."""
         return max(self.gap, self.measured - 2 * self.error) < _MOST_COST
 
 
@@ -119,8 +124,14 @@ class _School:
             logs = [np.log(np.maximum(each, 1e-300)) for each in (taught, learned)]
             unit, gaps = before @ rows.weights, np.sum(taught * (logs[0] - logs[1]), axis=1)
         rises = (after - before) * rows.weights
-        totals = rises.sum(), np.linalg.norm(rises), gaps @ rows.weights
+        totals = rises.sum(), np.linalg.norm(rises), _SIGNAL_IN_A_GAP * gaps @ rows.weights
         return _Cost(*(float(total / (unit or 1.0)) for total in totals))
+
+    def is_worth_thinning(self, student: Result) -> bool:
+        """Another shape must be compiled, which on a small table takes longer than all students."""
+        ramps = student.pack.weights.ramps
+        has_many = ramps is not None and ramps.basis.count > _MANY_RAMPS
+        return has_many and len(self._dataset.source) > SMALL_ROWS
 
     def graduate(self, results: dict[int | None, Result]) -> tuple[Predictor, HeldOut]:
         return self.predictor(results[None], None), self._held_out(results)

@@ -22,14 +22,12 @@ class _Budget(NamedTuple):
     share: float = 1.0  # of each recipe's epochs
 
 
-# Compiling a shape of network costs as much as training it on 10,000 rows, so `fast` keeps to one
-# shape and `normal` to two.
-_FAST = ("default-sparse", "default-sharp")
-_NORMAL = (*_FAST, "default-smooth")
+# Compiling a shape of network costs as much as training it on 10,000 rows, so these have only two.
+_NORMAL = ("default-sparse", "default-sharp", "default-smooth")
 _FOR_SMALL_TABLES = ("default-gentle", "default-mixed")
 _FOR_LARGE_TABLES = ("default-wavy",)
 _BUDGETS: dict[Effort, _Budget] = {
-    "fast": _Budget(_FAST, share=0.7),
+    "fast": _Budget(("default-quick",)),
     "normal": _Budget(_NORMAL, _FOR_SMALL_TABLES, _FOR_LARGE_TABLES),
     "best": _Budget((*_NORMAL, *_FOR_LARGE_TABLES, "best-rules"), _FOR_SMALL_TABLES),
 }
@@ -46,7 +44,7 @@ _FOR_LOGS: dict[Effort, _Budget] = {
 _FOR_CLEAN_TABLES = ("best-sharp", "best-wavy")
 _FOR_NOISY_TABLES = ("best-brief", "best-cautious")
 _STILL_LEARNING = 0.7  # the average share of their epochs at which packs were at their best
-_SMALL_ROWS = 5000
+SMALL_ROWS = 5000
 # (rows, power): past each size, the epochs fall as one more power of the rows. A recipe of 20
 # epochs makes 12 passes over 40,000 rows, 2.4 over a million, and 0.7 over ten million.
 _FALLS_OF_EPOCHS = ((8000, 0.3), (64_000, 0.25))
@@ -60,7 +58,7 @@ _EMBEDDED_IN_FULL, _LEAST_EMBEDDED = 20, 0.375
 def plan(effort: Effort, dataset: Dataset) -> list[Recipe]:
     """The recipes to train, with epochs, rates and loss fitted to the table."""
     budget = (_FOR_LOGS if dataset.pools_days else _BUDGETS)[effort]
-    is_small = len(dataset.source) <= _SMALL_ROWS
+    is_small = len(dataset.source) <= SMALL_ROWS
     names = budget.recipes + (budget.for_small_tables if is_small else budget.for_large_tables)
     return [fit_to_table(dataset, load_recipe(name), budget.share) for name in names]
 
