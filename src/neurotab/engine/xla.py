@@ -18,7 +18,7 @@ _CPU_OPTIONS: tuple[Option, ...] = (
     # These three save a third of the time to compile, and the steps take no longer.
     ("xla_backend_optimization_level", 1),
     ("xla_llvm_disable_expensive_passes", True),
-    ("xla_cpu_parallel_codegen_split_count", 1),
+    ("xla_cpu_parallel_codegen_split_count", 2),
 )
 # The matrix library is fastest on products alone, and cannot run inside one function.
 _LIBRARY = "xla_cpu_experimental_ynn_fusion_type"

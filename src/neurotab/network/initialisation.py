@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurotab.base.arrays import Bools, Floats, Ints
+from neurotab.base.threads import map_on_cores
 from neurotab.network.head import Head
 from neurotab.network.monotone import start_monotone
 from neurotab.network.ramps import (
@@ -82,19 +83,24 @@ def initialise(
 
 
 def _survey(members: Sequence[Member], targets: Floats, numbers: int) -> list[_Survey]:
-    surveys, bins, binned = [], None, None
-    for recipe, trains_on, sample, _ in members:
-        embedding, cuts = recipe.embedding or Embedding(), None
-        usefulness: Floats = np.zeros(sample.shape[1])
-        if recipe.embedding and (embedding.steps or embedding.focus or numbers > _MOST_EMBEDDED):
-            if bins is None or sample is not binned:
-                bins, binned = BinnedInputs.cut(sample), sample
-            cuts = bins, split_gains(bins, trains_on, targets)
-            usefulness = np.bincount(bins.inputs, cuts[1]).astype(np.float64)
+    def needs_trees(member: Member) -> bool:
+        embedding = member.recipe.embedding
+        return bool(embedding and (embedding.steps or embedding.focus or numbers > _MOST_EMBEDDED))
+
+    def survey(member: Member) -> _Survey:
+        recipe, trains_on, sample, _ = member
+        cuts, usefulness = None, np.zeros(sample.shape[1])
+        if needs_trees(member):
+            own = bins[id(sample)]
+            cuts = own, split_gains(own, trains_on, targets)
+            usefulness = np.bincount(own.inputs, cuts[1]).astype(np.float64)
         embedded = np.sort(np.argsort(-usefulness[:numbers], kind="stable")[:_MOST_EMBEDDED])
-        ramps = quantile_ramps(sample, embedded, embedding.ramps)
-        surveys.append(_Survey(cuts, usefulness, embedded, ramps))
-    return surveys
+        ramps = quantile_ramps(sample, embedded, (recipe.embedding or Embedding()).ramps)
+        return _Survey(cuts, usefulness, embedded, ramps)
+
+    samples = {id(member.sample): member.sample for member in members if needs_trees(member)}
+    bins = dict(zip(samples, map_on_cores(BinnedInputs.cut, [*samples.values()]), strict=True))
+    return map_on_cores(survey, members)
 
 
 def count_values(recipe: Recipe, inputs: int, numbers: int, outputs: int) -> tuple[int, int]:
