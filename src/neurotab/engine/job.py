@@ -46,7 +46,7 @@ class Result:
     """The outcome of one run."""
 
     pack: Pack
-    # Each member at the checkpoint that the *other* members chose, so that the choice cannot flatter.
+    # Each member at the checkpoint that the *other* members chose, as its own choice would flatter.
     tested: Pack
     held_out: Floats  # (scored row, output) from the tested member that held the row out, or NaN
     failure: str | None = None  # what went wrong and what to change, where the run diverged

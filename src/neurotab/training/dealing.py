@@ -13,8 +13,9 @@ from neurotab.base.groups import dense
 from neurotab.features.rows import Rows, RowSource
 from neurotab.table import StoredValues, Table, Target, Typed
 from neurotab.training import splits
-from neurotab.training.dataset import FOLDS, Dataset, Timeline
+from neurotab.training.dataset import Dataset, Timeline
 from neurotab.training.disk import kinds_of_truth, sample_rows, write_rows
+from neurotab.training.effort import fold_count
 from neurotab.training.grouping import Structure
 from neurotab.training.labelling import Labelled, type_columns
 from neurotab.training.options import Options
@@ -204,6 +205,5 @@ def origins_of(table: Table) -> Ints:
 
 def _deal(truth: Floats, groups: Ints, options: Options) -> Ints:
     """Each row's fold."""
-    # With twice the folds, each network sees nine tenths of the rows instead of four fifths.
-    count = 2 * FOLDS if options.effort == "best" else FOLDS
-    return splits.assign_folds(truth, groups, min(count, groups.max() + 1), options.seed)
+    count = min(fold_count(options, len(truth)), groups.max() + 1)
+    return splits.assign_folds(truth, groups, count, options.seed)

@@ -11,8 +11,8 @@ from neurotab.features.scaling import skewness
 from neurotab.network.library import load_recipe
 from neurotab.network.pack import Pack
 from neurotab.network.recipe import Embedding, Loss, Recipe
-from neurotab.training.dataset import Dataset
-from neurotab.training.options import Effort
+from neurotab.training.dataset import FOLDS, Dataset
+from neurotab.training.options import Effort, Options
 
 
 class _Budget(NamedTuple):
@@ -45,6 +45,7 @@ _FOR_CLEAN_TABLES = ("best-sharp", "best-wavy")
 _FOR_NOISY_TABLES = ("best-brief", "best-cautious")
 _STILL_LEARNING = 0.7  # the average share of their epochs at which packs were at their best
 SMALL_ROWS = 5000
+_TO_COOL_DOWN = 1.3  # A run that ends at a low rate needs more epochs than one cut short.
 # (rows, power): past each size, the epochs fall as one more power of the rows. A recipe of 20
 # epochs makes 12 passes over 40,000 rows, 2.4 over a million, and 0.7 over ten million.
 _FALLS_OF_EPOCHS = ((8000, 0.3), (64_000, 0.25))
@@ -53,6 +54,27 @@ _FEWEST_STEPS, _MOST_STEPS = 150, 1200
 _LONG_TAIL = 0.5
 _FREE_LAYERS = 2
 _EMBEDDED_IN_FULL, _LEAST_EMBEDDED = 20, 0.375
+
+
+def refits(options: Options, rows: int) -> bool:
+    """Say whether the blend's recipes train again on all rows, with no fold held out.
+
+    On a small table, more folds do better, as the checkpoint at which to stop is less sure.
+    """
+    return options.effort == "best" and options.per is None and rows > SMALL_ROWS
+
+
+def fold_count(options: Options, rows: int) -> int:
+    """With twice the folds, each network sees nine tenths of the rows instead of four fifths."""
+    return 2 * FOLDS if options.effort == "best" and not refits(options, rows) else FOLDS
+
+
+def for_all_rows(pack: Pack) -> Recipe:
+    """The pack's recipe, to stop about where its folds were at their best."""
+    training = pack.recipe.training
+    epochs = min(training.epochs, _TO_COOL_DOWN * pack.history.kept_epoch)
+    blind = {"epochs": _rounded(epochs), "keep": "last", "patience": None, "checkpoints": 1}
+    return pack.recipe.model_copy(update={"training": training.model_copy(update=blind)})
 
 
 def plan(effort: Effort, dataset: Dataset) -> list[Recipe]:
@@ -82,8 +104,7 @@ def fit_to_table(dataset: Dataset, recipe: Recipe, share: float = 1.0) -> Recipe
     rows = len(dataset.source)
     steps_per_epoch = math.ceil(0.8 * rows / auto_batch_size(rows))
     epochs = recipe.training.epochs * share * _share_of_epochs(rows)
-    epochs = max(epochs, _FEWEST_STEPS / steps_per_epoch)
-    epochs = max(round(epochs, 0 if epochs > 5 else 1), 0.1)
+    epochs = _rounded(max(epochs, _FEWEST_STEPS / steps_per_epoch))
     training = {"epochs": epochs, "loss": _loss(dataset, recipe)}
     if patience := recipe.training.patience:
         training["patience"] = math.ceil(patience * epochs / recipe.training.epochs)
@@ -95,6 +116,10 @@ def fit_to_table(dataset: Dataset, recipe: Recipe, share: float = 1.0) -> Recipe
     return _calm(recipe, epochs * steps_per_epoch).model_copy(
         update={"training": recipe.training.model_copy(update=training)}
     )
+
+
+def _rounded(epochs: float) -> float:
+    return max(round(epochs, 0 if epochs > 5 else 1), 0.1)
 
 
 def _thinned(embedding: Embedding, dataset: Dataset) -> Embedding:

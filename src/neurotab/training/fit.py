@@ -22,6 +22,7 @@ from neurotab.predictor.predictor import Part, Predictor
 from neurotab.table import Schema, Target
 from neurotab.training import splits
 from neurotab.training.dataset import FOLDS, Dataset
+from neurotab.training.effort import for_all_rows
 from neurotab.training.ensemble import Ensemble, Trained
 from neurotab.training.feature_search import FeatureSearch
 from neurotab.training.workers import Workers
@@ -30,6 +31,7 @@ from neurotab.training.workers import Workers
 _VALIDATION_FOLD = FOLDS
 _USUAL_VALIDATION_SHARE = 0.2
 _LATER_SEEDS = 2**50
+_REFITTED_MEMBERS, _REFITTING = 3, "Training on all rows"
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,23 @@ def fit_ensemble(
 ) -> Ensemble:
     """Train and blend `recipes`."""
     return Ensemble.of(dataset, train_folds(dataset, recipes, seed, workers))
+
+
+def refit(ensemble: Ensemble, seed: int, workers: Workers) -> Predictor:
+    """The ensemble's blend, of networks that trained on every row. Its folds give the scores."""
+    predictor, no_fold = ensemble.predictor, max(ensemble.fold_blends) + 1
+    builder = JobBuilder.of(ensemble.dataset, ensemble.trained)
+    held_out, spreads = (no_fold,) * _REFITTED_MEMBERS, core_count() > len(predictor.parts)
+    runs = [
+        Run(recipe=for_all_rows(part.pack), held_out=held_out, seed=seed + index + 2 * _LATER_SEEDS)
+        for index, part in enumerate(predictor.parts)
+    ]
+    jobs = [builder.job([run], workers.device, spreads=spreads) for run in runs]
+    parts = [
+        part if new.failure else replace(part, pack=replace(part.pack, weights=new.pack.weights))
+        for part, (new,) in zip(predictor.parts, workers.run(jobs, _REFITTING), strict=True)
+    ]
+    return replace(predictor, parts=tuple(parts))
 
 
 def train_folds(

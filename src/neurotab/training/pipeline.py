@@ -38,11 +38,11 @@ from neurotab.training.backtest import Fit
 from neurotab.training.choices import record_choices
 from neurotab.training.dataset import Dataset
 from neurotab.training.distil import distil, is_distilled
-from neurotab.training.effort import plan, second_round
+from neurotab.training.effort import plan, refits, second_round
 from neurotab.training.ensemble import Ensemble
 from neurotab.training.events.backtests import LogTrial, back_test_log, with_log
 from neurotab.training.events.rows import LogDataset, log_dataset
-from neurotab.training.fit import fit_ensemble, fit_single, train_folds
+from neurotab.training.fit import fit_ensemble, fit_single, refit, train_folds
 from neurotab.training.headline import Trial, fit_every_way
 from neurotab.training.options import Options
 from neurotab.training.rare import without_lone_values
@@ -83,6 +83,8 @@ def learn(
         is_default = options.effort == "normal" and not (tuned or dataset.pools_days)
         if options.compact or (options.compact is None and is_default):
             return distil(ensemble, options.seed, workers, insist=bool(options.compact))
+        if refits(options, len(dataset.source)):
+            return refit(ensemble, options.seed, workers), ensemble.held_out
         return ensemble.fitted
 
     design = f"recipe {options.network.name}" if options.network else f"effort {options.effort}"
