@@ -43,6 +43,7 @@ _FOR_LOGS: dict[Effort, _Budget] = {
 }
 _FOR_CLEAN_TABLES = ("best-sharp", "best-wavy")
 _FOR_NOISY_TABLES = ("best-brief", "best-cautious")
+_FOR_SMALL_NOISY_TABLES = ("best-blended",)
 _STILL_LEARNING = 0.7  # the average share of their epochs at which packs were at their best
 SMALL_ROWS = 5000
 _TO_COOL_DOWN = 1.3  # A run that ends at a low rate needs more epochs than one cut short.
@@ -90,7 +91,8 @@ def second_round(dataset: Dataset, first: Sequence[Pack]) -> list[Recipe]:
     if dataset.pools_days:
         return []
     learning = np.mean([pack.history.kept_epoch / pack.recipe.training.epochs for pack in first])
-    names = _FOR_CLEAN_TABLES if learning > _STILL_LEARNING else _FOR_NOISY_TABLES
+    noisy = _FOR_NOISY_TABLES + _FOR_SMALL_NOISY_TABLES * (len(dataset.source) <= SMALL_ROWS)
+    names = _FOR_CLEAN_TABLES if learning > _STILL_LEARNING else noisy
     return [fit_to_table(dataset, load_recipe(name)) for name in names]
 
 
