@@ -102,8 +102,11 @@ class _School:
 
     def teach(self, folds: Sequence[int | None]) -> dict[int | None, Result]:
         self.workers.progress(_STAGE, 0.0)
-        needed = self.ensemble.fold_blends if None in folds else folds
-        new = [fold for fold in needed if fold is not None and fold not in self._answers]
+        needed = [*folds]
+        if None in folds and not (self._encoder.knows_targets or self._lessons[0].cross_fit):
+            # Every teacher gets the same inputs, so their answers add up to the ensemble's.
+            needed = [*self.ensemble.fold_blends]
+        new = [fold for fold in needed if fold not in self._answers]
         self._answers.update(zip(new, map_on_cores(self._ask, new), strict=True))
         jobs = [self._job(fold) for fold in folds]
         results = (result for (result,) in self.workers.run(jobs, _STAGE))
@@ -178,25 +181,28 @@ class _School:
         return _blurred(real, origins, self._dataset.schema.owners, rng), origins
 
     @cached_property
-    def _answers(self) -> dict[int, Floats]:
+    def _answers(self) -> dict[int | None, Floats]:
         """By fold: its teacher's logits or numbers for all of the lessons, once they are asked."""
         return {}
 
-    def _ask(self, fold: int) -> Floats:
+    def _ask(self, fold: int | None) -> Floats:
         """A teacher answers from the inputs that its student will get: blind to a row's fold."""
-        rows, blind_to = self._lessons[0], self.ensemble.blind_to
-        values, calibration = rows.blind_to(fold), self.ensemble.fold_blends[fold].calibration
-        blended = np.empty((len(rows), self.ensemble.predictions.shape[2]))
+        rows = self._lessons[0]
+        values = rows.blind_to(self._held_out_fold(fold))
+        answers = np.empty((len(rows), self.ensemble.predictions.shape[2]))
         for own in self.ensemble.fold_blends:
-            teacher, places = blind_to(fold, own), np.flatnonzero(rows.folds == own)
+            teacher, places = self.ensemble.blind_to(fold, own), np.flatnonzero(rows.folds == own)
             for some in np.array_split(places, len(places) // _FEWEST_ROWS + 1):
-                blended[some] = teacher.blend(np, values[some])
-        answers: Floats = calibration.corrected(np, blended)
+                answers[some] = teacher.calibration.corrected(np, teacher.blend(np, values[some]))
         return answers
+
+    def _held_out_fold(self, fold: int | None) -> int:
+        return self.ensemble.empty_fold if fold is None else fold
 
     def _job(self, fold: int | None) -> Job:
         dataset, (rows, origins) = self._dataset, self._lessons
-        logits = np.mean([*self._answers.values()], 0) if fold is None else self._answers[fold]
+        asked = self._answers
+        logits = asked[fold] if fold in asked else np.mean([*asked.values()], axis=0)
         answers = dataset.plain_calibration.apply(np, logits)
         is_shown = rows.folds != fold
         rows = replace(
@@ -209,10 +215,8 @@ class _School:
         subjects = dataset.subjects[origins[is_shown]]
         builder = replace(JobBuilder.of(dataset), source=rows, scored=rows, subjects=subjects)
         builder.adopt(recipe, self._encoder)
-        unknown = max(self.ensemble.fold_blends) + 1 if fold is None else fold
-        job = builder.job(
-            [Run(recipe=recipe, held_out=(unknown,), seed=self.seed)], self.workers.device
-        )
+        run = Run(recipe=recipe, held_out=(self._held_out_fold(fold),), seed=self.seed)
+        job = builder.job([run], self.workers.device)
         # With a teacher's head and batch size, it can use that one's compiled program.
         heads = (result.pack.head for _, result in self.ensemble.trained)
         return replace(

@@ -51,10 +51,12 @@ class Ensemble:
     @cached_property
     def predictor(self) -> Predictor:
         """The model: every member of every pack that has a share."""
-        return self._predictor(self.blend, None)
+        return self.blind_to(None)
 
-    def blind_to(self, fold: int, *others: int) -> Predictor:
-        """The members that never saw `fold`. Their encoders do not know `others` either."""
+    def blind_to(self, fold: int | None, *others: int) -> Predictor:
+        """The members that never saw `fold`, or for None all. No encoder knows the `others`."""
+        if fold is None:
+            return self._predictor(self.blend, None, *others)
         return self._predictor(
             self.fold_blends[fold], list(self.fold_blends).index(fold), fold, *others
         )
@@ -76,6 +78,11 @@ class Ensemble:
             predictors={fold: self.blind_to(fold) for fold in self.fold_blends},
             source=OUT_OF_FOLD.replace("every row", which),
         )
+
+    @property
+    def empty_fold(self) -> int:
+        """The fold that a network holds out in order to train on every row."""
+        return max(self.fold_blends) + 1
 
     @property
     def fitted(self) -> tuple[Predictor, HeldOut]:

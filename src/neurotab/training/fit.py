@@ -151,9 +151,9 @@ def fit_ensemble(
 
 def refit(ensemble: Ensemble, seed: int, workers: Workers) -> Predictor:
     """The ensemble's blend, of networks that trained on every row. Its folds give the scores."""
-    predictor, no_fold = ensemble.predictor, max(ensemble.fold_blends) + 1
-    builder = JobBuilder.of(ensemble.dataset, ensemble.trained)
-    held_out, spreads = (no_fold,) * _REFITTED_MEMBERS, core_count() > len(predictor.parts)
+    predictor, builder = ensemble.predictor, JobBuilder.of(ensemble.dataset, ensemble.trained)
+    held_out = (ensemble.empty_fold,) * _REFITTED_MEMBERS
+    spreads = core_count() > len(predictor.parts)
     runs = [
         Run(recipe=for_all_rows(part.pack), held_out=held_out, seed=seed + index + 2 * _LATER_SEEDS)
         for index, part in enumerate(predictor.parts)
