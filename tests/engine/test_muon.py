@@ -1,29 +1,27 @@
 import jax
 import numpy as np
-import optax
 import pytest
 
-from neurotab.engine.optimisers import muon
+from neurotab.engine.optimisers import muon, orthogonalise
 
 
 @pytest.mark.parametrize("shape", [(12, 12), (60, 8), (8, 60), (14, 9), (7, 1)])
-def test_muon_gives_the_directions_of_optax(shape):
-    gradients = np.random.default_rng(0).normal(size=(3, *shape)).astype(np.float32)
-    reference = optax.contrib.scale_by_muon(
-        ns_steps=3,
-        beta=0.9,
-        nesterov=True,
-        weight_dimension_numbers=optax.contrib.MuonDimensionNumbers(),
-    )
-    # Optax corrects the momentum's bias, so the two agree once that has faded.
-    state = reference.init(gradients[0])._replace(count=np.int32(1000))
-    velocity = np.zeros(shape, np.float32)
-    ours, theirs = jax.jit(muon), jax.jit(reference.update)
+@pytest.mark.parametrize("size", [1e-5, 1.0, 1e4])
+def test_singular_values_come_near_one_and_their_vectors_stay(shape, size):
+    left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
+    values = size * np.geomspace(1, 0.02, min(shape))
+    result = jax.jit(orthogonalise)((left * values @ right).astype(np.float32))
+    inner = left.T @ np.asarray(result) @ right.T
+    np.testing.assert_allclose(inner, np.diag(np.diag(inner)), atol=2e-3)
+    assert np.diag(inner).min() > 0.3
+    assert np.diag(inner).max() < 1.5
 
-    for gradient in gradients:
-        direction, velocity = ours(gradient, velocity, np.float32(0.9))
-        expected, state = theirs(gradient, state)
-        np.testing.assert_allclose(direction, expected, atol=2e-4)
+
+def test_muon_has_nesterov_momentum():
+    first, second = np.random.default_rng(0).normal(size=(2, 12, 5)).astype(np.float32)
+    _, velocity = muon(first, np.zeros_like(first), np.float32(0.9))
+    direction, _ = muon(second, velocity, np.float32(0.9))
+    np.testing.assert_allclose(direction, orthogonalise(0.81 * first + 1.9 * second), atol=1e-3)
 
 
 def test_muon_stands_still_without_a_gradient():

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import logit
 from sklearn.metrics import log_loss
 
 from neurotab.table import read_table
@@ -82,6 +83,49 @@ def test_a_folds_student_knows_nothing_of_that_fold():
         students.append([school.predictor(taught[f], f).predict(rows.values) for f in (2, 3)])
     np.testing.assert_array_equal(students[0][0], students[1][0])
     assert not np.array_equal(students[0][1], students[1][1])
+
+
+def test_teachers_give_the_very_predictions_that_were_scored():
+    """Or a student would learn from checkpoints that its own test rows had helped to choose."""
+    dataset = build_dataset(read_table(noisy(300)), Options(target="y"))
+    ensemble = fit_ensemble(dataset, plan("normal", dataset), 0, Workers())
+    assert any(
+        not np.array_equal(
+            each.pack.weights.layers[-1].kernel, each.tested.weights.layers[-1].kernel
+        )
+        for _, each in ensemble.trained
+    )
+    rows, scored = dataset.sample.rows, ensemble.held_out.predicted
+    for fold in range(5):
+        taught = ensemble.blind_to(fold).predict(rows.values[rows.folds == fold])
+        np.testing.assert_allclose(taught, scored[rows.folds == fold], atol=1e-5)
+
+
+def test_a_student_is_as_sure_of_rare_categories_as_its_ensemble():
+    """Averages from fewer folds than the saved encoder has would make it more timid."""
+    rng = np.random.default_rng(0)
+    effects, shops = rng.normal(0, 2, 600), rng.integers(600, size=6000)
+    frame = noise(6000, 2).with_columns(
+        shop=pl.Series(shops).cast(pl.String) + "x",
+        y=(rng.logistic(size=6000) < effects[shops]) * 1,
+    )
+    dataset = build_dataset(
+        read_table(frame[:3000]), Options(target="y", kind={"shop": "category"})
+    )
+    ensemble = fit_ensemble(dataset, plan("fast", dataset), 0, Workers())
+    student, _ = distil.distil(ensemble, 0, Workers(), insist=True)
+    values = dataset.schema.read(read_table(frame[3000:])).values
+    taught, learned = (logit(each.predict(values)[:, 1]) for each in (ensemble.predictor, student))
+    assert np.polyfit(taught, learned, 1)[0] == pytest.approx(1, abs=0.04)
+
+
+def test_a_student_with_room_to_spare_gives_up_half_its_ramps(monkeypatch):
+    (usual,) = default().trained.predictor.parts
+    monkeypatch.setattr(distil, "SMALL_ROWS", 1000)
+    monkeypatch.setattr(distil, "_MANY_RAMPS", 10)
+    (lean,) = train(noisy(1500), effort="normal").trained.predictor.parts
+    assert (lean.pack.recipe.name, usual.pack.recipe.name) == ("default-lean", "default-student")
+    assert lean.pack.cost < usual.pack.cost
 
 
 def test_a_back_test_is_of_a_student_if_the_model_is_one(monkeypatch):

@@ -6,16 +6,18 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 
 from neurotab.analysis.checks.copies import recurring_share
+from neurotab.network import trees
 from neurotab.network.head import without_freaks
 from neurotab.network.trees import BinnedInputs, split_gains
 from neurotab.table import read_table
-from neurotab.training import fit
+from neurotab.training import effort, fit
 from neurotab.training.assembly import build_dataset
 from neurotab.training.effort import plan
 from neurotab.training.options import Options
+from neurotab.training.workers import Workers
 from tests.helpers.training import answers, noise, score, train, with_signal
 
 pytestmark = pytest.mark.filterwarnings("ignore::neurotab.DataWarning")
@@ -61,6 +63,37 @@ def test_best_trains_ten_folds_of_more_recipes():
     model = train(frame, effort="best")
     assert {part.pack.members for part in model.trained.predictor.parts} == {10}
     assert score(model, "auc") > 0.9
+
+
+def test_on_a_large_table_best_trains_again_on_all_rows(monkeypatch):
+    monkeypatch.setattr(effort, "SMALL_ROWS", 100)
+    jobs, run = [], Workers.run
+    monkeypatch.setattr(
+        Workers, "run", lambda self, own, *more: jobs.append(own) or run(self, own, *more)
+    )
+    frame, new = (with_signal(300, seed=seed).select("x0", "x1", "y") for seed in (0, 1))
+    model = train(frame, effort="best")
+    folds = set(jobs[0][0].source.folds)
+    assert folds == set(jobs[0][0].runs[0].held_out) == set(range(5))
+    assert all(folds.isdisjoint(job.runs[0].held_out) for job in jobs[-1])
+    assert [part.pack.members for part in model.trained.predictor.parts] == [3] * len(jobs[-1])
+    assert model.evaluation.source.startswith("every row, each predicted by networks that never")
+    assert roc_auc_score(new["y"], answers(model, new)) > 0.95
+
+
+def test_histograms_count_and_add_up_as_a_loop_does(monkeypatch):
+    monkeypatch.setattr(trees, "_CACHED_CELLS", 1000)
+    rng = np.random.default_rng(0)
+    bins = BinnedInputs.cut(rng.integers(0, [2, 5, 3, 1, 4], size=(400, 5)).astype(np.float32))
+    residual, node = rng.standard_cauchy(400) * 1e6, rng.integers(4, size=400)
+    sizes, sums = np.zeros((2, len(bins.inputs), 4))
+    for cells in bins.of_cell:
+        for cell, own, amount in zip(cells, node, residual, strict=True):
+            sizes[cell, own] += 1
+            sums[cell, own] += amount
+    found = trees._histograms(bins.of_cell, bins.inputs, residual, node, 4)
+    np.testing.assert_array_equal(found[0], sizes)
+    np.testing.assert_allclose(found[1], sums, rtol=1e-6)
 
 
 def test_the_trees_find_the_edges_of_a_box_and_nothing_in_noise():
