@@ -27,7 +27,7 @@ _NORMAL = ("default-sparse", "default-sharp", "default-smooth")
 _FOR_SMALL_TABLES = ("default-gentle", "default-mixed")
 _FOR_LARGE_TABLES = ("default-wavy",)
 _BUDGETS: dict[Effort, _Budget] = {
-    "fast": _Budget(("default-quick",)),
+    "fast": _Budget(("default-quick",), ("default-sparse",), share=0.6),
     "normal": _Budget(_NORMAL, _FOR_SMALL_TABLES, _FOR_LARGE_TABLES),
     "best": _Budget((*_NORMAL, *_FOR_LARGE_TABLES, "best-rules"), _FOR_SMALL_TABLES),
 }

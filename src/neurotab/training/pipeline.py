@@ -188,7 +188,8 @@ def _fit_and_measure(
         findings=findings,
     )
     if not options.as_estimator:
-        model = _with_analyses(model, trial)
+        with single_threaded_blas():
+            model = _with_analyses(model, trial)
     if isinstance(dataset, LogDataset):
         model = with_log(model, trial)
     if options.challengers:
