@@ -20,8 +20,10 @@ def briefly(name, **training):
     return recipe.model_copy(update={"training": recipe.training.model_copy(update=changed)})
 
 
-def test_sizes_round_up_by_at_most_half_again_past_128():
-    assert [round_up(size, 32) for size in (0, 5, 33, 128, 129, 193)] == [0, 32, 64, 128, 192, 256]
+def test_sizes_round_up_by_at_most_half_again_and_never_to_a_multiple_of_64():
+    for size in range(129, 5000):
+        assert size <= round_up(size, 32) <= 1.5 * size
+        assert round_up(size, 32) % 64
 
 
 def test_tables_of_other_lengths_and_widths_share_one_program(monkeypatch):
@@ -30,7 +32,7 @@ def test_tables_of_other_lengths_and_widths_share_one_program(monkeypatch):
         xla, "compile_function", lambda *a, **k: compiled.append(1) or compile_function(*a, **k)
     )
     program._programs.cache_clear()
-    for count, columns, members in ((300, 3, (0, 1)), (1900, 4, (0, 1, 2, 3, 4)), (700, 4, (0,))):
+    for count, columns, members in ((300, 2, (0, 1)), (1900, 3, (0, 1, 2, 3, 4)), (700, 3, (0,))):
         rows = synthetic_rows("binary", count)
         rows = replace(rows, values=rows.values[:, :columns])
         run_job(make_job(briefly("default-sharp"), "binary", rows, members))

@@ -13,16 +13,22 @@ from neurotab.network.trainable import Frozen, Parameters, Trainable
 from neurotab.network.weights import RampBasis
 
 _FEWEST_INPUTS, _FEWEST_NUMBERS, _FEWEST_FEATURES = 32, 16, 64
+# Rows whose length is a multiple of 64 compete for the same few cache lines when they are
+# transposed, which makes a gradient's product up to twice as slow.
+_OFFSET = 16
 
 
 def round_up(size: int, least: int) -> int:
-    """The next power of two, or from 128 on also one and a half times one. None stays none.
+    """The next rung: a power of two, from 128 on also 1.5 times one, and from 64 on 16 more.
 
-    >>> [round_up(size, 32) for size in (0, 5, 33, 100, 129, 200)]
-    [0, 32, 64, 128, 192, 256]
+    >>> [round_up(size, 32) for size in (0, 5, 33, 80, 81, 145, 209)]
+    [0, 32, 80, 80, 144, 208, 272]
     """
-    power = max(least, 1 << (size - 1).bit_length())
-    return 0 if not size else 3 * power // 4 if 128 < size <= 3 * power // 4 else power
+    if max(size, least) <= 32:
+        return size and max(least, 1 << (size - 1).bit_length())
+    power = max(64, 1 << max(size - _OFFSET - 1, 0).bit_length())
+    is_between = power > 128 and size - _OFFSET <= 3 * power // 4
+    return size and (3 * power // 4 if is_between else power) + _OFFSET
 
 
 def padded_width(inputs: int) -> int:

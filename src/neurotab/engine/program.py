@@ -26,6 +26,8 @@ for _tree in (Dense, RampBasis, Ramps, Monotone, LogHeights, Trainable, Frozen):
 
 # Multiplications per step up to which one plain loop beats the matrix library.
 _TINY_STEP = 60_000
+# The batch size is part of a program, so it tells those that only small tables use.
+_SMALL_TABLES_BATCH = 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,7 @@ class Structure:
     rule: UpdateRule
     mixes: bool
     tiny: bool
+    brief: bool
 
     @classmethod
     def of(
@@ -68,6 +71,7 @@ class Structure:
             and len(recipes) == 1
             and not any(layer.dropout for layer in recipe.layers)
             and batch_size * pack.size <= _TINY_STEP,
+            brief=recipe.training.batch_size == "auto" and batch_size <= _SMALL_TABLES_BATCH,
         )
 
 
@@ -223,9 +227,13 @@ class Program:
         shapes = tuple(leaf.shape for leaf in jax.tree.leaves(arguments))
         with self._lock:
             if shapes not in self._compiled:
-                function, tiny = partial(_train_chunk, self._structure), self._structure.tiny
+                own = self._structure
                 self._compiled[shapes] = xla.compile_function(
-                    function, arguments, self._device, tiny=tiny
+                    partial(_train_chunk, own),
+                    arguments,
+                    self._device,
+                    tiny=own.tiny,
+                    brief=own.brief,
                 )
             executable: Callable[..., tuple[State, jax.Array]] = self._compiled[shapes]
             return executable

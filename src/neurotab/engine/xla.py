@@ -15,11 +15,13 @@ Option = tuple[str, str | int | bool]  # a name and its value
 
 _CPU_OPTIONS: tuple[Option, ...] = (
     ("xla_cpu_prefer_vector_width", 512),
-    # These three save a third of the time to compile, and the steps take no longer.
+    # These save a third of the time to compile, and the steps take no longer.
     ("xla_backend_optimization_level", 1),
     ("xla_llvm_disable_expensive_passes", True),
     ("xla_cpu_parallel_codegen_split_count", 2),
 )
+# The older code generator takes half as long, and its steps take a sixth longer.
+_SOONER: Option = ("xla_cpu_use_fusion_emitters", False)
 # The matrix library is fastest on products alone, and cannot run inside one function.
 _LIBRARY = "xla_cpu_experimental_ynn_fusion_type"
 _LIBRARY_FOR_PRODUCTS, _NO_LIBRARY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT", ""
@@ -30,15 +32,16 @@ _rejected: set[Option] = set()
 
 
 def compile_function(
-    function: Function, arguments: Sequence[Any], device: Any, *, tiny: bool
+    function: Function, arguments: Sequence[Any], device: Any, *, tiny: bool, brief: bool = False
 ) -> Function:
     """Compile `function(wrap, *arguments)`, which may write over the first of `arguments`.
 
     It must call its loop as `wrap(loop)(...)`, and the loop must return a state and outputs.
     A `tiny` loop is emitted as one function. Otherwise it spends most of its time between kernels.
+    A `brief` one runs for less time than it takes to compile.
     """
     library = (_LIBRARY, _NO_LIBRARY if tiny else _LIBRARY_FOR_PRODUCTS)
-    wanted = (*_CPU_OPTIONS, library) if device.platform == "cpu" else ()
+    wanted = (*_CPU_OPTIONS, library, *[_SOONER] * brief) if device.platform == "cpu" else ()
     options = [option for option in wanted if option not in _rejected]
     as_one = tiny and library in options and _ONE_FUNCTION not in _rejected
 
@@ -52,7 +55,7 @@ def compile_function(
         # Trials find what is at fault, as neither an error's type nor its words are promised.
         if rejected := [option for option in options if not _accepts(device, option)]:
             _rejected.update(rejected)
-            return compile_function(function, arguments, device, tiny=tiny)
+            return compile_function(function, arguments, device, tiny=tiny, brief=brief)
         if not as_one:
             raise
     executable = attempt(_as_it_is)
