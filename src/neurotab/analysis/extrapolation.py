@@ -158,13 +158,15 @@ class RangeCounter:
 
     def add(self, values: Floats, is_outside: Bools) -> None:
         """Count one batch. `is_outside` says which of (row, variable) are past `Extents.limits`."""
-        filled = (len(values) - np.isnan(values).sum(axis=0)).tolist()
-        places = set(np.flatnonzero(is_outside.any(axis=0)).tolist())
+        is_gap = np.isnan(values)
+        has_gaps, has_outside = np.any(is_gap, axis=0).tolist(), np.any(is_outside, axis=0).tolist()
         for tally in self._tallies:
             place = tally.extent.variable
-            tally.filled += filled[place]
-            if place in places:
-                tally.add(values[is_outside[:, place], place])
+            tally.filled += len(values)
+            if has_gaps[place]:
+                tally.filled -= int(np.count_nonzero(is_gap[:, place]))
+            if has_outside[place]:
+                tally.add(values[:, place][is_outside[:, place]])
 
     @property
     def would_stop(self) -> bool:
@@ -203,17 +205,20 @@ class _Tally:
 
     def add(self, past_limits: Floats) -> None:
         own = self.extent
-        cells = past_limits[own.is_outside(past_limits)]
+        cells = past_limits[own.is_outside(past_limits)] if own.codes else past_limits
         self.filled -= len(past_limits) - len(cells)  # a code says no more than a gap does
         self.outside += len(cells)
-        is_far, is_below = own.is_far(cells), cells < own.low
-        self.far += int(is_far.sum())
-        self.past_headroom += int((is_below | (cells >= own.high + own.headroom)).sum())
-        for at, distances in enumerate((own.low - cells[~is_far], cells[~is_far] - own.high)):
-            self.overshoots[at] = float(distances.max(initial=self.overshoots[at]))
-        for ends, side in ((self.below, cells[is_below]), (self.above, cells[~is_below])):
+        cells = np.sort(cells)
+        near = cells[~own.is_far(cells)]
+        self.far += len(cells) - len(near)
+        below, within_headroom = cells.searchsorted([own.low, own.high + own.headroom]).tolist()
+        self.past_headroom += below + len(cells) - within_headroom
+        if near.size:
+            distances = own.low - near.item(0), near.item(-1) - own.high
+            self.overshoots = list(map(max, self.overshoots, distances))
+        for ends, side in ((self.below, cells[:below]), (self.above, cells[below:])):
             if side.size:
-                ends[:] = min([side.min().item(), *ends]), max([side.max().item(), *ends])
+                ends[:] = min([side.item(0), *ends]), max([side.item(-1), *ends])
 
     @property
     def stops(self) -> bool:

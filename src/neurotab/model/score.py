@@ -218,10 +218,11 @@ class Scorer:
 
     def _far(self, values: Floats, is_outside: Bools) -> Bools:
         is_far = np.zeros_like(is_outside)
-        places = set(np.flatnonzero(is_outside.any(axis=0)).tolist())
+        has_outside = np.any(is_outside, axis=0).tolist()
         for own in self.trained.extents.each:
-            if own.variable in places:
-                is_far[:, own.variable] = own.is_far(values[:, own.variable])
+            if has_outside[own.variable]:
+                rows = np.flatnonzero(is_outside[:, own.variable])
+                is_far[rows, own.variable] = own.is_far(values[rows, own.variable])
         return is_far
 
     def score(
@@ -287,17 +288,20 @@ class Scorer:
     def as_frame(self, scored: Scored[Table], asked: Request) -> pl.DataFrame:
         """The table's cells, unless only scores were asked for, and then its scores."""
         scored = self._stamped(scored) if asked.stamp else scored
-        columns = [_series(column, pl.Float64) for column in scored.predicted.T]
+        numbers = zip(self._names[bool(self._labels) :], scored.predicted.T, strict=True)
+        columns = [_series(name, cells, pl.Float64) for name, cells in numbers]
         if self._labels:
             decided = decide(self.trained.target, scored.predicted, self.trained.cutoff)
-            columns.insert(0, pl.Series(self._labels).gather(_series(decided, pl.Int64)))
-        added = {
-            name: pl.Series(cells.tolist(), dtype=pl.String)
+            # `gather` would plan a query, which takes longer than all else here.
+            labels = pl.Series(self._names[0], self._labels)
+            columns.insert(0, labels[_series("", decided.astype(np.uint32), pl.UInt32)])
+        columns += [
+            pl.Series(name, cells.tolist(), pl.String)
             if cells.dtype == object
-            else pl.Series(cells, nan_to_null=True)
+            else pl.Series(name, cells, nan_to_null=True)
             for name, cells in scored.added.items()
-        }
-        scores = pl.DataFrame(dict(zip(self._names, columns, strict=True)) | added)
+        ]
+        scores = pl.DataFrame(columns)
         if scored.shown:
             return join_scores(scored.rows.only(scored.shown), scores)
         if scored.shown is not None:
@@ -410,9 +414,9 @@ class Scorer:
         return Scored(rows, values, entries.predicted, added, subject=latest.columns)
 
 
-def _series(cells: Floats | Ints, dtype: type[pl.DataType]) -> pl.Series:
+def _series(name: str, cells: Floats | Ints, dtype: type[pl.DataType]) -> pl.Series:
     """Polars takes a few numbers sooner from a list, and its first array imports `numpy.ma`."""
-    return pl.Series(cells.tolist() if len(cells) <= _FEW_ROWS else cells, dtype=dtype)
+    return pl.Series(name, cells.tolist() if len(cells) <= _FEW_ROWS else cells, dtype)
 
 
 def _as_table(rows: Table | Records) -> Table:
