@@ -41,8 +41,8 @@ def _measure(tool: str, trial: Trial, models: Path | None = None) -> dict[str, f
         contextlib.redirect_stdout(sys.stderr),
     ):
         os.environ["XDG_CACHE_HOME"] = folder
-        # Lightning repeats one warning at every call, which would bury the progress.
-        warnings.filterwarnings("ignore", module="pytorch_lightning")
+        # Lightning and neurotab repeat their warnings at every call, which would bury the progress.
+        warnings.filterwarnings("ignore", module="pytorch_lightning|benchmarks")
         runner = TOOLS[tool].prepare(trial)
         start = time.perf_counter()
         model = runner.fit()

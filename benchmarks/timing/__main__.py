@@ -8,6 +8,7 @@ Each operation has a process of its own, whose peak resident size is its memory.
 whole, on CSV, and its silence is its longest wait without a byte on standard error, which is a
 terminal. A Python verb is timed alone, on a frame. One row is the median of several calls; all else
 runs once, with no compile cache. Each shape's model is trained once, and scores as many new rows.
+A log's model trains on all but the last 90 days, and scores the whole log.
 
 CatBoost stops growing trees after --peer-seconds. Its cells then say how many of its 1,000 it has,
 and its scoring is that much quicker. A blank cell was not run: it does not apply, or it repeats
@@ -66,6 +67,7 @@ def chosen_operations(shape: str, folder: Path, given: argparse.Namespace) -> li
             any(fnmatch(operation.name, pattern) for pattern in given.operations)
             and (given.everywhere or shape in operation.shapes)
             and (SHAPES[shape].is_binary or not operation.for_two_classes)
+            and not (SHAPES[shape].is_log and operation.for_tables)
         )
         is_needed = operation.makes and any(each.needs == operation.makes for each in chosen)
         if is_wanted or (is_needed and not (folder / operation.makes).exists()):
@@ -76,7 +78,7 @@ def chosen_operations(shape: str, folder: Path, given: argparse.Namespace) -> li
 def time_operation(operation: Operation, shape: str, folder: Path, given: argparse.Namespace):
     if operation.makes:
         (folder / operation.makes).unlink(missing_ok=True)
-    limit = given.limit * (1 if operation.needs else _TRAINING_PATIENCE)
+    limit = given.limit * (_TRAINING_PATIENCE if operation.trains or not operation.needs else 1)
     if operation.makes == PEER_MODEL:
         limit = given.peer_seconds + _PEER_GRACE_SECONDS
     arguments = operation.arguments(SHAPES[shape], folder, given.peer_seconds)

@@ -19,6 +19,7 @@ from benchmarks.timing.shapes import (
     ONE_ROW,
     ONNX,
     read_frame,
+    read_keywords,
 )
 
 # A graph holds every layer's output for all the rows that it is given.
@@ -34,11 +35,12 @@ def http_row() -> None:
 
 def http_bodies() -> None:
     rows = json.loads(Path(BODY_ROWS).read_text())
+    bodies = [
+        ("HTTP, JSON records", "/predict", JSON_BODY),
+        ("HTTP, a CSV file", "/predict/file", CSV_BODY),
+    ]
     with _service() as connection:
-        for label, route, path in (
-            ("HTTP, JSON records", "/predict", JSON_BODY),
-            ("HTTP, a CSV file", "/predict/file", CSV_BODY),
-        ):
+        for label, route, path in bodies["per" in read_keywords() :]:  # a log comes only as a file
             body = Path(path).read_bytes()
             with step(label, f"{rows[path]:,} rows" if rows[path] < rows["table"] else ""):
                 _ask(connection, route, body)

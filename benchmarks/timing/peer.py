@@ -5,7 +5,15 @@ from types import SimpleNamespace
 
 from benchmarks.scale import CATEGORIES
 from benchmarks.stopwatch import median_seconds, print_step, step
-from benchmarks.timing.shapes import FEW_ROWS, NEW, PEER_MODEL, TRAIN, read_pandas
+from benchmarks.timing.shapes import (
+    FEW_ROWS,
+    NEW,
+    PEER_MODEL,
+    TEXT,
+    TRAIN,
+    read_keywords,
+    read_pandas,
+)
 
 DEFAULT_TREES = 1000
 
@@ -22,7 +30,14 @@ def fit(most_seconds: str) -> None:
         grown.append(time.perf_counter())
         return len(grown) < 2 or grown[-1] < deadline
 
-    model = CatBoostClassifier(cat_features=[*CATEGORIES], verbose=0, allow_writing_files=False)
+    keywords, ways = read_keywords(), {"increasing": 1, "decreasing": -1}
+    model = CatBoostClassifier(
+        cat_features=[*CATEGORIES],
+        text_features=[TEXT] if TEXT in frame else None,
+        monotone_constraints={keywords[way]: ways[way] for way in ways if way in keywords} or None,
+        verbose=0,
+        allow_writing_files=False,
+    )
     model.fit(frame, truth, callbacks=[SimpleNamespace(after_iteration=after_iteration)])
     model.save_model(PEER_MODEL)
     seconds = time.perf_counter() - start
@@ -41,7 +56,9 @@ def predict() -> None:
         model.predict_proba(frame)
     one = median_seconds(lambda: model.predict_proba(row, thread_count=1))
     print_step("*CatBoost, one row*", one, trees)
-    few = Pool(frame.head(FEW_ROWS), cat_features=[*CATEGORIES])
+    few = Pool(
+        frame.head(FEW_ROWS), cat_features=[*CATEGORIES], text_features=[TEXT] * (TEXT in frame)
+    )
     with step(f"*CatBoost, Shapley values, {FEW_ROWS} rows*", trees):
         model.get_feature_importance(few, type="ShapValues")
 

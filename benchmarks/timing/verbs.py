@@ -4,7 +4,19 @@ Loading the model and reading the frame come before the clock starts, but count 
 """
 
 from benchmarks.stopwatch import median_seconds, print_step, step
-from benchmarks.timing.shapes import FEW, MODEL, NEW, TRAIN, read_frame, read_pandas, read_row
+from benchmarks.timing.shapes import (
+    DATABASE,
+    FEW,
+    FEW_ROWS,
+    MODEL,
+    NEW,
+    RIVAL,
+    TRAIN,
+    read_frame,
+    read_keywords,
+    read_pandas,
+    read_row,
+)
 
 TOP, REASONS, TRIALS, RECALL = 100, 3, 2, 0.8
 
@@ -20,7 +32,31 @@ def train() -> None:
 
     frame = read_frame(TRAIN)
     with step("`neurotab.train`"):
-        train(frame, target="y")
+        train(frame, **read_keywords())
+
+
+def challengers() -> None:
+    from neurotab import train
+
+    frame = read_frame(TRAIN)
+    with step("`neurotab.train(challengers=True)`"):
+        train(frame, challengers=True, **read_keywords())
+
+
+def retrain() -> None:
+    from neurotab import retrain
+
+    model, frame = _model(), read_frame(NEW)
+    with step("`neurotab.retrain`"):
+        retrain(model, frame, force=True)
+
+
+def compare() -> None:
+    from neurotab import compare, load
+
+    model, rival, frame = _model(), load(RIVAL), read_frame(NEW)
+    with step("`neurotab.compare`"):
+        compare(model, rival, frame)
 
 
 def tune() -> None:
@@ -28,7 +64,7 @@ def tune() -> None:
 
     frame = read_frame(TRAIN)
     with step(f"`neurotab.tune`, {TRIALS} trials, fast"):
-        tune(frame, target="y", trials=TRIALS, effort="fast")
+        tune(frame, trials=TRIALS, effort="fast", **read_keywords())
 
 
 def without_a_table() -> None:
@@ -45,7 +81,8 @@ def without_a_table() -> None:
     if model.trained.target.task == "binary":
         with step("`model.threshold`"):
             model.threshold(recall=RECALL)
-    print_step("`model.predict`, one row", median_seconds(lambda: model.predict(row)))
+    if not model.trained.derivation:
+        print_step("`model.predict`, one row", median_seconds(lambda: model.predict(row)))
 
 
 def predict() -> None:
@@ -62,7 +99,7 @@ def top() -> None:
 
 def reasons() -> None:
     model, frame = _model(), read_frame(FEW)
-    with step(f"`model.predict(explain={REASONS})`, {len(frame)} rows"):
+    with step(f"`model.predict(explain={REASONS})`, {FEW_ROWS} rows"):
         model.predict(frame, explain=REASONS)
 
 
@@ -70,6 +107,24 @@ def evaluate() -> None:
     model, frame = _model(), read_frame(NEW)
     with step("`model.evaluate`"):
         model.evaluate(frame)
+
+
+def evaluate_further(by: str) -> None:
+    model, frame = _model(), read_frame(NEW)
+    with step("`model.evaluate(by=)`"):
+        model.evaluate(frame, by=by)
+    with step("`model.evaluate(report=)`"):
+        model.evaluate(frame, report="report.html")
+
+
+def write() -> None:
+    model, frame = _model(), read_frame(NEW)
+    with step("`model.write_predictions`, a call list"):
+        model.write_predictions(frame, "calls.xlsx", top=TOP, explain=REASONS)
+    with step("`model.write_predictions`, to SQLite"):
+        model.write_predictions(frame, DATABASE, into="scores")
+    with step("`model.predict`, from SQLite"):
+        model.predict(DATABASE, table="new")
 
 
 def explain() -> None:
@@ -93,7 +148,9 @@ def export() -> None:
 def classifier() -> None:
     from neurotab.sklearn import NeurotabClassifier
 
-    _fit_and_predict(NeurotabClassifier(), "y")
+    keywords = read_keywords()
+    target = keywords.pop("target")
+    _fit_and_predict(NeurotabClassifier(**keywords), target)
 
 
 def regressor() -> None:
