@@ -215,7 +215,7 @@ class TextColumn(Column):
     def show(self, *values: float) -> str:
         if math.isnan(values[0]):
             return "blank"
-        return "no known word" if _is_unknown(values) else "no one telling word"
+        return "no known word" if _is_unknown(values) else "no word that stands out"
 
     def mentions(self, texts: Sequence[str]) -> Mentions:
         """Find the listed terms. A word is credited with its groups of letters, or its place."""
