@@ -58,7 +58,7 @@ class BinnedInputs:
 def _places(column: Floats, values: Floats) -> Ints:
     """Each cell's place among the column's distinct `values`. Most inputs are flags."""
     if len(values) <= 2:
-        return (column != values[0]).astype(np.intp)
+        return np.where(column == values[0], 0, 1)
     return np.unique(column, return_inverse=True)[1]
 
 
