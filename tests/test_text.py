@@ -1,6 +1,7 @@
 """A model of text, as its users meet it."""
 
 import json
+import sys
 import warnings
 
 import httpx
@@ -14,8 +15,10 @@ from sklearn.metrics import log_loss
 import neurotab
 from neurotab import DataWarning
 from neurotab.base.limits import MAX_TEXT_CHARACTERS
+from neurotab.onnx.text import _tidied
 from neurotab.sklearn import NeurotabClassifier, NeurotabRegressor
 from neurotab.table import Records, read_table
+from neurotab.table.terms import SPACE, tidy_character
 from tests.helpers.deploying import run_onnx, serving
 from tests.helpers.texts import BAD, GOOD, jobs, nonsense, review_model, reviews
 from tests.helpers.users import PATIENCE, TINY
@@ -213,3 +216,8 @@ def test_retraining_keeps_a_column_of_text(saved):
     both = pl.concat([TRAINED, NEW.drop("logit")])
     again = neurotab.retrain(neurotab.load(saved), both)
     assert [column.kind for column in again.trained.schema.used] == ["number", "text"]
+
+
+def test_an_onnx_graph_knows_every_character_that_python_reads():
+    left_out = set(map(chr, range(sys.maxunicode + 1))) - _tidied().keys()
+    assert set(map(tidy_character, left_out)) == {SPACE}

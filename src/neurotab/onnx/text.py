@@ -4,8 +4,8 @@ The standard operators cannot split a string into characters, so that one step i
 Case and accents are tidied by a table that Python fills, so both sides agree on every character.
 """
 
-import sys
 from functools import cache
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,6 +25,8 @@ from neurotab.table.terms import END, SPACE, tidy_character
 _PADDING = "(padding)"  # after the end of all but the longest text. No one character equals it.
 # So that no array is ever empty, whatever the texts are.
 _SPARE_TEXT = "some spare words"
+# The other three quarters of Unicode are surrogates, private or unassigned.
+_ASSIGNED = (range(0xD800), range(0xF900, 0x40000), range(0xE0000, 0xE1000))
 
 TRIAL_TEXTS = (
     "Crème BRÛLÉE, cre\u0300me! Straße ﬁne",
@@ -56,7 +58,7 @@ def trace_text(column: TextColumn, cells: Array) -> Array:
 @cache
 def _tidied() -> dict[str, int]:
     """Every character that is more than a space between words."""
-    every = (chr(point) for point in range(sys.maxunicode + 1) if not 0xD800 <= point < 0xF900)
+    every = map(chr, chain(*_ASSIGNED))
     return {character: code for character in every if (code := tidy_character(character)) != SPACE}
 
 

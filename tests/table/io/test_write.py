@@ -10,6 +10,8 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from neurotab.base.errors import OutputError, TableError
 from neurotab.table import join_scores, like_input, read_table, write_batches, write_stream
@@ -61,6 +63,26 @@ def test_formulas_stay_text(tmp_path):
     cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"]
     assert [cell.value for cell in cells] == ["=head", *frame["=head"]]
     assert {cell.data_type for cell in cells} == {"s"}
+
+
+ESCAPED = {"=A1": "'=A1", "-2+3": "'-2+3", "-5": "-5", "word": "word", None: ""}
+
+
+@given(st.lists(st.lists(st.sampled_from([*ESCAPED]), min_size=3, max_size=3), max_size=6))
+def test_each_formula_is_escaped_in_its_own_row_and_column(rows):
+    frame = pl.DataFrame(rows, schema=dict.fromkeys("abc", pl.String), orient="row")
+    frame = frame.select("a", pl.lit(-1).alias("n"), pl.col("b").cast(pl.Categorical), "c")
+    before = frame.rows()
+    write_stream([frame[:2], frame[2:]], stream := io.BytesIO(), "out.csv")
+    written = list(csv.reader(io.StringIO(stream.getvalue().decode())))
+    assert written[1:] == [[ESCAPED[a], "-1", ESCAPED[b], ESCAPED[c]] for a, b, c in rows]
+    assert frame.rows() == before
+
+
+def test_a_formula_in_the_only_column_leaves_the_callers_frame_as_it_was():
+    frame = pl.DataFrame({"a": ["=A1", "b"]})
+    write_stream([frame], stream := io.BytesIO(), "out.csv")
+    assert (stream.getvalue(), frame["a"].to_list()) == (b"a\n'=A1\nb\n", ["=A1", "b"])
 
 
 def test_text_that_looks_like_a_sheets_own_markup_stays_text(tmp_path):

@@ -88,8 +88,6 @@ def write_stream(
     headers = _headers(first, like)
     semicolons = like is not None and like.notation.separator == ";"
     separator = "\t" if suffix == ".tsv" else ";" if semicolons else ","
-    decimal = None if like is None else like.notation.of_file(DECIMAL_MARK)
-    decimal_comma = decimal == ","
     if suffix == ".xlsx":
         # Only workbooks pay for the import.
         from neurotab.table.io.excel_output import write_workbook
@@ -105,7 +103,10 @@ def write_stream(
 
             pieces = json_pieces(batches, as_list=suffix == ".json")
         else:
-            pieces = _csv_pieces(batches, headers, separator, decimal_comma and separator != ",")
+            decimal = "."
+            if like is not None and separator != ",":
+                decimal = like.notation.of_file(DECIMAL_MARK) or decimal
+            pieces = _csv_pieces(batches, headers, separator, decimal == ",")
             if like is not None and like.has_byte_order_mark and not file_size(stream):
                 pieces = chain([codecs.BOM_UTF8], pieces)
         if str(name).lower().endswith(".gz"):
@@ -123,10 +124,8 @@ def _peek(frames: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, Iterator[pl.Dat
 
 def _headers(frame: pl.DataFrame, like: Table | None) -> list[str]:
     written = {} if like is None else dict(zip(like.cells.columns, like.headers, strict=True))
-    return [
-        written[name] if name in written and f"{name}{INPUT_SUFFIX}" not in frame.schema else name
-        for name in frame.columns
-    ]
+    names = dict.fromkeys(frame.columns)
+    return [name if f"{name}{INPUT_SUFFIX}" in names else written.get(name, name) for name in names]
 
 
 def _print(pieces: Iterable[bytes], like: Table | None) -> None:
@@ -140,15 +139,26 @@ def _print(pieces: Iterable[bytes], like: Table | None) -> None:
         stream.writelines(pieces)
 
 
-def _escaped(cells: pl.Series) -> pl.Series:
+def _escaped(columns: Iterable[pl.Series]) -> list[pl.Series]:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if cells.dtype.is_numeric() or cells.dtype in (pl.Date, pl.Datetime, pl.Boolean):
-        return cells
-    text = as_text(cells.alias("cell"))
-    risky = text.str.contains(_FORMULA)
-    if risky.any():
-        text = ("'" + text).zip_with(risky & ~text.str.contains(_SIGNED_NUMBER), text)
-    return text
+    columns = [
+        cells
+        if cells.dtype.is_numeric() or cells.dtype in (pl.Date, pl.Datetime, pl.Boolean)
+        else as_text(cells.alias("cell"))
+        for cells in columns
+    ]
+    places = [at for at, cells in enumerate(columns) if cells.dtype == pl.String]
+    if not places:
+        return columns
+    # End to end, since in a wide table the fixed cost of each search outweighs its cells'.
+    text, rows = pl.concat([columns[at] for at in places]), len(columns[0])
+    risky = text.str.contains(_FORMULA).arg_true()
+    formulas = risky.filter(~text.gather(risky).str.contains(_SIGNED_NUMBER))
+    if len(formulas):
+        text = text.scatter(formulas, "'" + text.gather(formulas))
+        for order, at in enumerate(places):
+            columns[at] = text.slice(order * rows, rows)
+    return columns
 
 
 def _csv_pieces(
@@ -162,7 +172,7 @@ def _csv_pieces(
         )
         return buffer.getvalue()
 
-    names = _escaped(pl.Series([header or None for header in headers], dtype=pl.String))
+    (names,) = _escaped([pl.Series([header or None for header in headers], dtype=pl.String)])
     yield lines(names.slice(at, 1) for at in range(len(names)))
     for frame in batches:
-        yield lines(map(_escaped, frame))
+        yield lines(_escaped(frame))

@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -57,6 +57,7 @@ _CLEAR_DIGITS = re.compile(rf"{_PLAIN_NUMBER.pattern}|[1-9][0-9]{{0,2}}(?:,[0-9]
 # Digits near the start, or the dash of `$ -`.
 _LIKE_A_NUMBER = r"^.{0,12}[0-9\uff10-\uff19]|(?:^|[^A-Za-z])[\-\u2013\u2014]"
 _DIGITS = re.compile(DIGITS)
+_MARK = re.compile(r"[.,]\d")
 _ADDRESS = re.compile(r"(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.|$)){4}")
 _VERSION = re.compile(r"[0-9]{1,2}(?:\.[12]?[0-9])?")
 # The types of number that NumPy has too.
@@ -441,10 +442,10 @@ def _marked_numbers(missing: Sequence[str]) -> frozenset[float]:
 
 def _read_written_numbers(cells: Cells, trained: Style | None, insist: bool) -> NumberReading:
     text = as_text(cells.series)
-    start = text.head(_SAMPLE_ROWS).drop_nulls()
-    if start.str.starts_with(" ").any():
-        text, start = text.str.strip_prefix(" "), start.str.strip_prefix(" ")
-    if not start.cast(pl.Int64, strict=False).has_nulls():
+    if any(cell.startswith(" ") for cell in _first_filled(text)):
+        text = text.str.strip_prefix(" ")
+    start = text.head(_SAMPLE_ROWS)
+    if start.cast(pl.Int64, strict=False).null_count() == start.null_count():
         # Whole numbers mean the same in every notation.
         whole = text.cast(pl.Int64, strict=False)
         if whole.null_count() == text.null_count():
@@ -476,10 +477,15 @@ def _read_written_numbers(cells: Cells, trained: Style | None, insist: bool) -> 
     )
 
 
+def _first_filled(text: pl.Series) -> Iterator[str]:
+    """For so few cells, Python is quicker than Polars, which counts in a wide table."""
+    return filter(None, text.head(_SAMPLE_ROWS).to_list())
+
+
 def _settle_decimal(
     table: Table, name: str, text: pl.Series, trained: Style | None
 ) -> tuple[Mark | None, str | None]:
-    if not any(part.str.contains(r"[.,]\d").any() for part in (text.head(_SAMPLE_ROWS), text)):
+    if not (any(map(_MARK.search, _first_filled(text))) or text.str.contains(_MARK.pattern).any()):
         return None, None
     if name in table.notation.with_points:
         return ".", None

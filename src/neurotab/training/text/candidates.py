@@ -51,7 +51,7 @@ def find_candidates(table: Table, schema: Schema, options: Options) -> list[Cand
         name, is_used = column.name, isinstance(column, Column)
         # An estimator must fit, whatever it is given.
         is_asked_for = asked.get(name) == "text" or (options.as_estimator and not schema.used)
-        if not is_asked_for and (name in asked or table.cells.schema[name].is_numeric()):
+        if not is_asked_for and (name in asked or table.cells[name].dtype.is_numeric()):
             continue
         filled = as_text(table.column(name)).drop_nulls()
         if is_used and not is_asked_for and not _has_rare_values(filled):

@@ -136,7 +136,7 @@ class _Column:
             return cls(name, carried, MIXED if is_sqlite else "text", [*_WRITTEN])
         if source_type == "numeric" and is_sqlite:  # which would round a long number
             return cls(name, carried, "text", [*_WRITTEN])
-        if source_type or notation.separator is None or name not in like.cells.schema:
+        if source_type or notation.separator is None or name not in like.cells:
             return cls(name, carried, source_type or "text", [])
         # All of a CSV file is text.
         has_points = notation.separator != ";" and notation.of_file(DECIMAL_MARK) != ","
